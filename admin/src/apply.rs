@@ -1,0 +1,80 @@
+//! What `pinnace apply NAME` calls: it replaces all of NAME's bundles in one transaction.
+
+use std::collections::BTreeSet;
+
+use axum::Json;
+use axum::body::Body;
+use axum::extract::{Path, State};
+use axum::http::HeaderMap;
+use pinnace_crds::{Kind, labels};
+use pinnace_store::Page;
+use serde_json::{Value, json};
+
+use crate::admit::Admission;
+use crate::error::{ApiError, Result};
+use crate::{Service, body, write};
+
+pub(crate) async fn apply(
+    State(service): State<Service>,
+    Path((namespace, owner)): Path<(String, String)>,
+    headers: HeaderMap,
+    body: Body,
+) -> Result<Json<Value>> {
+    let mut request = body::json(&body::bytes(Kind::Bundle, &headers, body).await?)?;
+    let bundles =
+        request.get_mut("bundles").and_then(Value::as_array_mut).map(std::mem::take).unwrap_or_default();
+    if bundles.is_empty() {
+        return Err(ApiError::bad_request("the request has no bundles; to remove one, delete it by name"));
+    }
+    let mut transaction = service.store.begin().await?;
+    let (mut names, mut outcomes, mut warnings) = (BTreeSet::new(), Vec::new(), Vec::new());
+    for bundle in bundles {
+        let name = bundle["metadata"]["name"].as_str().unwrap_or_default().to_owned();
+        if bundle["metadata"]["labels"][labels::APPLIED_AS] != owner.as_str() || !names.insert(name.clone()) {
+            return Err(ApiError::bad_request(format!(
+                "each bundle needs a name of its own, and the label {}={owner}",
+                labels::APPLIED_AS
+            )));
+        }
+        let old = write::current(&mut transaction, Kind::Bundle, &namespace, &name).await?;
+        if let Some(other) = old
+            .as_ref()
+            .and_then(|old| old["metadata"]["labels"][labels::APPLIED_AS].as_str())
+            .filter(|other| *other != owner)
+        {
+            return Err(ApiError::conflict(
+                Kind::Bundle,
+                &name,
+                &format!("it belongs to `pinnace apply {other}`"),
+            ));
+        }
+        let admitted = Admission {
+            kind: Kind::Bundle,
+            namespace: &namespace,
+            field_validation: "Warn",
+            old: old.as_ref(),
+        }
+        .admit(bundle)?;
+        let outcome = match old {
+            None => "created",
+            Some(_) if admitted.is_changed => "configured",
+            Some(_) => "unchanged",
+        };
+        outcomes.push(json!({"name": name, "outcome": outcome, "generation": admitted.object["metadata"]["generation"]}));
+        warnings.extend(admitted.warnings.iter().map(|warning| format!("bundle {name}: {warning}")));
+        if admitted.is_changed {
+            transaction.put(Kind::Bundle, admitted.object).await?;
+        }
+    }
+    for record in transaction
+        .list(Kind::Bundle, Page { namespace: Some(&namespace), after: ("", ""), limit: i64::MAX })
+        .await?
+    {
+        if record.labels()?.get(labels::APPLIED_AS) == Some(&owner) && !names.contains(&record.name) {
+            transaction.delete(&record).await?;
+            outcomes.push(json!({"name": record.name, "outcome": "deleted"}));
+        }
+    }
+    transaction.commit().await?;
+    Ok(Json(json!({"bundles": outcomes, "warnings": warnings})))
+}

@@ -1,0 +1,53 @@
+//! Reads request bodies, within limits.
+
+use axum::body::{Body, Bytes};
+use axum::http::{HeaderMap, header};
+use http_body_util::{BodyExt, LengthLimitError, Limited};
+use pinnace_crds::{Kind, MAX_CONTENT_BYTES};
+use serde_json::Value;
+
+use crate::error::{ApiError, Result};
+use crate::protobuf;
+use crate::route::header_text;
+
+/// The limit for an object, leaving a Bundle's files aside.
+pub(crate) const MAX_OBJECT_BYTES: usize = 3 << 20;
+
+pub(crate) fn media_type(headers: &HeaderMap) -> &str {
+    header_text(headers, header::CONTENT_TYPE).split(';').next().unwrap_or_default().trim()
+}
+
+pub(crate) async fn bytes(kind: Kind, headers: &HeaderMap, body: Body) -> Result<Bytes> {
+    let limit = MAX_OBJECT_BYTES + if kind == Kind::Bundle { MAX_CONTENT_BYTES } else { 0 };
+    let too_large = || {
+        ApiError::too_large(format!("a request about a {} may be at most {} MiB", kind.name(), limit >> 20))
+    };
+    if header_text(headers, header::CONTENT_LENGTH).parse::<u64>().is_ok_and(|length| length > limit as u64) {
+        return Err(too_large());
+    }
+    match Limited::new(body, limit).collect().await {
+        Ok(collected) => Ok(collected.to_bytes()),
+        Err(error) if error.is::<LengthLimitError>() => Err(too_large()),
+        Err(_) => Err(ApiError::bad_request("the request's body did not arrive whole")),
+    }
+}
+
+pub(crate) fn json(bytes: &[u8]) -> Result<Value> {
+    serde_json::from_slice(bytes)
+        .map_err(|error| ApiError::bad_request(format!("the body is not JSON: {error}")))
+}
+
+pub(crate) async fn object(kind: Kind, headers: &HeaderMap, body: Body) -> Result<Value> {
+    let bytes = bytes(kind, headers, body).await?;
+    match media_type(headers) {
+        "" | "application/json" => json(&bytes),
+        "application/yaml" => Ok(pinnace_yaml::read_one(&bytes)
+            .map_err(|error| ApiError::bad_request(error.in_file("body")))?
+            .0),
+        "application/vnd.kubernetes.protobuf" if kind.is_core() => protobuf::decode(kind, &bytes)
+            .ok_or_else(|| ApiError::bad_request(format!("the body is not a {} in protobuf", kind.name()))),
+        other => Err(ApiError::unsupported_type(format!(
+            "the content type {other:?} is not supported; send JSON or YAML"
+        ))),
+    }
+}

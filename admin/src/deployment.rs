@@ -1,0 +1,94 @@
+//! Shows a deployment's small row as a whole BundleDeployment.
+
+use pinnace_crds::*;
+use pinnace_store::{Deployment, show_time};
+
+pub(crate) fn labels(row: &Deployment, bundle: &Bundle) -> StringMap {
+    let is_hidden = |key: &str| {
+        !key.starts_with("fleet.cattle.io/")
+            && (key.contains("cattle.io/") || key.starts_with("kubectl.kubernetes.io/"))
+    };
+    let own = [
+        (labels::BUNDLE_NAME, row.name.as_str()),
+        (labels::BUNDLE_NAMESPACE, &row.namespace),
+        (labels::CLUSTER, &row.cluster),
+        (labels::CLUSTER_NAMESPACE, &row.namespace),
+        (labels::MANAGED, "true"),
+    ];
+    let inherited = bundle.metadata.labels.clone().into_iter().filter(|(key, _)| !is_hidden(key));
+    inherited.chain(own.map(|(key, value)| (key.into(), value.into()))).collect()
+}
+
+pub(crate) fn show(
+    row: &Deployment,
+    bundle: &Bundle,
+    live: DeploymentOptions,
+    staged: DeploymentOptions,
+) -> BundleDeployment {
+    let goal = row.placement.goal;
+    BundleDeployment {
+        metadata: ObjectMeta {
+            name: row.name.clone(),
+            namespace: row.home.to_string(),
+            uid: row.placement.uid.clone(),
+            resource_version: row.revision.to_string(),
+            generation: goal.generation,
+            creation_timestamp: show_time(row.placement.created_at),
+            deletion_timestamp: show_time(row.placement.removed_at),
+            labels: labels(row, bundle),
+            ..ObjectMeta::default()
+        },
+        status: status(row, &live),
+        spec: BundleDeploymentSpec {
+            deployment_id: goal.live.map(|version| version.to_string()).unwrap_or_default(),
+            staged_deployment_id: goal.staged.to_string(),
+            paused: bundle.spec.paused || goal.live != Some(goal.staged),
+            depends_on: bundle.spec.depends_on.clone(),
+            correct_drift: live.correct_drift.clone(),
+            options: live,
+            staged_options: staged,
+        },
+    }
+}
+
+fn status(row: &Deployment, options: &DeploymentOptions) -> BundleDeploymentStatus {
+    let (goal, report) = (row.placement.goal, row.report.clone().unwrap_or_default());
+    let is_current = report.observed_generation == goal.generation;
+    let (state, why) = match row.placement.is_removal() {
+        false => (goal.state(Some(&report)).to_string(), goal.explain(Some(&report))),
+        true => {
+            let said =
+                [&report.error, &report.waiting].into_iter().find(|text| is_current && !text.is_empty());
+            (
+                "Removing".into(),
+                format!("being removed: {}", said.map_or("the agent has not confirmed it yet", |text| text)),
+            )
+        }
+    };
+    let is_applied = !row.placement.is_removal() && goal.is_applied(&report);
+    let condition = |aspect: &str, holds: bool| {
+        let mut condition = if holds {
+            Condition::new(aspect, true, "", String::new())
+        } else {
+            Condition::new(aspect, false, &state, why.clone())
+        };
+        condition.last_update_time =
+            show_time(row.reported_at.max(row.placement.created_at).max(row.placement.removed_at));
+        condition
+    };
+    let word = |holds: bool| if holds { "True" } else { "False" }.to_owned();
+    BundleDeploymentStatus {
+        ready: Some(is_applied && report.non_ready_status.is_empty()),
+        non_modified: Some(report.modified_status.is_empty()),
+        conditions: vec![
+            condition("Deployed", is_applied),
+            condition("Monitored", is_current),
+            condition("Ready", state == State::Ready.to_string()),
+        ],
+        display: DeploymentDisplay { deployed: word(is_applied), monitored: word(is_current), state },
+        release: format!("{}/{}", options.release_namespace(), row.name),
+        sync_generation: is_applied.then_some(options.force_sync_generation),
+        resources: Vec::new(),
+        report,
+    }
+}

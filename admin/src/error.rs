@@ -1,0 +1,131 @@
+//! Errors in the form of Kubernetes' `Status`, which kubectl reads.
+
+use axum::Json;
+use axum::http::StatusCode;
+use axum::response::{IntoResponse, Response};
+use pinnace_crds::Kind;
+use pinnace_crds::schema::FieldError;
+use serde_json::{Value, json};
+
+pub(crate) type Result<T> = std::result::Result<T, ApiError>;
+
+#[derive(Debug)]
+pub(crate) struct ApiError {
+    code: StatusCode,
+    reason: &'static str,
+    pub message: String,
+    details: Value,
+}
+
+fn resource(kind: Kind, name: &str) -> String {
+    let group = if kind.is_core() { String::new() } else { format!(".{}", kind.group()) };
+    format!("{}{group} {name:?}", kind.plural())
+}
+
+impl ApiError {
+    fn new(code: StatusCode, reason: &'static str, message: impl ToString) -> Self {
+        Self { code, reason, message: message.to_string(), details: json!({}) }
+    }
+
+    fn about(self, kind: Kind, name: &str) -> Self {
+        Self { details: json!({"group": kind.group(), "kind": kind.plural(), "name": name}), ..self }
+    }
+
+    pub(crate) fn unauthorized() -> Self {
+        Self::new(
+            StatusCode::UNAUTHORIZED,
+            "Unauthorized",
+            "only the admin is let in; use admin.kubeconfig from the upstream's data folder",
+        )
+    }
+
+    pub(crate) fn bad_request(message: impl ToString) -> Self {
+        Self::new(StatusCode::BAD_REQUEST, "BadRequest", message)
+    }
+
+    pub(crate) fn no_route() -> Self {
+        Self::new(StatusCode::NOT_FOUND, "NotFound", "the server could not find the requested resource")
+    }
+
+    pub(crate) fn not_found(kind: Kind, name: &str) -> Self {
+        Self::new(StatusCode::NOT_FOUND, "NotFound", format!("{} not found", resource(kind, name)))
+            .about(kind, name)
+    }
+
+    pub(crate) fn exists(kind: Kind, name: &str) -> Self {
+        Self::new(StatusCode::CONFLICT, "AlreadyExists", format!("{} already exists", resource(kind, name)))
+            .about(kind, name)
+    }
+
+    pub(crate) fn conflict(kind: Kind, name: &str, why: &str) -> Self {
+        Self::new(
+            StatusCode::CONFLICT,
+            "Conflict",
+            format!("Operation cannot be fulfilled on {}: {why}", resource(kind, name)),
+        )
+        .about(kind, name)
+    }
+
+    pub(crate) fn not_allowed(message: impl ToString) -> Self {
+        Self::new(StatusCode::METHOD_NOT_ALLOWED, "MethodNotAllowed", message)
+    }
+
+    pub(crate) fn unsupported_type(message: impl ToString) -> Self {
+        Self::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, "UnsupportedMediaType", message)
+    }
+
+    pub(crate) fn too_large(message: impl ToString) -> Self {
+        Self::new(StatusCode::PAYLOAD_TOO_LARGE, "RequestEntityTooLarge", message)
+    }
+
+    pub(crate) fn invalid(kind: Kind, name: &str, errors: &[FieldError]) -> Self {
+        let errors = || errors.iter().take(20);
+        let list = errors().map(FieldError::to_string).collect::<Vec<_>>().join("; ");
+        let causes: Vec<_> = errors()
+            .map(
+                |error| json!({"reason": "FieldValueInvalid", "field": error.path, "message": error.message}),
+            )
+            .collect();
+        Self {
+            details: json!({"group": kind.group(), "kind": kind.name(), "name": name, "causes": causes}),
+            ..Self::new(
+                StatusCode::UNPROCESSABLE_ENTITY,
+                "Invalid",
+                format!("{} {name:?} is invalid: {list}", kind.name()),
+            )
+        }
+    }
+
+    pub(crate) fn status(&self) -> Value {
+        json!({
+            "apiVersion": "v1", "kind": "Status", "metadata": {}, "status": "Failure",
+            "code": self.code.as_u16(), "reason": self.reason, "message": self.message, "details": self.details,
+        })
+    }
+}
+
+impl From<pinnace_store::Error> for ApiError {
+    fn from(error: pinnace_store::Error) -> Self {
+        match error {
+            pinnace_store::Error::Gone(_) => Self::new(StatusCode::GONE, "Expired", error),
+            pinnace_store::Error::TooLarge => Self::too_large(error),
+            _ => {
+                tracing::error!("cannot answer an admin: {error}");
+                Self::new(StatusCode::INTERNAL_SERVER_ERROR, "InternalError", error)
+            }
+        }
+    }
+}
+
+/// Only for values that are already known to have the right shape.
+impl From<serde_json::Error> for ApiError {
+    fn from(_: serde_json::Error) -> Self {
+        pinnace_store::Error::Corrupt("value").into()
+    }
+}
+
+impl IntoResponse for ApiError {
+    fn into_response(self) -> Response {
+        (self.code, Json(self.status())).into_response()
+    }
+}

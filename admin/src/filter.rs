@@ -1,0 +1,114 @@
+//! `labelSelector` and `fieldSelector`.
+
+use pinnace_crds::{LabelSelector, Operator, Requirement, StringMap};
+
+use crate::error::{ApiError, Result};
+use crate::route::Call;
+
+/// Both are kept as label selectors, the second over the two fields that can be selected on.
+pub(crate) struct Filter {
+    labels: LabelSelector,
+    fields: LabelSelector,
+    namespace: String,
+}
+
+const NAME: &str = "metadata.name";
+const NAMESPACE: &str = "metadata.namespace";
+
+impl Filter {
+    pub(crate) fn of(call: &Call) -> Result<Self> {
+        let (labels, fields) = (parse(&call.params.label_selector)?, parse(&call.params.field_selector)?);
+        labels.check().map_err(|error| ApiError::bad_request(format!("invalid label selector: {error}")))?;
+        if let Some(other) =
+            fields.match_expressions.iter().find(|test| test.key != NAME && test.key != NAMESPACE)
+        {
+            return Err(ApiError::bad_request(format!(
+                "cannot select on the field {:?}; only {NAME} and {NAMESPACE} work",
+                other.key
+            )));
+        }
+        Ok(Self { labels, fields, namespace: call.namespace.clone() })
+    }
+
+    /// The one name that can match, if the filter says so.
+    pub(crate) fn only_name(&self) -> Option<&str> {
+        self.fields.match_expressions.iter().find_map(|test| {
+            match (test.key.as_str(), test.operator, test.values.as_slice()) {
+                (NAME, Operator::In, [name]) => Some(name.as_str()),
+                _ => None,
+            }
+        })
+    }
+
+    pub(crate) fn admits_name(&self, namespace: &str, name: &str) -> bool {
+        (self.namespace.is_empty() || self.namespace == namespace)
+            && self.fields.matches(&[(NAME.into(), name.into()), (NAMESPACE.into(), namespace.into())].into())
+    }
+
+    pub(crate) fn tests_labels(&self) -> bool {
+        !self.labels.match_expressions.is_empty()
+    }
+
+    pub(crate) fn admits_labels(&self, labels: &StringMap) -> bool {
+        self.labels.matches(labels)
+    }
+}
+
+fn parse(text: &str) -> Result<LabelSelector> {
+    let mut in_set = false;
+    let terms = text.split(|c| {
+        in_set = c == '(' || in_set && c != ')';
+        c == ',' && !in_set
+    });
+    let read = |term: &str| {
+        requirement(term).ok_or_else(|| ApiError::bad_request(format!("cannot read the selector {term:?}")))
+    };
+    let match_expressions =
+        terms.map(str::trim).filter(|term| !term.is_empty()).map(read).collect::<Result<_>>()?;
+    Ok(LabelSelector { match_expressions, ..LabelSelector::default() })
+}
+
+fn requirement(term: &str) -> Option<Requirement> {
+    let (key, operator, values) = if let Some((head, set)) = term.split_once('(') {
+        let (key, word) = head.trim().split_once(' ')?;
+        let (_, operator) = [("in", Operator::In), ("notin", Operator::NotIn)]
+            .into_iter()
+            .find(|(name, _)| *name == word.trim())?;
+        (key, operator, set.strip_suffix(')')?.split(',').collect())
+    } else if let Some((key, value)) = term.split_once("!=") {
+        (key, Operator::NotIn, vec![value])
+    } else if let Some((key, value)) = term.split_once("==").or(term.split_once('=')) {
+        (key, Operator::In, vec![value])
+    } else if let Some(key) = term.strip_prefix('!') {
+        (key, Operator::DoesNotExist, Vec::new())
+    } else {
+        (term, Operator::Exists, Vec::new())
+    };
+    Some(Requirement {
+        key: key.trim().into(),
+        operator,
+        values: values.into_iter().map(|value| value.trim().into()).collect(),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn reads_every_form_that_kubectl_sends() {
+        let labels = [("env".into(), "prod".into()), ("tier".into(), String::new())].into();
+        for (text, expected) in [
+            ("", true),
+            ("env=prod,tier", true),
+            ("env == prod, !site", true),
+            ("env in (dev, prod),site notin (a,b),tier=", true),
+            ("env!=prod", false),
+            ("env notin (dev,prod)", false),
+            ("env=prod,!tier", false),
+        ] {
+            assert_eq!(parse(text).unwrap().matches(&labels), expected, "{text}");
+        }
+        assert!(parse("env within (a)").is_err() && parse("env in (a").is_err());
+    }
+}

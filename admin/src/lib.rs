@@ -1,0 +1,56 @@
+//! The service that operators call: our resources, in the Kubernetes API's own form.
+//!
+//! One generic handler serves every kind in [`pinnace_crds::Kind`]. The crate is internal and offers no stable API.
+
+mod admit;
+mod apply;
+mod body;
+mod deployment;
+mod discovery;
+mod error;
+mod filter;
+mod openapi;
+mod patch;
+mod present;
+mod protobuf;
+mod read;
+mod route;
+mod table;
+mod watch;
+mod write;
+
+use axum::Router;
+use axum::extract::{Request, State};
+use axum::http::header::AUTHORIZATION;
+use axum::middleware::{self, Next};
+use axum::response::Response;
+use axum::routing::put;
+use pinnace_crds::Digest;
+use pinnace_store::Store;
+
+use crate::error::{ApiError, Result};
+
+#[derive(Clone)]
+struct Service {
+    store: Store,
+    stopping: tokio::sync::watch::Receiver<bool>,
+}
+
+/// `admin` is the digest of the one bearer token that is let in. Watches end when `stopping` turns true.
+pub fn router(store: Store, admin: Digest, stopping: tokio::sync::watch::Receiver<bool>) -> Router {
+    Router::new()
+        .route("/pinnace/v1/namespaces/{namespace}/applied/{name}", put(apply::apply))
+        .fallback(route::dispatch)
+        .with_state(Service { store, stopping })
+        .layer(middleware::from_fn_with_state(admin, authenticate))
+}
+
+async fn authenticate(State(admin): State<Digest>, request: Request, next: Next) -> Result<Response> {
+    let bearer =
+        request.headers().get(AUTHORIZATION).and_then(|value| value.as_bytes().strip_prefix(b"Bearer "));
+    // Comparing digests tells a caller who times it nothing about the token.
+    if bearer.map(Digest::of) != Some(admin) {
+        return Err(ApiError::unauthorized());
+    }
+    Ok(next.run(request).await)
+}

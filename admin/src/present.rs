@@ -1,0 +1,166 @@
+//! Turns stored rows into the objects that clients see.
+
+use std::collections::HashMap;
+use std::io::Write;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use pinnace_crds::{Bundle, DeploymentOptions, Digest, Kind, StringMap, names};
+use pinnace_store::{Deployment, Page, Record, Revision, View, show_time};
+use serde_json::Value;
+
+use crate::deployment;
+use crate::error::Result;
+use crate::filter::Filter;
+
+pub(crate) enum Row {
+    Object(Box<Record>),
+    Deployment(Box<Deployment>),
+}
+
+impl From<Record> for Row {
+    fn from(record: Record) -> Self {
+        Self::Object(record.into())
+    }
+}
+
+impl From<Deployment> for Row {
+    fn from(deployment: Deployment) -> Self {
+        Self::Deployment(deployment.into())
+    }
+}
+
+impl Row {
+    /// Its namespace and name.
+    pub(crate) fn id(&self) -> (&str, &str) {
+        match self {
+            Self::Object(record) => (&record.namespace, &record.name),
+            Self::Deployment(deployment) => (&deployment.home, &deployment.name),
+        }
+    }
+
+    /// The revisions at which it was created, last relabelled and last changed.
+    pub(crate) fn revisions(&self) -> (Revision, Revision, Revision) {
+        match self {
+            Self::Object(record) => (record.created, record.relabelled, record.revision),
+            Self::Deployment(deployment) => (deployment.created, deployment.created, deployment.revision),
+        }
+    }
+}
+
+/// Whether files and options are filled in. A table needs neither.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Detail {
+    Brief,
+    Full,
+}
+
+/// Reads one kind from one view, and remembers what many deployments share.
+pub(crate) struct Presenter<'a> {
+    view: &'a mut View,
+    kind: Kind,
+    bundles: HashMap<(String, String), Bundle>,
+    options: HashMap<Digest, DeploymentOptions>,
+}
+
+impl<'a> Presenter<'a> {
+    pub(crate) fn new(view: &'a mut View, kind: Kind) -> Self {
+        Self { view, kind, bundles: HashMap::new(), options: HashMap::new() }
+    }
+
+    pub(crate) async fn get(&mut self, namespace: &str, name: &str) -> Result<Option<Row>> {
+        Ok(match self.kind {
+            Kind::BundleDeployment => self.view.deployment(namespace, name).await?.map(Row::from),
+            kind => self.view.get(kind, namespace, name).await?.map(Row::from),
+        })
+    }
+
+    pub(crate) async fn page(&mut self, page: Page<'_>) -> Result<Vec<Row>> {
+        Ok(match self.kind {
+            Kind::BundleDeployment => self.view.deployments(page).await?.into_iter().map(Row::from).collect(),
+            kind => self.view.list(kind, page).await?.into_iter().map(Row::from).collect(),
+        })
+    }
+
+    pub(crate) async fn matches(&mut self, row: &Row, filter: &Filter) -> Result<bool> {
+        let (namespace, name) = row.id();
+        Ok(filter.admits_name(namespace, name)
+            && (!filter.tests_labels() || filter.admits_labels(&self.labels(row).await?)))
+    }
+
+    async fn labels(&mut self, row: &Row) -> Result<StringMap> {
+        Ok(match row {
+            Row::Object(record) => record.labels()?,
+            Row::Deployment(row) => deployment::labels(row, self.bundle(row).await?),
+        })
+    }
+
+    pub(crate) async fn show(&mut self, row: &Row, detail: Detail) -> Result<Value> {
+        match row {
+            Row::Object(record) => self.show_record(record, detail).await,
+            Row::Deployment(row) => {
+                let goal = row.placement.goal;
+                let (mut live, mut staged) = Default::default();
+                if detail == Detail::Full {
+                    staged = self.options(goal.staged.options).await?;
+                    if let Some(version) = goal.live {
+                        live = self.options(version.options).await?;
+                    }
+                }
+                let mut value =
+                    serde_json::to_value(deployment::show(row, self.bundle(row).await?, live, staged))?;
+                (value["apiVersion"], value["kind"]) =
+                    (self.kind.api_version().into(), self.kind.name().into());
+                Ok(value)
+            }
+        }
+    }
+
+    pub(crate) async fn show_record(&mut self, record: &Record, detail: Detail) -> Result<Value> {
+        let mut value = record.value()?;
+        match (self.kind, record.content.filter(|_| detail == Detail::Full)) {
+            (Kind::Bundle, Some(digest)) => {
+                let mut files: Value = serde_json::from_slice(&self.view.blob(digest).await?)?;
+                if let Some(resources) = files.get_mut("resources") {
+                    value["spec"]["resources"] = resources.take();
+                }
+            }
+            (Kind::Content, Some(digest)) => {
+                let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+                let packed =
+                    encoder.write_all(&self.view.blob(digest).await?).and_then(|()| encoder.finish());
+                value["content"] =
+                    BASE64_STANDARD.encode(packed.map_err(|_| pinnace_store::Error::Corrupt("blob"))?).into();
+            }
+            // Last-seen times take no revision, so they are not in the stored status.
+            (Kind::Cluster, _) => {
+                if let Some(agent) =
+                    self.view.agent(&names::cluster_home(&record.namespace, &record.name)).await?
+                {
+                    value["status"]["agent"]["lastSeen"] = show_time(agent.last_seen).into();
+                }
+            }
+            _ => {}
+        }
+        Ok(value)
+    }
+
+    /// An empty one if the bundle is gone and its deployment is not yet.
+    async fn bundle(&mut self, row: &Deployment) -> Result<&Bundle> {
+        let id = (row.namespace.clone(), row.name.clone());
+        if !self.bundles.contains_key(&id)
+            && let Some(record) = self.view.get(Kind::Bundle, &row.namespace, &row.name).await?
+        {
+            self.bundles.insert(id.clone(), record.decode()?);
+        }
+        Ok(self.bundles.entry(id).or_default())
+    }
+
+    async fn options(&mut self, digest: Digest) -> Result<DeploymentOptions> {
+        if let Some(options) = self.options.get(&digest) {
+            return Ok(options.clone());
+        }
+        let options: DeploymentOptions = serde_json::from_slice(&self.view.blob(digest).await?)?;
+        self.options.insert(digest, options.clone());
+        Ok(options)
+    }
+}

@@ -1,0 +1,176 @@
+//! Server-side apply, with a cure for each refusal that a plain create or replace would not meet.
+
+use pinnace_crds::ObjectRef;
+use serde_json::{Value, json};
+
+use super::error::Refusal;
+use super::{Api, ApiError, Mode};
+use crate::decide::fields::{MANAGER, Ownership, Path, locate};
+
+/// Each cure is needed at most once.
+const MAX_ATTEMPTS: usize = 6;
+
+pub struct Applier<'a> {
+    pub api: &'a Api,
+    pub id: &'a ObjectRef,
+    /// The deployment's own namespace, which is created if it is missing.
+    pub namespace: &'a str,
+}
+
+impl Applier<'_> {
+    /// Fields that had to go are removed from `object`, with a warning each.
+    pub async fn apply(
+        &self,
+        object: &mut Value,
+        mode: Mode,
+        warnings: &mut Vec<String>,
+    ) -> Result<Value, ApiError> {
+        for _ in 1..MAX_ATTEMPTS {
+            let refusal = match self.api.apply(self.id, object, mode).await {
+                Err(ApiError::Refused(refusal)) => refusal,
+                other => return other,
+            };
+            let is_cured = self.trim(object, &refusal, warnings).await?
+                || mode == Mode::Write && self.make_way(object, &refusal).await?;
+            if !is_cured {
+                return Err(ApiError::Refused(refusal));
+            }
+        }
+        self.api.apply(self.id, object, mode).await
+    }
+
+    /// Drops the unknown fields and the nulls that a plain create would drop.
+    async fn trim(
+        &self,
+        object: &mut Value,
+        refusal: &Refusal,
+        warnings: &mut Vec<String>,
+    ) -> Result<bool, ApiError> {
+        let before = warnings.len();
+        if refusal.is_misfit() {
+            for warning in self.api.create_warnings(self.id, object).await? {
+                let field = warning
+                    .strip_prefix("unknown field ")
+                    .and_then(|quoted| serde_json::from_str::<String>(quoted).ok());
+                if let Some(field) = field.filter(|field| remove(object, field, |_| true)) {
+                    warnings.push(format!("the unknown field {field} is left out"));
+                }
+            }
+        }
+        for (field, _) in refusal.causes() {
+            if remove(object, field, Value::is_null) {
+                warnings.push(format!("the null at {field} is left out"));
+            }
+        }
+        Ok(warnings.len() > before)
+    }
+
+    /// Changes what in the cluster stands in the object's way.
+    async fn make_way(&self, object: &Value, refusal: &Refusal) -> Result<bool, ApiError> {
+        if refusal.code == 404
+            && refusal.details["kind"] == "namespaces"
+            && self.id.namespace == self.namespace
+        {
+            return self.api.ensure_namespace(self.namespace).await.map(|()| true);
+        }
+        let clashes: Vec<_> = refusal
+            .causes()
+            .filter(|(_, message)| message.contains("may not") || message.contains("only allowed"))
+            .map(|(field, _)| field)
+            .collect();
+        let live =
+            if refusal.code == 422 && !clashes.is_empty() { self.api.get(self.id).await? } else { None };
+        let Some(mut live) = live else { return Ok(false) };
+
+        // Nobody owns a defaulted `rollingUpdate`, so no apply can remove it.
+        let mut has_patched = false;
+        for key in ["strategy", "updateStrategy"] {
+            let strategy = &object["spec"][key];
+            if clashes.contains(&format!("spec.{key}.rollingUpdate").as_str())
+                && strategy["rollingUpdate"].is_null()
+            {
+                live = self
+                    .api
+                    .patch(
+                        self.id,
+                        &json!({"spec": {key: {"type": strategy["type"], "rollingUpdate": null}}}),
+                    )
+                    .await?;
+                has_patched = true;
+            }
+        }
+        let mut ownership = Ownership::of(&live);
+        let took_own = ownership.take_from(&[MANAGER]);
+        let took_rivals =
+            ownership.take_added(|path| clashes.iter().any(|field| is_rival_choice(path, field, object)));
+        if took_own || took_rivals {
+            self.api.patch(self.id, &ownership.patch()).await?;
+        }
+        Ok(has_patched || took_rivals)
+    }
+}
+
+/// Whether someone's field sits in the same declared place as the one that the server refused, as
+/// `valueFrom` does beside our `value`. Such fields exclude each other.
+fn is_rival_choice(path: &Path, refused: &str, declared: &Value) -> bool {
+    let parent: Vec<_> = refused.split('.').collect();
+    let Some((_, parent)) = parent.split_last().filter(|(_, parent)| parent.len() > 1) else { return false };
+    let mut depth = 0;
+    for step in parent {
+        let (field, is_item) = step.split_once('[').map_or((*step, false), |(field, _)| (field, true));
+        if path.get(depth).and_then(|step| step.strip_prefix("f:")) != Some(field) {
+            return false;
+        }
+        depth += 1 + usize::from(is_item);
+    }
+    path.len() > depth && path.get(..depth).is_some_and(|place| locate(declared, place).is_some())
+}
+
+/// Removes a field that the server names as `a.b[0].c`, where a key may itself hold dots.
+fn remove(value: &mut Value, path: &str, may_go: fn(&Value) -> bool) -> bool {
+    match value {
+        Value::Object(map) if map.get(path).is_some_and(may_go) => map.remove(path).is_some(),
+        Value::Object(map) => map.iter_mut().any(|(key, child)| {
+            let rest = path
+                .strip_prefix(key.as_str())
+                .and_then(|rest| rest.strip_prefix('.').or(rest.starts_with('[').then_some(rest)));
+            rest.is_some_and(|rest| remove(child, rest, may_go))
+        }),
+        Value::Array(items) => {
+            let step = path.strip_prefix('[').and_then(|path| path.split_once(']'));
+            let item =
+                step.and_then(|(index, rest)| Some((items.get_mut(index.parse::<usize>().ok()?)?, rest)));
+            item.is_some_and(|(item, rest)| remove(item, rest.trim_start_matches('.'), may_go))
+        }
+        _ => false,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_path_may_cross_lists_and_keys_with_dots() {
+        let mut object = json!({"spec": {"a.b": [{}, {"c.d": 1, "e": null}]}});
+        assert!(
+            !remove(&mut object, "spec.a.b[1].c.d", Value::is_null)
+                && !remove(&mut object, "spec.a.b[7].e", |_| true)
+        );
+        assert!(remove(&mut object, "spec.a.b[1].c.d", |_| true));
+        assert_eq!(object, json!({"spec": {"a.b": [{}, {"e": null}]}}));
+    }
+
+    #[test]
+    fn only_the_clashing_variable_is_a_rival() {
+        let declared = json!({"spec": {"env": [{"name": "A", "value": "1"}]}});
+        let path = |name: &str| {
+            ["f:spec", "f:env", &format!(r#"k:{{"name":"{name}"}}"#), "f:valueFrom"]
+                .map(String::from)
+                .to_vec()
+        };
+        assert!(is_rival_choice(&path("A"), "spec.env[0].valueFrom", &declared));
+        assert!(!is_rival_choice(&path("THEIRS"), "spec.env[0].valueFrom", &declared));
+        assert!(!is_rival_choice(&path("A"), "spec.other", &declared));
+    }
+}

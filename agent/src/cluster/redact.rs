@@ -1,0 +1,102 @@
+//! Takes values out of the API server's messages, which go on to logs and to the upstream.
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::Value;
+
+use crate::decide::{items, text};
+
+/// Shorter values would match ordinary words, and make poor secrets.
+const SHORTEST_SECRET: usize = 4;
+
+/// `Invalid value: {…}: field is immutable` becomes `field is immutable`.
+pub fn without_value(message: &str) -> &str {
+    let Some((problem, rest)) = message
+        .split_once(": ")
+        .filter(|(problem, _)| problem.ends_with(" value") || *problem == "Not found")
+    else {
+        return message;
+    };
+    let mut values = serde_json::Deserializer::from_str(rest).into_iter::<serde::de::IgnoredAny>();
+    let after = match values.next() {
+        Some(Ok(_)) => rest.get(values.byte_offset()..).and_then(|after| after.strip_prefix(": ")),
+        // Older servers print a Go value, and a number is not followed by what JSON expects.
+        _ => rest
+            .rsplit_once("}: ")
+            .or(rest.split_once(": ").filter(|_| !rest.contains(['{', '"'])))
+            .map(|(_, after)| after),
+    };
+    match problem {
+        "Required value" => message,
+        _ => after.unwrap_or(problem),
+    }
+}
+
+/// `.data.a: expected string, got &value.valueUnstructured{Value:1}` loses its second half.
+pub fn without_go_values(problems: &str) -> String {
+    let lines = problems.lines().filter(|line| line.trim_start().starts_with('.'));
+    let kept: Vec<_> = lines
+        .map(|line| line.split(", got ").next().unwrap_or_default().trim_start_matches([' ', '.']))
+        .collect();
+    if kept.is_empty() { "it does not fit the schema of its kind".into() } else { kept.join("; ") }
+}
+
+/// A last net, for messages of any form: a webhook may quote whatever it likes.
+pub fn without_secrets(mut message: String, object: &Value) -> String {
+    let mut secrets = Vec::new();
+    if object["kind"] == "Secret" {
+        for encoded in object["data"].as_object().into_iter().flatten().map(|(_, value)| text(value)) {
+            secrets.extend(
+                BASE64_STANDARD
+                    .decode(encoded)
+                    .map(|plain| String::from_utf8_lossy(&plain).trim().to_owned()),
+            );
+            secrets.push(encoded.to_owned());
+        }
+    }
+    collect_env(object, &mut secrets);
+    secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
+    for secret in secrets.iter().filter(|secret| secret.len() >= SHORTEST_SECRET) {
+        let quoted = Value::from(secret.as_str()).to_string();
+        message = message.replace(&quoted, "(hidden)").replace(secret, "(hidden)");
+    }
+    message
+}
+
+fn collect_env(value: &Value, secrets: &mut Vec<String>) {
+    secrets.extend(items(&value["env"]).iter().map(|variable| text(&variable["value"]).to_owned()));
+    let children = value.as_object().into_iter().flat_map(|map| map.values()).chain(items(value));
+    children.for_each(|child| collect_env(child, secrets));
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_cause_keeps_its_reason_and_loses_its_value() {
+        for (message, expected) in [
+            (r#"Invalid value: {"env":[{"value":"a}: b"}]}: field is immutable"#, "field is immutable"),
+            (r#"Invalid value: core.PodSpec{Value:"a}: b"}: field is immutable"#, "field is immutable"),
+            (r#"Unsupported value: "x: y": supported values: "TCP""#, r#"supported values: "TCP""#),
+            ("Invalid value: -1: must be positive", "must be positive"),
+            (r#"Duplicate value: "twin""#, "Duplicate value"),
+            ("Required value: must name an image", "Required value: must name an image"),
+            ("Forbidden: may not change", "Forbidden: may not change"),
+        ] {
+            assert_eq!(without_value(message), expected);
+        }
+    }
+
+    #[test]
+    fn secrets_are_hidden_wherever_a_message_has_them() {
+        let secret = json!({"kind": "Secret", "data": {"key": "aHVudGVyMg=="}});
+        assert_eq!(
+            without_secrets("hunter2 or aHVudGVyMg== is weak".into(), &secret),
+            "(hidden) or (hidden) is weak"
+        );
+        let pod = json!({"spec": {"containers": [{"env": [{"name": "A", "value": "a\"b c"}]}]}});
+        assert_eq!(without_secrets(r#"denied: "a\"b c""#.into(), &pod), "denied: (hidden)");
+    }
+}

@@ -1,0 +1,25 @@
+//! The agent's decisions, as pure functions over objects. Nothing here calls the cluster.
+
+pub mod claims;
+pub mod drift;
+pub mod fields;
+pub mod marks;
+pub mod order;
+pub mod pace;
+pub mod policy;
+pub mod prune;
+pub mod readiness;
+pub mod replicas;
+pub mod sighting;
+
+use serde_json::Value;
+
+/// The items of a list, and none for anything else.
+pub fn items(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
+/// A string's text, and none for anything else.
+pub fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}

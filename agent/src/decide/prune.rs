@@ -1,0 +1,125 @@
+//! What becomes of a live object that its deployment no longer declares.
+
+use pinnace_crds::ObjectRef;
+use pinnace_render::ObjectKey;
+use serde_json::Value;
+
+use super::claims::Claims;
+use super::fields::Ownership;
+use super::marks::{self, Owner};
+use super::policy::Policy;
+use super::{order, text};
+
+#[derive(Debug, PartialEq)]
+pub enum Fate {
+    Delete,
+    /// Leave it in place for good, and say why.
+    Keep(&'static str),
+    Wait(String),
+    /// It is someone else's, so there is nothing to do or to say.
+    Forget,
+}
+
+pub struct Dropping<'a> {
+    pub agent: &'a str,
+    pub deployment: &'a str,
+    pub policy: &'a Policy,
+    /// The whole deployment goes, and not just this object.
+    pub is_removal: bool,
+    pub claims: &'a Claims,
+}
+
+impl Dropping<'_> {
+    pub fn fate(&self, id: &ObjectRef, live: &Value) -> Fate {
+        match marks::owner(live, self.agent) {
+            Owner::Deployment(owner) if owner == self.deployment => {}
+            Owner::Nobody if Ownership::of(live).was_ever_ours() => {
+                return Fate::Keep(
+                    self.reason_to_keep(id, live).unwrap_or("its ownership labels were removed"),
+                );
+            }
+            _ => return Fate::Forget,
+        }
+        if let Some(other) = self.claims.loading_other(self.deployment) {
+            return Fate::Wait(format!("bundle {other} is still arriving, and might take it over"));
+        }
+        if let Some(other) = self.claims.wanted_by_other(self.deployment, &ObjectKey::of(id)) {
+            return Fate::Wait(format!("bundle {other} is to take it over"));
+        }
+        self.reason_to_keep(id, live).map_or(Fate::Delete, Fate::Keep)
+    }
+
+    fn reason_to_keep(&self, id: &ObjectRef, live: &Value) -> Option<&'static str> {
+        let metadata = &live["metadata"];
+        let is_core = |kinds: &[&str]| id.group().is_empty() && kinds.contains(&id.kind.as_str());
+        let is_occupied = || id.name == self.agent || self.claims.any_wanted(|key| key.place()[2] == id.name);
+        let has_instances = || {
+            self.claims.any_wanted(|key| {
+                key.place()[..2] == [text(&live["spec"]["group"]), text(&live["spec"]["names"]["kind"])]
+            })
+        };
+        let reasons = [
+            (self.is_removal && self.policy.keep_resources, "the bundle sets keepResources"),
+            (marks::is_held(live), "it has the annotation pinnace/hold"),
+            (
+                metadata["annotations"]["helm.sh/resource-policy"] == "keep",
+                "it has the annotation helm.sh/resource-policy: keep",
+            ),
+            (
+                metadata["labels"]["objectset.rio.cattle.io/prune"] == "false",
+                "it has the label objectset.rio.cattle.io/prune: false",
+            ),
+            (
+                is_core(&["Namespace", "PersistentVolumeClaim", "PersistentVolume"])
+                    && !self.policy.delete_data,
+                "it may hold data, and the bundle does not set deleteDataResources",
+            ),
+            (
+                order::is_crd(id) && !self.policy.delete_crds,
+                "its resources would go with it, and the bundle does not set deleteCRDResources",
+            ),
+            (is_core(&["Namespace"]) && is_occupied(), "a bundle or the agent still has objects in it"),
+            (order::is_crd(id) && has_instances(), "a bundle still has resources of its kind"),
+        ];
+        reasons.into_iter().find_map(|(applies, reason)| applies.then_some(reason))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn fate(kind: &str, owner: (&str, &str), policy: Policy, is_removal: bool, wanted: ObjectKey) -> Fate {
+        let id = ObjectRef {
+            api_version: "v1".into(),
+            kind: kind.into(),
+            namespace: String::new(),
+            name: "x".into(),
+        };
+        let (mut live, mut claims) = (json!({}), Claims::default());
+        marks::mark(&mut live, owner.0, owner.1);
+        claims.want("other", [wanted].into());
+        Dropping { agent: "agent", deployment: "app", policy: &policy, is_removal, claims: &claims }
+            .fate(&id, &live)
+    }
+
+    #[test]
+    fn only_what_is_surely_ours_and_unwanted_is_deleted() {
+        let key = |namespace: &str, name: &str| ObjectKey::new("", "Pod", namespace, name);
+        let (ours, plain) = (("agent", "app"), Policy::default);
+        let (keeping, daring) =
+            (|| Policy { keep_resources: true, ..plain() }, || Policy { delete_data: true, ..plain() });
+        assert_eq!(fate("Pod", ours, plain(), false, key("", "y")), Fate::Delete);
+        for owner in [("agent", "other"), ("another-agent", "app"), ("", "")] {
+            assert_eq!(fate("Pod", owner, plain(), false, key("", "y")), Fate::Forget);
+        }
+        assert!(matches!(fate("Pod", ours, plain(), false, key("", "x")), Fate::Wait(_)));
+        assert_eq!(fate("Pod", ours, keeping(), false, key("", "y")), Fate::Delete);
+        assert!(matches!(fate("Pod", ours, keeping(), true, key("", "y")), Fate::Keep(_)));
+        assert!(matches!(fate("Namespace", ours, plain(), true, key("", "y")), Fate::Keep(_)));
+        assert_eq!(fate("Namespace", ours, daring(), true, key("", "y")), Fate::Delete);
+        assert!(matches!(fate("Namespace", ours, daring(), true, key("x", "y")), Fate::Keep(_)));
+    }
+}

@@ -1,0 +1,202 @@
+//! One task per deployment, so that a slow or broken one holds up no other.
+//!
+//! Each turn does whatever is due: it takes in a new version (`intake`), brings objects to their
+//! declaration (`converge`, `examine`), deals with those no longer declared (`prune`), and says how
+//! things stand (`report`). Then it sleeps until an order, a watch or a retry wakes it.
+
+mod converge;
+mod examine;
+mod intake;
+mod progress;
+mod prune;
+mod report;
+mod revise;
+
+use std::sync::Arc;
+
+use futures::future::OptionFuture;
+use pinnace_crds::{DeploymentReport, Version};
+use pinnace_protocol::Order;
+use pinnace_render::ObjectKey;
+use tokio::sync::watch;
+use tokio::time::Instant;
+use tracing::Instrument;
+
+use self::intake::Intake;
+use self::progress::{Progress, Retry};
+use self::prune::Pruning;
+use crate::cluster::watch::Inbox;
+use crate::context::Context;
+use crate::state::{Record, StateError};
+
+/// What the upstream last said of a deployment.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Instruction {
+    /// It has not answered since the agent started.
+    Unknown,
+    /// It does not know the deployment, which is no reason to remove it.
+    Unmentioned,
+    Deploy(Order),
+    Remove(Order),
+}
+
+pub struct Deployment {
+    context: Arc<Context>,
+    name: Arc<str>,
+    instructions: watch::Receiver<Instruction>,
+    claims_changed: watch::Receiver<()>,
+    inbox: Arc<Inbox>,
+    /// The instruction that this turn acts on.
+    instruction: Instruction,
+    /// Empty until a first version is stored.
+    record: Record,
+    is_stored: bool,
+    has_unsaved_progress: bool,
+    /// One for each of `record.objects`.
+    progress: Vec<Progress>,
+    /// The stored render is damaged, so it must be made again.
+    has_lost_render: bool,
+    intake: Option<Intake>,
+    pruning: Pruning,
+    /// Why the last turn could not read or write the agent's state.
+    trouble: Option<String>,
+    retry: Retry,
+    last_report: DeploymentReport,
+}
+
+impl Deployment {
+    /// The record's claims hold from here on, before any deployment has run.
+    pub fn new(
+        context: Arc<Context>,
+        name: Arc<str>,
+        record: Option<Record>,
+        instructions: watch::Receiver<Instruction>,
+    ) -> Self {
+        let is_stored = record.is_some();
+        let record = record.unwrap_or_default();
+        let deployment = Self {
+            claims_changed: context.claims_changed.subscribe(),
+            context,
+            name,
+            instructions,
+            inbox: Arc::default(),
+            instruction: Instruction::Unknown,
+            progress: record.objects.iter().map(|entry| Progress::new(&entry.id)).collect(),
+            record,
+            is_stored,
+            has_unsaved_progress: false,
+            has_lost_render: false,
+            intake: None,
+            pruning: Pruning::default(),
+            trouble: None,
+            retry: Retry::default(),
+            last_report: DeploymentReport::default(),
+        };
+        deployment.announce();
+        deployment
+    }
+
+    pub async fn run(mut self) {
+        let span = tracing::info_span!("bundle", name = &*self.name);
+        async {
+            loop {
+                self.read_instruction();
+                if self.instruction == Instruction::Unmentioned && !self.is_stored {
+                    break;
+                }
+                self.read_notices();
+                if !self.retry.is_waiting() {
+                    let outcome = self.turn().await;
+                    self.trouble = outcome.err().map(|error| error.to_string());
+                    self.retry.note(self.trouble.is_some());
+                }
+                self.report().await;
+                self.sleep().await;
+            }
+        }
+        .instrument(span)
+        .await;
+        self.context.claims.lock().forget(&self.name);
+        self.context.report_deployment(&self.name, None);
+        self.context.report_orphan(&self.name, false);
+    }
+
+    fn read_instruction(&mut self) {
+        let instruction = self.instructions.borrow_and_update().clone();
+        if instruction != self.instruction {
+            self.instruction = instruction;
+            self.pruning.look_again();
+            self.retry = Retry::default();
+        }
+    }
+
+    fn read_notices(&mut self) {
+        let mut notices = self.inbox.take();
+        for (entry, progress) in self.record.objects.iter_mut().zip(&mut self.progress) {
+            if let Some(notice) = notices.remove(&progress.key) {
+                self.has_unsaved_progress |= progress.notice(notice, entry);
+            }
+        }
+        // What is left is about dropped objects.
+        if !notices.is_empty() {
+            self.pruning.look_again();
+        }
+    }
+
+    async fn turn(&mut self) -> Result<(), StateError> {
+        // A new version that cannot be stored must not stop the repair of the old one.
+        let intake = self.take_in().await;
+        self.converge().await?;
+        self.prune().await?;
+        if self.has_unsaved_progress && self.is_stored {
+            self.context.state.save(&self.record).await?;
+        }
+        self.has_unsaved_progress = false;
+        intake
+    }
+
+    /// Tells the other deployments and the watches what the record now holds.
+    fn announce(&self) {
+        let declared = || self.record.objects.iter().map(|entry| &entry.id);
+        self.context.claims.lock().want(&self.name, declared().map(ObjectKey::of).collect());
+        self.context.claims_changed.send_replace(());
+        self.context.watches.subscribe(
+            &self.name,
+            declared().chain(&self.record.dropped),
+            &self.record.policy.ignored_conditions,
+            &self.inbox,
+        );
+    }
+
+    /// Tells the other deployments that this one's wants are known, as far as this version goes.
+    fn settle(&self, version: Version) {
+        if self.context.claims.lock().settle(&self.name, version) {
+            self.context.claims_changed.send_replace(());
+        }
+    }
+
+    fn next_due(&self) -> Option<Instant> {
+        if self.trouble.is_some() {
+            return self.retry.due();
+        }
+        let objects =
+            self.progress.iter().filter(|_| !self.has_lost_render).filter_map(|progress| progress.due);
+        objects.chain(self.intake.as_ref().and_then(Intake::due)).chain(self.prune_due()).min()
+    }
+
+    async fn sleep(&mut self) {
+        let due = self.next_due();
+        let waits_for_others =
+            !self.record.dropped.is_empty() || self.progress.iter().any(|progress| progress.is_contested);
+        tokio::select! {
+            Ok(()) = self.instructions.changed() => {}
+            () = self.inbox.arrived.notified() => {}
+            Some(()) = OptionFuture::from(self.intake.as_mut().map(Intake::downloaded)) => {}
+            Some(()) = OptionFuture::from(due.map(tokio::time::sleep_until)) => {}
+            Ok(()) = self.claims_changed.changed(), if waits_for_others => {
+                self.pruning.look_again();
+                self.progress.iter_mut().filter(|progress| progress.is_contested).for_each(Progress::look_again);
+            }
+        }
+    }
+}

@@ -1,0 +1,147 @@
+//! What a deployment remembers of each object, and when it looks at that object next.
+
+use std::time::Duration;
+
+use pinnace_crds::ObjectRef;
+use pinnace_protocol::Backoff;
+use pinnace_render::ObjectKey;
+use tokio::time::Instant;
+
+use crate::cluster::watch::Notice;
+use crate::decide::drift::Drift;
+use crate::decide::pace::Pace;
+use crate::decide::readiness::Health;
+use crate::decide::sighting::{Baseline, Sighting};
+use crate::state::Entry;
+
+/// An object that is known to be off is examined at most this often, however fast it changes.
+const CALM: Duration = Duration::from_secs(1);
+
+/// The wait after a run of failures.
+#[derive(Default)]
+pub struct Retry(Option<Box<(Backoff, Instant)>>);
+
+impl Retry {
+    pub fn note(&mut self, has_failed: bool) {
+        let backoff = self.0.take().map(|earlier| earlier.0);
+        if has_failed {
+            let mut backoff =
+                backoff.unwrap_or_else(|| Backoff::new(Duration::from_secs(1), Duration::from_secs(60)));
+            let due = Instant::now() + backoff.delay();
+            self.0 = Some(Box::new((backoff, due)));
+        }
+    }
+
+    pub fn due(&self) -> Option<Instant> {
+        self.0.as_ref().map(|failed| failed.1)
+    }
+
+    pub fn is_waiting(&self) -> bool {
+        self.due().is_some_and(|due| due > Instant::now())
+    }
+}
+
+/// Where an object stands. The texts say why it stays there.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum Finding {
+    #[default]
+    Unexamined,
+    InSync,
+    Missing(String),
+    Drifted(Box<Drift>, String),
+    /// It cannot be applied yet, for a reason that should pass.
+    Waiting(String),
+    /// It cannot be applied.
+    Refused(String),
+    /// It was applied, and now cannot be read or compared.
+    Unchecked(String),
+}
+
+/// What others added to an object: a manager, and its fields.
+pub type Added = Vec<(String, Vec<String>)>;
+
+pub struct Progress {
+    pub key: ObjectKey,
+    /// When to examine it next, if nothing happens before.
+    pub due: Option<Instant>,
+    pub finding: Finding,
+    pub baseline: Option<Baseline>,
+    pub uid: String,
+    pub health: Health,
+    pub is_held: bool,
+    pub added: Added,
+    pub warnings: Vec<String>,
+    /// A new version has come, which resets drift even where drift is only reported.
+    pub is_redeployed: bool,
+    /// Another deployment holds it.
+    pub is_contested: bool,
+    /// It was deleted while still running, so for a Job its absence is not its TTL's doing.
+    pub was_cut_short: bool,
+    pub pace: Pace,
+    /// Who changed it before the last repair.
+    pub rivals: String,
+    pub retry: Retry,
+}
+
+impl Progress {
+    pub fn new(id: &ObjectRef) -> Self {
+        Self {
+            key: ObjectKey::of(id),
+            due: Some(Instant::now()),
+            finding: Finding::Unexamined,
+            baseline: None,
+            uid: String::new(),
+            health: Health::Ready,
+            is_held: false,
+            added: Added::new(),
+            warnings: Vec::new(),
+            is_redeployed: false,
+            is_contested: false,
+            was_cut_short: false,
+            pace: Pace::default(),
+            rivals: String::new(),
+            retry: Retry::default(),
+        }
+    }
+
+    pub fn look_again(&mut self) {
+        self.due = Some(Instant::now());
+    }
+
+    /// Whether its finding rests on more than our own fields, and so can lapse without an event.
+    pub fn is_loosely_watched(&self) -> bool {
+        !matches!(self.baseline, Some(Baseline::Ours(_)))
+    }
+
+    /// Takes in what a watch saw. Returns whether the entry changed.
+    pub fn notice(&mut self, notice: Notice, entry: &mut Entry) -> bool {
+        let is_news = match &notice {
+            Notice::Seen(sighting) => !self.baseline.is_some_and(|baseline| sighting.matches(baseline)),
+            Notice::Gone(_) | Notice::Unlisted => true,
+        };
+        if is_news {
+            let soon = Instant::now() + if self.finding == Finding::InSync { Duration::ZERO } else { CALM };
+            self.due = Some(self.due.map_or(soon, |due| due.min(soon)));
+        }
+        match notice {
+            Notice::Seen(sighting) if !is_news => self.see(sighting, entry),
+            Notice::Gone(sighting) if sighting.uid == self.uid => {
+                self.was_cut_short = !sighting.is_finished;
+                // By now it only says that it is being deleted, so keep what it said before.
+                matches!(sighting.health, Health::Failing(_)) && self.see(sighting, entry)
+            }
+            _ => false,
+        }
+    }
+
+    /// Returns whether the entry changed.
+    pub fn see(&mut self, sighting: Sighting, entry: &mut Entry) -> bool {
+        let failure = match &sighting.health {
+            Health::Failing(why) if sighting.is_finished => Some(why.clone()),
+            Health::InProgress(_) if sighting.is_finished => entry.failure.clone(),
+            _ => None,
+        };
+        (self.uid, self.health) = (sighting.uid, sighting.health);
+        std::mem::replace(&mut entry.failure, failure.clone()) != failure
+    }
+}

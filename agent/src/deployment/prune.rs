@@ -1,0 +1,175 @@
+//! Deletes, keeps or hands over the objects that a deployment no longer declares.
+
+use std::collections::{BTreeSet, HashMap};
+
+use futures::StreamExt;
+use pinnace_crds::{KeptResource, ObjectRef};
+use serde_json::{Value, json};
+use tokio::time::Instant;
+
+use super::converge::IN_FLIGHT;
+use super::progress::Retry;
+use super::{Deployment, Instruction};
+use crate::cluster::ApiError;
+use crate::decide::marks;
+use crate::decide::order::{self, Stage};
+use crate::decide::prune::{Dropping, Fate};
+use crate::state::{Record, StateError};
+
+#[derive(Default)]
+pub struct Pruning {
+    has_looked: bool,
+    retry: Retry,
+    /// Why each dropped object is still there.
+    pub reasons: HashMap<ObjectRef, String>,
+}
+
+impl Pruning {
+    pub fn look_again(&mut self) {
+        self.has_looked = false;
+    }
+}
+
+enum Outcome {
+    /// Deleted, gone already, or someone else's.
+    Done,
+    Kept(&'static str),
+    Waiting(String),
+}
+
+impl Deployment {
+    /// Deleting needs an order that this run of the agent has heard, and that the record already
+    /// follows. A stored one will not do: the other half of a move may not have been stored.
+    fn may_prune(&self) -> bool {
+        match &self.instruction {
+            Instruction::Deploy(order) => {
+                self.record.version == Some(order.version()) && self.is_fully_applied()
+            }
+            Instruction::Remove(order) => self.record.uid == order.uid && self.record.version.is_none(),
+            Instruction::Unknown | Instruction::Unmentioned => false,
+        }
+    }
+
+    pub(super) fn prune_due(&self) -> Option<Instant> {
+        self.pruning.retry.due().filter(|_| self.may_prune() && !self.record.dropped.is_empty())
+    }
+
+    pub(super) async fn prune(&mut self) -> Result<(), StateError> {
+        if !self.may_prune() {
+            return Ok(());
+        }
+        if !self.record.dropped.is_empty() && (!self.pruning.has_looked || !self.pruning.retry.is_waiting()) {
+            self.drop_objects().await?;
+            self.pruning.has_looked = true;
+            self.pruning.retry.note(!self.record.dropped.is_empty());
+        }
+        if self.record.version.is_none() && self.record.dropped.is_empty() {
+            self.context.state.erase(&self.name).await?;
+            (self.record, self.is_stored) = (Record::default(), false);
+            tracing::info!("removed");
+        }
+        Ok(())
+    }
+
+    async fn drop_objects(&mut self) -> Result<(), StateError> {
+        let (mut reasons, mut kept) = (HashMap::new(), Vec::new());
+        let mut finalizing = None;
+        for stage in self.record.dropped.iter().map(order::stage).collect::<BTreeSet<_>>().into_iter().rev() {
+            let ids: Vec<_> = self.record.dropped.iter().filter(|id| order::stage(id) == stage).collect();
+            if let Some(first) = finalizing {
+                reasons.extend(ids.into_iter().map(|id| (id.clone(), format!("{first} must go first"))));
+                continue;
+            }
+            let drops: Vec<_> = ids.iter().map(|id| self.drop_object(id)).collect();
+            let outcomes: Vec<_> = futures::stream::iter(drops).buffered(IN_FLIGHT).collect().await;
+            for (id, outcome) in ids.into_iter().zip(outcomes) {
+                match outcome.unwrap_or_else(|error| Outcome::Waiting(error.explain(&Value::Null))) {
+                    Outcome::Done => {}
+                    Outcome::Kept(reason) => kept.push(KeptResource {
+                        object: id.clone(),
+                        bundle: self.name.to_string(),
+                        reason: reason.into(),
+                    }),
+                    Outcome::Waiting(why) => {
+                        reasons.insert(id.clone(), why);
+                        // The operator that must finalize a custom resource may be among the workloads.
+                        finalizing = finalizing.or((stage == Stage::Custom).then_some(id));
+                    }
+                }
+            }
+        }
+        // Recorded before the inventory forgets them, so that none is kept in silence.
+        let record_kept = |entries: &mut Vec<KeptResource>| {
+            entries.retain(|entry| kept.iter().all(|new| new.object != entry.object));
+            entries.splice(..0, kept.iter().rev().cloned());
+        };
+        self.context.change_kept(record_kept).await?;
+        if reasons.len() < self.record.dropped.len() {
+            self.record.dropped.retain(|id| reasons.contains_key(id));
+            self.has_unsaved_progress = true;
+            // An autoscaler may be among what went.
+            self.progress
+                .iter_mut()
+                .filter(|progress| progress.is_loosely_watched())
+                .for_each(|progress| progress.look_again());
+            self.announce();
+        }
+        self.pruning.reasons = reasons;
+        Ok(())
+    }
+
+    async fn drop_object(&self, id: &ObjectRef) -> Result<Outcome, ApiError> {
+        let (api, mut id) = (&self.context.api, id.clone());
+        if let Err(ApiError::UnknownKind { .. }) = api.served(&id).await {
+            let Some(served) = api.under_served_version(&id).await? else { return Ok(Outcome::Done) };
+            id = served;
+        }
+        let mut races = 0;
+        loop {
+            match self.try_drop(&id).await {
+                Err(error) if error.code() == Some(409) && races < 3 => races += 1,
+                outcome => return outcome,
+            }
+        }
+    }
+
+    async fn try_drop(&self, id: &ObjectRef) -> Result<Outcome, ApiError> {
+        let api = &self.context.api;
+        let Some(live) = api.get(id).await? else { return Ok(Outcome::Done) };
+        if self.instructions.has_changed().unwrap_or(true) {
+            return Ok(Outcome::Waiting("a newer order has come".into()));
+        }
+        let (agent, policy, is_removal) =
+            (&self.context.agent, &self.record.policy, self.record.version.is_none());
+        let fate = Dropping {
+            agent,
+            deployment: &self.name,
+            policy,
+            is_removal,
+            claims: &self.context.claims.lock(),
+        }
+        .fate(id, &live);
+        Ok(match fate {
+            Fate::Forget => Outcome::Done,
+            Fate::Wait(why) => Outcome::Waiting(why),
+            Fate::Keep(reason) => {
+                let labels = json!({marks::AGENT: null, marks::DEPLOYMENT: null});
+                api.patch(id, &json!({"metadata": {"resourceVersion": live["metadata"]["resourceVersion"], "labels": labels}})).await?;
+                tracing::info!("kept {id}: {reason}");
+                Outcome::Kept(reason)
+            }
+            Fate::Delete => {
+                let mut lingers = marks::is_terminating(&live);
+                if !lingers {
+                    lingers = api.delete(id, Some(&live)).await?;
+                    tracing::info!("deleted {id}");
+                }
+                if lingers && order::stage(id) == Stage::Custom {
+                    Outcome::Waiting("its finalizers have not run yet".into())
+                } else {
+                    Outcome::Done
+                }
+            }
+        })
+    }
+}

@@ -1,0 +1,165 @@
+//! Says how a deployment stands.
+
+use pinnace_crds::{
+    AddedFields, DeploymentReport, ModifiedResource, NonReadyResource, ObjectRef, ResourceSummary,
+};
+use pinnace_protocol::{Bounded, DeploymentUpdate};
+use tokio::time::Instant;
+
+use super::progress::{Finding, Progress};
+use super::{Deployment, Instruction};
+use crate::decide::readiness::Health;
+
+impl Deployment {
+    pub(super) async fn report(&mut self) {
+        let mut report = self.describe();
+        let kept = self.context.kept.lock().await;
+        report.kept_resources =
+            kept.entries().iter().filter(|entry| entry.bundle == *self.name).cloned().collect();
+        report.bound();
+        self.log_news(&report);
+        self.last_report = report.clone();
+
+        self.context.report_orphan(&self.name, self.instruction == Instruction::Unmentioned);
+        let (Instruction::Deploy(order) | Instruction::Remove(order)) = &self.instruction else {
+            return self.context.report_deployment(&self.name, None);
+        };
+        // The upstream already counts a deployment as waiting until it hears of this generation.
+        if self.trouble.is_none() && self.intake.as_ref().is_some_and(|intake| intake.is_quietly_under_way())
+        {
+            return;
+        }
+        report.observed_generation = order.generation;
+        self.context.report_deployment(
+            &self.name,
+            Some(DeploymentUpdate { name: order.name.clone(), uid: order.uid.clone(), report }),
+        );
+    }
+
+    fn describe(&self) -> DeploymentReport {
+        let mut report =
+            DeploymentReport { warnings: self.record.warnings.clone(), ..DeploymentReport::default() };
+        let (mut errors, mut waits) = (Vec::new(), Vec::new());
+        if let Some(intake) = &self.intake {
+            errors.extend(Some(intake.error.clone()).filter(|error| !error.is_empty()));
+            waits.extend(Some(intake.waiting.clone()).filter(|wait| !wait.is_empty()));
+        }
+        errors.extend(self.trouble.clone());
+        for (entry, progress) in self.record.objects.iter().zip(&self.progress) {
+            match &progress.finding {
+                Finding::Refused(why) => errors.push(format!("{}: {why}", entry.id)),
+                Finding::Waiting(why) => waits.push(format!("{}: {why}", entry.id)),
+                _ => {}
+            }
+            describe_object(&entry.id, progress, &mut report);
+        }
+        for id in &self.record.dropped {
+            let why = self
+                .pruning
+                .reasons
+                .get(id)
+                .map_or("it is pruned once the new version is applied", String::as_str);
+            report.resource_counts.orphaned += 1;
+            report.modified_status.push(ModifiedResource {
+                object: id.clone(),
+                delete: true,
+                message: format!("no longer declared, and still there: {why}"),
+                ..Default::default()
+            });
+            waits.extend(self.record.version.is_none().then(|| format!("{id}: {why}")));
+        }
+        // After a return to the last applied version, that counts again only once it is back in full.
+        let is_applied = self.record.applied != self.record.version
+            || errors.is_empty() && waits.is_empty() && self.is_fully_applied();
+        let is_undone = self.record.version.is_none() || self.has_lost_render;
+        if is_applied && !is_undone {
+            report.applied_deployment_id =
+                self.record.applied.map(|version| version.to_string()).unwrap_or_default();
+        }
+        (report.error, report.waiting) = (summarise(&errors), summarise(&waits));
+        // An order for another UID is about a deployment that we do not have.
+        report.removed =
+            matches!(&self.instruction, Instruction::Remove(order) if self.record.uid != order.uid);
+        report
+    }
+
+    fn log_news(&self, report: &DeploymentReport) {
+        let last = &self.last_report;
+        if report.error != last.error && !report.error.is_empty() {
+            tracing::error!("{}", report.error);
+        }
+        if report.waiting != last.waiting && !report.waiting.is_empty() {
+            tracing::info!("waiting: {}", report.waiting);
+        }
+        for entry in report
+            .modified_status
+            .iter()
+            .filter(|entry| !entry.delete && !last.modified_status.contains(entry))
+        {
+            tracing::warn!("{}: {}", entry.object, entry.message);
+        }
+    }
+}
+
+fn summarise(problems: &[String]) -> String {
+    let mut text = problems.iter().take(3).map(String::as_str).collect::<Vec<_>>().join("; ");
+    if problems.len() > 3 {
+        text += &format!("; and {} more", problems.len() - 3);
+    }
+    text
+}
+
+fn describe_object(id: &ObjectRef, progress: &Progress, report: &mut DeploymentReport) {
+    let counts = &mut report.resource_counts;
+    counts.desired_ready += 1;
+    *match &progress.finding {
+        Finding::InSync if progress.health == Health::Ready => &mut counts.ready,
+        Finding::InSync => &mut counts.not_ready,
+        Finding::Missing(_) => &mut counts.missing,
+        Finding::Drifted(..) => &mut counts.modified,
+        Finding::Waiting(_) | Finding::Refused(_) => &mut counts.wait_applied,
+        Finding::Unexamined | Finding::Unchecked(_) => &mut counts.unknown,
+    } += 1;
+
+    let modified = ModifiedResource { object: id.clone(), ..ModifiedResource::default() };
+    report.modified_status.extend(match &progress.finding {
+        Finding::Missing(why) => {
+            Some(ModifiedResource { missing: true, message: format!("missing; {why}"), ..modified })
+        }
+        Finding::Drifted(drift, why) => Some(ModifiedResource {
+            patch: drift.patch.clone(),
+            message: format!("{}; {why}", drift.message),
+            ..modified
+        }),
+        _ => None,
+    });
+    let problem = match (&progress.finding, &progress.health) {
+        (Finding::Unexamined, _) => Some((false, "it has not been checked yet".into())),
+        (Finding::Unchecked(why), _) => Some((true, format!("it cannot be checked: {why}"))),
+        (Finding::Refused(_) | Finding::Waiting(_), _) | (_, Health::Ready) => None,
+        (_, Health::InProgress(why)) => Some((false, why.clone())),
+        (_, Health::Failing(why)) => Some((true, why.clone())),
+    };
+    report.non_ready_status.extend(problem.map(|(error, message)| NonReadyResource {
+        object: id.clone(),
+        uid: progress.uid.clone(),
+        summary: ResourceSummary {
+            state: if error { "error" } else { "in-progress" }.into(),
+            error,
+            transitioning: !error,
+            message: vec![message],
+        },
+    }));
+
+    report.added_fields.extend(progress.added.iter().cloned().map(|(manager, fields)| AddedFields {
+        object: id.clone(),
+        manager,
+        fields,
+    }));
+    report.held_resources.extend(progress.is_held.then(|| id.clone()));
+    report.warnings.extend(progress.warnings.iter().map(|warning| format!("{id}: {warning}")));
+    if progress.pace.is_slowed(Instant::now()) {
+        let rivals = if progress.rivals.is_empty() { "something" } else { &progress.rivals };
+        report.warnings.push(format!("{id}: {rivals} keeps undoing its repair, so repair is backing off"));
+    }
+}

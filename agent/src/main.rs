@@ -1,0 +1,149 @@
+//! `pinnace-agent`: enrols, syncs, applies, watches, repairs and reports.
+
+mod cluster;
+mod context;
+mod decide;
+mod deployment;
+mod health;
+mod state;
+mod supervisor;
+
+use std::io::IsTerminal;
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use anyhow::Context;
+use clap::{Parser, ValueEnum};
+use kube::config::{KubeConfigOptions, Kubeconfig};
+use pinnace_crds::{labels, names};
+use pinnace_protocol::Bootstrap;
+use tokio::signal::unix::{SignalKind, signal};
+use tracing::level_filters::LevelFilter;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
+
+/// Keeps one Kubernetes cluster at the state that a Pinnace upstream declares for it.
+#[derive(Parser)]
+#[command(version)]
+struct Arguments {
+    /// The values that `pinnace token create` printed
+    #[arg(long, value_name = "FILE", env = "PINNACE_BOOTSTRAP")]
+    bootstrap: PathBuf,
+    /// The cluster to look after [default: $KUBECONFIG, ~/.kube/config, or the pod's own cluster]
+    #[arg(long, value_name = "FILE", env = "PINNACE_KUBECONFIG")]
+    kubeconfig: Option<PathBuf>,
+    /// Where the agent keeps its credential and its state
+    #[arg(long, default_value = "pinnace-system", value_parser = parse_namespace, env = "PINNACE_NAMESPACE")]
+    namespace: String,
+    /// The ID to enrol with [default: the UID of the namespace kube-system]
+    #[arg(long, value_name = "ID", value_parser = clap::builder::NonEmptyStringValueParser::new(), env = "PINNACE_CLIENT_ID")]
+    client_id: Option<String>,
+    /// A label for the Cluster, if enrolment creates it; may be repeated
+    #[arg(long = "label", value_name = "KEY=VALUE", value_parser = labels::parse_pair, value_delimiter = ',', env = "PINNACE_LABEL")]
+    labels: Vec<(String, String)>,
+    /// Serve /healthz and /readyz over plain HTTP here, such as 127.0.0.1:8080
+    #[arg(long, value_name = "ADDRESS", env = "PINNACE_HEALTH_LISTEN")]
+    health_listen: Option<SocketAddr>,
+    /// How to write the log, which goes to standard error
+    #[arg(long, value_name = "FORMAT", default_value = "text", env = "PINNACE_LOG_FORMAT")]
+    log_format: LogFormat,
+    /// error, warn, info or debug
+    #[arg(long, value_name = "LEVEL", default_value = "info", env = "PINNACE_LOG_LEVEL")]
+    log_level: LevelFilter,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum LogFormat {
+    Text,
+    Json,
+}
+
+fn parse_namespace(name: &str) -> Result<String, &'static str> {
+    names::is_dns_label(name)
+        .then(|| name.into())
+        .ok_or("a namespace is at most 63 lowercase letters, digits and inner dashes")
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> ExitCode {
+    let arguments = Arguments::parse();
+    let lines = tracing_subscriber::fmt::layer()
+        .with_writer(std::io::stderr)
+        .with_ansi(std::io::stderr().is_terminal())
+        .with_target(false);
+    let lines = match arguments.log_format {
+        LogFormat::Text => lines.boxed(),
+        LogFormat::Json => lines.json().flatten_event(true).boxed(),
+    };
+    // Libraries stay silent: we report their errors ourselves, and their own lines can quote objects.
+    tracing_subscriber::registry()
+        .with(lines.with_filter(Targets::new().with_target("pinnace", arguments.log_level)))
+        .init();
+    match run(arguments).await {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            tracing::error!("{error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+async fn run(arguments: Arguments) -> anyhow::Result<()> {
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let bootstrap = Bootstrap::load(&arguments.bootstrap)?;
+    let api = cluster::Api::new(connect(arguments.kubeconfig).await?);
+    let is_ready = Arc::new(AtomicBool::new(false));
+    if let Some(address) = arguments.health_listen {
+        let listener = tokio::net::TcpListener::bind(address)
+            .await
+            .with_context(|| format!("cannot listen on {address}"))?;
+        tracing::info!(address = %listener.local_addr()?, "serving /healthz and /readyz");
+        tokio::spawn(health::serve(listener, is_ready.clone()));
+    }
+    let settings = supervisor::Settings {
+        bootstrap,
+        namespace: arguments.namespace,
+        client_id: arguments.client_id,
+        labels: arguments.labels.into_iter().collect(),
+    };
+    // Every step is recorded before it is taken, so there is no work that must finish first.
+    tokio::select! {
+        Err(error) = supervisor::run(api, settings, || is_ready.store(true, Ordering::Relaxed)) => return Err(error),
+        _ = terminate.recv() => {}
+        _ = interrupt.recv() => {}
+    }
+    tracing::info!("stopped; the workloads stay as they are");
+    Ok(())
+}
+
+async fn connect(kubeconfig: Option<PathBuf>) -> anyhow::Result<kube::Client> {
+    let mut config = match kubeconfig {
+        Some(path) => {
+            let read = async {
+                kube::Config::from_custom_kubeconfig(
+                    Kubeconfig::read_from(&path)?,
+                    &KubeConfigOptions::default(),
+                )
+                .await
+            };
+            read.await.map_err(|error| {
+                anyhow::anyhow!("cannot use the kubeconfig {}: {}", path.display(), first_line(&error))
+            })?
+        }
+        None => kube::Config::infer()
+            .await
+            .ok()
+            .context("found no cluster: give --kubeconfig, or run the agent in a pod")?,
+    };
+    // Each deployment paces its own retries.
+    config.default_retry = false;
+    Ok(config.try_into()?)
+}
+
+/// The rest of a parser's message is an excerpt of the file, keys and all.
+fn first_line(error: &impl ToString) -> String {
+    error.to_string().lines().next().unwrap_or_default().into()
+}

@@ -1,0 +1,118 @@
+//! What the agent stores, in Secrets of its own namespace. It needs no volume.
+//!
+//! Each Secret has a `format` and a zstd-compressed `body`. `docs/architecture.md` lists them.
+
+mod identity;
+mod kept;
+mod record;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use pinnace_crds::ObjectRef;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+pub use self::kept::Kept;
+pub use self::record::{Entry, Record, StoredRender};
+use crate::cluster::{Api, ApiError, Mode};
+use crate::decide::text;
+
+const FORMAT: u32 = 1;
+const ROLE: &str = "pinnace/state";
+
+#[derive(Debug, thiserror::Error)]
+pub enum StateError {
+    #[error("cannot use the agent's Secret {secret}: {cause}")]
+    Api { secret: String, cause: String },
+    #[error("the agent's Secret {0} is missing or damaged")]
+    Damaged(String),
+    /// Going on would overwrite what a newer agent knows.
+    #[error("the agent's Secret {0} has a newer format than this agent knows; run a newer agent")]
+    TooNew(String),
+}
+
+type Result<T> = std::result::Result<T, StateError>;
+
+#[derive(Clone)]
+pub struct State {
+    api: Api,
+    namespace: String,
+}
+
+fn failed(secret: &str, sent: &Value) -> impl FnOnce(ApiError) -> StateError {
+    move |error| StateError::Api { secret: secret.into(), cause: error.explain(sent) }
+}
+
+impl State {
+    pub fn new(api: Api, namespace: String) -> Self {
+        Self { api, namespace }
+    }
+
+    fn id(&self, name: &str) -> ObjectRef {
+        ObjectRef {
+            api_version: "v1".into(),
+            kind: "Secret".into(),
+            namespace: self.namespace.clone(),
+            name: name.into(),
+        }
+    }
+
+    async fn get(&self, name: &str) -> Result<Option<Value>> {
+        self.api.get(&self.id(name)).await.map_err(failed(name, &Value::Null))
+    }
+
+    async fn put(&self, name: &str, role: &str, value: &impl Serialize) -> Result<()> {
+        let secret = wrap(name, role, &pack(name, value)?);
+        self.api.apply(&self.id(name), &secret, Mode::Write).await.map(drop).map_err(failed(name, &secret))
+    }
+
+    /// Leaves a Secret that exists as it is.
+    async fn create(&self, name: &str, role: &str, body: &[u8]) -> Result<()> {
+        let mut secret = wrap(name, role, body);
+        secret["immutable"] = true.into();
+        self.api.create(&self.id(name), &secret).await.map(drop).map_err(failed(name, &secret))
+    }
+
+    async fn delete(&self, name: &str) -> Result<()> {
+        self.api.delete(&self.id(name), None).await.map(drop).map_err(failed(name, &Value::Null))
+    }
+}
+
+fn wrap(name: &str, role: &str, body: &[u8]) -> Value {
+    json!({
+        "apiVersion": "v1", "kind": "Secret", "type": "pinnace/state",
+        "metadata": {"name": name, "labels": {ROLE: role}},
+        "data": {"format": BASE64_STANDARD.encode(FORMAT.to_string()), "body": BASE64_STANDARD.encode(body)},
+    })
+}
+
+fn body(secret: &Value) -> Result<Vec<u8>> {
+    let name = text(&secret["metadata"]["name"]);
+    let field =
+        |key: &str| secret["data"][key].as_str().and_then(|encoded| BASE64_STANDARD.decode(encoded).ok());
+    match (
+        field("format").and_then(|format| String::from_utf8(format).ok()?.parse::<u32>().ok()),
+        field("body"),
+    ) {
+        (Some(FORMAT), Some(body)) => Ok(body),
+        (Some(format), _) if format > FORMAT => Err(StateError::TooNew(name.into())),
+        _ => Err(StateError::Damaged(name.into())),
+    }
+}
+
+fn compress(name: &str, bytes: &[u8]) -> Result<Vec<u8>> {
+    let packed = zstd::bulk::Compressor::new(3).and_then(|mut compressor| {
+        compressor.include_checksum(true).and_then(|()| compressor.compress(bytes))
+    });
+    packed.map_err(|_| StateError::Damaged(name.into()))
+}
+
+fn pack(name: &str, value: &impl Serialize) -> Result<Vec<u8>> {
+    compress(name, &serde_json::to_vec(value).map_err(|_| StateError::Damaged(name.into()))?)
+}
+
+fn unpack<T: DeserializeOwned>(secret: &Value) -> Result<T> {
+    let json = zstd::decode_all(body(secret)?.as_slice()).ok();
+    json.and_then(|json| serde_json::from_slice(&json).ok())
+        .ok_or_else(|| StateError::Damaged(text(&secret["metadata"]["name"]).into()))
+}

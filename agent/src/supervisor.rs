@@ -1,0 +1,236 @@
+//! Starts the agent's parts, and hands each order from the upstream to its deployment.
+
+use std::collections::HashMap;
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context as _, bail};
+use pinnace_crds::StringMap;
+use pinnace_protocol::sync::{self, Event, Sync};
+use pinnace_protocol::{Backoff, Bootstrap, Credential, Desired, Enrolment, Upstream, report};
+use tokio::sync::{oneshot, watch};
+use tokio::task::JoinSet;
+
+use crate::cluster::watch::Watches;
+use crate::cluster::{Api, namespace_ref, nodes};
+use crate::context::Context;
+use crate::deployment::{Deployment, Instruction};
+use crate::state::{Kept, Record, State, StateError};
+
+/// How often the kept objects are looked for, so that those deleted by hand leave the status.
+const KEPT_CHECK: Duration = Duration::from_secs(600);
+
+pub struct Settings {
+    pub bootstrap: Bootstrap,
+    pub namespace: String,
+    pub client_id: Option<String>,
+    pub labels: StringMap,
+}
+
+/// What the cluster holds for the agent.
+struct Stored {
+    client_id: String,
+    credential: Credential,
+    is_new: bool,
+    records: Vec<Record>,
+    kept: Kept,
+}
+
+struct Supervisor {
+    context: Arc<Context>,
+    deployments: HashMap<Arc<str>, watch::Sender<Instruction>>,
+    tasks: JoinSet<()>,
+}
+
+/// `ready` is called once repair is under way, which needs no upstream.
+pub async fn run(api: Api, settings: Settings, ready: impl FnOnce()) -> anyhow::Result<Infallible> {
+    let state = State::new(api.clone(), settings.namespace.clone());
+    let Stored { client_id, credential, is_new, records, kept } =
+        load_patiently(&api, &state, &settings).await?;
+    let context = Arc::new(Context {
+        watches: Watches::new(api.clone(), &settings.namespace),
+        agent: settings.namespace,
+        api,
+        state,
+        upstream: Upstream::new(&settings.bootstrap, credential.clone())?,
+        claims: Default::default(),
+        claims_changed: Default::default(),
+        kept: kept.into(),
+        status: Default::default(),
+    });
+    context.report_cluster(|cluster| cluster.namespace = context.agent.clone());
+    context.change_kept(|_| {}).await?;
+
+    tracing::info!(client_id, deployments = records.len(), upstream = settings.bootstrap.url, "started");
+    let mut supervisor =
+        Supervisor { context: context.clone(), deployments: HashMap::new(), tasks: JoinSet::new() };
+    for record in records {
+        supervisor.start(record.name.as_str().into(), Some(record), Instruction::Unknown);
+    }
+    ready();
+    let (nodes_known, first_nodes) = oneshot::channel();
+    supervisor.tasks.spawn(report_nodes(context.clone(), nodes_known));
+    supervisor.tasks.spawn(check_kept(context.clone()));
+    let _ = tokio::time::timeout(Duration::from_secs(10), first_nodes).await;
+
+    let enrolment =
+        Enrolment { token: settings.bootstrap.token, client_id, labels: settings.labels, credential };
+    let state = if is_new { sync::State::Enrolling } else { sync::State::Polling { etag: None } };
+    supervisor.follow(Sync::new(context.upstream.clone(), enrolment, state)).await
+}
+
+/// A site's agent often starts before its API server does.
+async fn load_patiently(api: &Api, state: &State, settings: &Settings) -> anyhow::Result<Stored> {
+    let mut backoff = Backoff::new(Duration::from_millis(500), Duration::from_secs(10));
+    loop {
+        match load(api, state, settings).await {
+            Ok(stored) => return Ok(stored),
+            Err(error) if matches!(error.downcast_ref(), Some(StateError::TooNew(_))) => return Err(error),
+            Err(error) => tracing::error!("cannot start yet: {error:#}"),
+        }
+        tokio::time::sleep(backoff.delay()).await;
+    }
+}
+
+async fn load(api: &Api, state: &State, settings: &Settings) -> anyhow::Result<Stored> {
+    api.ensure_namespace(&settings.namespace).await?;
+    let client_id = match &settings.client_id {
+        Some(id) => id.clone(),
+        None => {
+            let namespace = api.get(&namespace_ref("kube-system")).await?.unwrap_or_default();
+            namespace["metadata"]["uid"]
+                .as_str()
+                .context("the cluster has no namespace kube-system; give --client-id")?
+                .into()
+        }
+    };
+    let (credential, is_new) = state.credential().await?;
+    Ok(Stored {
+        client_id,
+        credential,
+        is_new,
+        records: state.records().await?,
+        kept: Kept::load(state).await?,
+    })
+}
+
+impl Supervisor {
+    async fn follow(mut self, mut sync: Sync) -> anyhow::Result<Infallible> {
+        // Reporting starts after the first poll, since only that tells which deployments are orphans.
+        let mut unreported = Some(self.context.status.subscribe());
+        let mut is_connected = false;
+        loop {
+            let event = tokio::select! {
+                event = sync.step() => event,
+                error = crashed(&mut self.tasks) => bail!("a part of the agent has crashed: {error}"),
+            };
+            let was_connected = std::mem::replace(
+                &mut is_connected,
+                matches!(event, Event::Desired { .. } | Event::Unchanged),
+            );
+            if is_connected && !was_connected {
+                tracing::info!("connected to the upstream");
+            }
+            match event {
+                Event::Enrolled(enrolled) => {
+                    tracing::info!(namespace = enrolled.namespace, cluster = enrolled.cluster, "enrolled");
+                    enrolled.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+                    self.context.status.send_modify(|status| status.enrolments += 1);
+                }
+                Event::Desired { desired, .. } => {
+                    self.dispatch(desired);
+                    if let Some(status) = unreported.take() {
+                        self.tasks.spawn(report::keep_reported(self.context.upstream.clone(), status));
+                    }
+                }
+                Event::Unchanged => {}
+                Event::Failed(error) => tracing::warn!("{error}"),
+            }
+        }
+    }
+
+    /// It does not yield, so no deployment acts before all know their part.
+    fn dispatch(&mut self, desired: Desired) {
+        self.deployments.retain(|_, instruction| !instruction.is_closed());
+        let mut instructions: HashMap<_, _> =
+            self.deployments.keys().map(|name| (name.clone(), Instruction::Unmentioned)).collect();
+        instructions.extend(
+            desired
+                .removals
+                .into_iter()
+                .map(|order| (order.name.as_str().into(), Instruction::Remove(order))),
+        );
+        instructions.extend(
+            desired
+                .deployments
+                .into_iter()
+                .map(|order| (order.name.as_str().into(), Instruction::Deploy(order))),
+        );
+        for (name, instruction) in instructions {
+            let version =
+                if let Instruction::Deploy(order) = &instruction { Some(order.version()) } else { None };
+            self.context.claims.lock().expect(&name, version, matches!(instruction, Instruction::Remove(_)));
+            match self.deployments.get(&name) {
+                Some(sender) => drop(sender.send_if_modified(|current| {
+                    std::mem::replace(current, instruction.clone()) != instruction
+                })),
+                None => self.start(name, None, instruction),
+            }
+        }
+        self.context.claims_changed.send_replace(());
+    }
+
+    fn start(&mut self, name: Arc<str>, record: Option<Record>, instruction: Instruction) {
+        let (sender, instructions) = watch::channel(instruction);
+        self.tasks.spawn(Deployment::new(self.context.clone(), name.clone(), record, instructions).run());
+        self.deployments.insert(name, sender);
+    }
+}
+
+async fn crashed(tasks: &mut JoinSet<()>) -> tokio::task::JoinError {
+    loop {
+        match tasks.join_next().await {
+            Some(Err(error)) => return error,
+            Some(Ok(())) => {}
+            None => std::future::pending().await,
+        }
+    }
+}
+
+async fn report_nodes(context: Arc<Context>, known: oneshot::Sender<()>) {
+    let mut known = Some(known);
+    nodes::follow(context.api.clone(), |nodes| {
+        if let Some(nodes) = nodes {
+            let named = |is_ready: bool| {
+                nodes
+                    .iter()
+                    .filter(|(_, ready)| **ready == is_ready)
+                    .map(|(name, _)| name.clone())
+                    .collect::<Vec<_>>()
+            };
+            context.report_cluster(|cluster| {
+                (cluster.ready_node_names, cluster.non_ready_node_names) = (named(true), named(false));
+                cluster.ready_nodes = Some(cluster.ready_node_names.len() as i64);
+                cluster.non_ready_nodes = Some(cluster.non_ready_node_names.len() as i64);
+            });
+        }
+        known.take().map(|known| known.send(()));
+    })
+    .await;
+}
+
+async fn check_kept(context: Arc<Context>) {
+    loop {
+        let (entries, mut gone) = (context.kept.lock().await.entries().to_vec(), Vec::new());
+        for entry in entries {
+            if matches!(context.api.get(&entry.object).await, Ok(None)) {
+                gone.push(entry);
+            }
+        }
+        if let Err(error) = context.change_kept(|kept| kept.retain(|entry| !gone.contains(entry))).await {
+            tracing::warn!("{error}");
+        }
+        tokio::time::sleep(KEPT_CHECK).await;
+    }
+}

@@ -1,0 +1,100 @@
+//! `fleet.yaml`.
+
+use std::path::Path;
+use std::sync::LazyLock;
+
+use pinnace_crds::schema::{self, FieldError, Keys};
+use pinnace_crds::{BundleRef, DeploymentOptions, RolloutStrategy, StringMap, Target, TargetMatch, labels};
+use pinnace_yaml::KeyLines;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::ReadError;
+use crate::check::{check_criteria, check_options};
+
+/// Keys that Fleet knows and Pinnace does not act on.
+const UNSUPPORTED: &[&str] = &[
+    "acceptedStates",
+    "autoPartitionThreshold",
+    "createNamespace",
+    "deleteNamespace",
+    "disableDependencyUpdate",
+    "downstreamResources",
+    "imageScans",
+    "maxNew",
+    "targetCustomizationMode",
+    "templateValues",
+];
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct FleetFile {
+    pub name: String,
+    pub labels: StringMap,
+    pub annotations: StringMap,
+    pub paused: bool,
+    pub targets: Vec<Target>,
+    pub target_customizations: Vec<Target>,
+    pub override_targets: Vec<TargetMatch>,
+    pub depends_on: Vec<BundleRef>,
+    pub rollout_strategy: Option<RolloutStrategy>,
+    #[serde(flatten)]
+    pub options: DeploymentOptions,
+}
+
+impl FleetFile {
+    pub(crate) fn parse(bytes: &[u8], path: &Path, warnings: &mut Vec<String>) -> Result<Self, ReadError> {
+        static SCHEMA: LazyLock<Value> = LazyLock::new(schema::of::<FleetFile>);
+        let (value, lines) =
+            pinnace_yaml::read_one(bytes).map_err(|error| ReadError(error.in_file(path.display())))?;
+        let place = |field: &str| format!("{}:{}", path.display(), line_of(&lines, field));
+        let refuse = |error: &FieldError| Err(ReadError(format!("{}: {error}", place(&error.path))));
+
+        let mut value = if value.is_null() { json!({}) } else { value };
+        let findings = schema::conform(&mut value, &SCHEMA, Keys::Lenient);
+        findings.invalid.first().map_or(Ok(()), refuse)?;
+        for unknown in &findings.unknown {
+            let key = unknown.path.rsplit('.').next().unwrap_or_default();
+            warnings.push(match UNSUPPORTED.iter().any(|known| known.eq_ignore_ascii_case(key)) {
+                true => format!("{}: {key} is not supported yet, and has no effect", place(&unknown.path)),
+                false => format!("{}: unknown key {key:?}{}", place(&unknown.path), unknown.hint()),
+            });
+        }
+        let file = Self::deserialize(value).map_err(|error| ReadError::at(path, error))?;
+        file.check().first().map_or(Ok(()), refuse)?;
+        Ok(file)
+    }
+
+    fn check(&self) -> Vec<FieldError> {
+        let mut errors =
+            Vec::from_iter(labels::check(&self.labels).err().map(|error| FieldError::new("labels", error)));
+        check_options(&self.options, "", &mut errors);
+        for (key, targets) in
+            [("targets", &self.targets), ("targetCustomizations", &self.target_customizations)]
+        {
+            for (index, target) in targets.iter().enumerate() {
+                check_options(&target.options, &format!("{key}[{index}]."), &mut errors);
+                check_criteria(&target.criteria, &format!("{key}[{index}]."), &mut errors);
+            }
+        }
+        for (index, criteria) in self.override_targets.iter().enumerate() {
+            check_criteria(criteria, &format!("overrideTargets[{index}]."), &mut errors);
+        }
+        errors
+    }
+}
+
+/// The line of the field, or of the nearest one above it that the file spells out.
+fn line_of(lines: &KeyLines, field: &str) -> usize {
+    let leads_there = |path: &str| {
+        field.split_at_checked(path.len()).is_some_and(|(head, rest)| {
+            head.eq_ignore_ascii_case(path) && (rest.is_empty() || rest.starts_with(['.', '[']))
+        })
+    };
+    lines
+        .iter()
+        .filter(|(path, _)| leads_there(path))
+        .max_by_key(|(path, _)| path.len())
+        .map_or(1, |(_, line)| *line)
+}

@@ -1,0 +1,124 @@
+//! Whether a cluster gets a bundle, and with which options.
+
+use pinnace_crds::{BundleSpec, DeploymentOptions, StringMap, Target, TargetMatch, labels};
+
+use crate::merge;
+
+/// What targeting knows of a cluster.
+pub struct Candidate<'a> {
+    pub name: &'a str,
+    pub labels: &'a StringMap,
+    /// The name and labels of each group that it is in.
+    pub groups: Vec<(&'a str, &'a StringMap)>,
+}
+
+/// The entry of `spec.targets` whose options a cluster gets. Clusters with equal choices get equal options.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Choice(usize);
+
+impl Choice {
+    pub fn options(self, spec: &BundleSpec) -> DeploymentOptions {
+        spec.targets
+            .get(self.0)
+            .map_or_else(|| spec.options.clone(), |target| merge(&spec.options, &target.options))
+    }
+}
+
+/// With restrictions, all targets but as many last ones only customize: they select no cluster.
+fn customizations(spec: &BundleSpec) -> usize {
+    match spec.target_restrictions.len() {
+        0 => 0,
+        restrictions => spec.targets.len().saturating_sub(restrictions),
+    }
+}
+
+/// The targets that can bring the bundle to a cluster.
+pub fn ordinary_targets(spec: &BundleSpec) -> impl Iterator<Item = &Target> {
+    spec.targets.iter().skip(customizations(spec))
+}
+
+pub fn choose(spec: &BundleSpec, cluster: &Candidate<'_>) -> Option<Choice> {
+    let restrictions = &spec.target_restrictions;
+    if !restrictions.is_empty() && !restrictions.iter().any(|restriction| cluster.matches(restriction)) {
+        return None;
+    }
+    let mut matching =
+        spec.targets.iter().enumerate().filter(|(_, target)| cluster.matches(&target.criteria)).peekable();
+    let &(first, chosen) = matching.peek()?;
+    let (_, ordinary) = matching.find(|(index, _)| *index >= customizations(spec))?;
+    (!chosen.do_not_deploy && !ordinary.do_not_deploy).then_some(Choice(first))
+}
+
+impl Candidate<'_> {
+    fn matches(&self, entry: &TargetMatch) -> bool {
+        let TargetMatch { name: _, cluster_name, cluster_selector, cluster_group, cluster_group_selector } =
+            entry;
+        let fits_group = |(name, labels): (&str, &StringMap)| {
+            (cluster_group.is_empty() || name == cluster_group)
+                && cluster_group_selector.as_ref().is_none_or(|selector| selector.matches(labels))
+        };
+        let has_criteria = !cluster_name.is_empty()
+            || cluster_selector.is_some()
+            || !cluster_group.is_empty()
+            || cluster_group_selector.is_some();
+        has_criteria
+            && (cluster_name.is_empty() || self.name == cluster_name || self.labels.get(labels::DISPLAY_NAME) == Some(cluster_name))
+            && cluster_selector.as_ref().is_none_or(|selector| selector.matches(self.labels))
+            // As under Fleet, a cluster in no group counts as being in one without name or labels.
+            && if self.groups.is_empty() { fits_group(("", &StringMap::new())) } else { self.groups.iter().copied().any(fits_group) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, from_value, json};
+
+    use super::*;
+
+    fn chosen(spec: Value, groups: Value) -> Option<usize> {
+        let labels = from_value(json!({"env": "prod", labels::DISPLAY_NAME: "oslo"})).unwrap();
+        let groups: Vec<(String, StringMap)> = from_value(groups).unwrap();
+        let groups = groups.iter().map(|(name, labels)| (name.as_str(), labels)).collect();
+        choose(&from_value(spec).unwrap(), &Candidate { name: "c1", labels: &labels, groups })
+            .map(|choice| choice.0)
+    }
+
+    #[test]
+    fn all_criteria_of_an_entry_must_hold() {
+        let groups = json!([["north", {"tier": "a"}], ["shops", {"tier": "b"}]]);
+        let tier = |tier: &str| json!({"matchLabels": {"tier": tier}});
+        for (target, expected) in [
+            (json!({"name": "no criteria"}), false),
+            (json!({"clusterSelector": {}}), true),
+            (json!({"clusterName": "c1"}), true),
+            (json!({"clusterName": "oslo"}), true),
+            (json!({"clusterName": "oslo", "clusterSelector": {"matchLabels": {"env": "dev"}}}), false),
+            (json!({"clusterGroup": "shops"}), true),
+            (json!({"clusterGroup": "south"}), false),
+            (json!({"clusterGroup": "shops", "clusterGroupSelector": tier("b")}), true),
+            (json!({"clusterGroup": "shops", "clusterGroupSelector": tier("a")}), false),
+        ] {
+            assert_eq!(chosen(json!({"targets": [target]}), groups.clone()).is_some(), expected, "{target}");
+        }
+    }
+
+    #[test]
+    fn a_cluster_in_no_group_matches_a_negative_group_selector() {
+        let spec = json!({"targets": [{"clusterGroupSelector": {"matchExpressions": [{"key": "tier", "operator": "DoesNotExist"}]}}]});
+        assert_eq!(chosen(spec.clone(), json!([])), Some(0));
+        assert_eq!(chosen(spec, json!([["north", {"tier": "a"}]])), None);
+    }
+
+    #[test]
+    fn customizations_shape_a_deployment_but_select_no_cluster() {
+        let (me, other) = (json!({"clusterName": "c1"}), json!({"clusterName": "c2"}));
+        let veto = json!({"clusterName": "c1", "doNotDeploy": true});
+        let choice = |targets: Value, restrictions: Value| {
+            chosen(json!({"targets": targets, "targetRestrictions": restrictions}), json!([]))
+        };
+        assert_eq!(choice(json!([me, other]), json!([other])), None);
+        assert_eq!(choice(json!([me, other]), json!([])), Some(0));
+        assert_eq!(choice(json!([other, me, me]), json!([me])), Some(1));
+        assert_eq!(choice(json!([veto, me]), json!([me])), None);
+    }
+}

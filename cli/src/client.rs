@@ -1,0 +1,147 @@
+//! Finds the upstream as kubectl would, and calls its admin API.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail};
+use http::{Method, Request, StatusCode, header};
+use http_body_util::BodyExt;
+use kube::config::{KubeConfigOptions, Kubeconfig};
+use pinnace_crds::{API_VERSION, DEFAULT_NAMESPACE, Kind};
+use serde_json::Value;
+
+const HINT: &str = "set KUBECONFIG or --kubeconfig to admin.kubeconfig in the upstream's data folder";
+const DEADLINE: Duration = Duration::from_secs(300);
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Upstream")]
+pub struct Connection {
+    /// The upstream's admin.kubeconfig [default: $KUBECONFIG, or ~/.kube/config]
+    #[arg(long, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// The kubeconfig's context to use [default: its current one]
+    #[arg(long, value_name = "NAME")]
+    context: Option<String>,
+    /// The upstream's namespace to work in [default: the context's, or fleet-default]
+    #[arg(long, short, value_parser = crate::parse_name)]
+    pub namespace: Option<String>,
+}
+
+pub struct Client {
+    inner: kube::Client,
+    url: String,
+    pub namespace: String,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum CallError {
+    /// Worth retrying.
+    #[error("cannot reach {url}: {cause}")]
+    Unreachable { url: String, cause: String },
+    #[error("{message}")]
+    Refused { code: StatusCode, message: String },
+}
+
+pub fn refusal_code(error: &anyhow::Error) -> Option<StatusCode> {
+    if let Some(CallError::Refused { code, .. }) = error.downcast_ref() { Some(*code) } else { None }
+}
+
+impl Connection {
+    pub async fn open(self) -> Result<Client> {
+        // The rest of a parser's message is an excerpt of the file, keys and all.
+        let unusable = |error: kube::config::KubeconfigError| {
+            anyhow!("{}; {HINT}", error.to_string().lines().next().unwrap_or_default())
+        };
+        let file = self.kubeconfig.map_or_else(Kubeconfig::read, Kubeconfig::read_from).map_err(unusable)?;
+        let context = self.context.or(file.current_context.clone());
+        let own_namespace = file
+            .contexts
+            .iter()
+            .find(|named| Some(&named.name) == context.as_ref())
+            .and_then(|named| named.context.clone()?.namespace);
+        let mut config =
+            kube::Config::from_custom_kubeconfig(file, &KubeConfigOptions { context, ..Default::default() })
+                .await
+                .map_err(unusable)?;
+        config.connect_timeout = Some(Duration::from_secs(10));
+        // Like kubectl, go to this machine directly.
+        config
+            .proxy_url
+            .take_if(|_| matches!(config.cluster_url.host(), Some("127.0.0.1" | "localhost" | "[::1]")));
+
+        let url = config.cluster_url.to_string().trim_end_matches('/').to_owned();
+        let namespace = self.namespace.or(own_namespace).unwrap_or(DEFAULT_NAMESPACE.into());
+        let client = Client { inner: config.try_into()?, url, namespace };
+        match client.get("/version").await {
+            Ok(version)
+                if version["gitVersion"].as_str().is_some_and(|version| version.contains("pinnace")) =>
+            {
+                Ok(client)
+            }
+            Ok(_) => bail!(
+                "the kubeconfig points at {}, which is a Kubernetes cluster and not a Pinnace upstream; {HINT}",
+                client.url
+            ),
+            Err(error) if refusal_code(&error).is_some() => bail!("{} refused: {error}", client.url),
+            Err(error) => {
+                bail!("{error:#}; is `pinnace serve` running there? If that is not the upstream, {HINT}")
+            }
+        }
+    }
+}
+
+impl Client {
+    pub fn collection(&self, kind: Kind) -> String {
+        let root = if kind.is_core() { "/api/v1".into() } else { format!("/apis/{API_VERSION}") };
+        format!("{root}/namespaces/{}/{}", self.namespace, kind.plural())
+    }
+
+    pub async fn get(&self, path: &str) -> Result<Value> {
+        self.send(Request::get(path), Vec::new()).await
+    }
+
+    pub async fn list_metadata(&self, kind: Kind, label: &str, value: &str) -> Result<Vec<Value>> {
+        let request = Request::get(format!("{}?labelSelector={label}%3D{value}", self.collection(kind)));
+        let list = self
+            .send(
+                request.header(
+                    header::ACCEPT,
+                    "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1",
+                ),
+                Vec::new(),
+            )
+            .await?;
+        Ok(list["items"].as_array().into_iter().flatten().map(|item| item["metadata"].clone()).collect())
+    }
+
+    pub async fn write(&self, method: Method, path: &str, body: &Value) -> Result<Value> {
+        self.send(
+            Request::builder().method(method).uri(path).header(header::CONTENT_TYPE, "application/json"),
+            serde_json::to_vec(body)?,
+        )
+        .await
+    }
+
+    async fn send(&self, request: http::request::Builder, body: Vec<u8>) -> Result<Value> {
+        let exchange = async {
+            let (head, body) = self.inner.send(request.body(body.into())?).await?.into_parts();
+            anyhow::Ok((head.status, body.collect().await?.to_bytes()))
+        };
+        let outcome = tokio::time::timeout(DEADLINE, exchange)
+            .await
+            .unwrap_or_else(|_| Err(anyhow!("it does not answer")));
+        let (code, bytes) = outcome.map_err(|error| CallError::Unreachable {
+            url: self.url.clone(),
+            cause: error.root_cause().to_string(),
+        })?;
+        let value: Option<Value> = serde_json::from_slice(&bytes).ok();
+        if !code.is_success() {
+            let message = value
+                .as_ref()
+                .and_then(|status| status["message"].as_str())
+                .map_or_else(|| format!("HTTP {code}"), String::from);
+            return Err(CallError::Refused { code, message }.into());
+        }
+        value.with_context(|| format!("the reply from {} is not JSON", self.url))
+    }
+}

@@ -1,0 +1,176 @@
+//! `pinnace serve`: opens the store, and starts the upstream's parts around it.
+
+mod address;
+mod keys;
+mod listen;
+
+use std::fs::{DirBuilder, File};
+use std::io::IsTerminal;
+use std::net::SocketAddr;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow};
+use axum::Router;
+use axum::http::StatusCode;
+use axum::routing::get;
+use clap::ValueEnum;
+use pinnace_control::{Drift, Settings};
+use pinnace_store::Store;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::watch;
+use tracing::level_filters::LevelFilter;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
+
+use self::address::PublicUrl;
+
+/// How long requests in flight get to finish.
+const DRAIN: Duration = Duration::from_secs(5);
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// The folder for the database and admin.kubeconfig. It is made if it is missing
+    #[arg(long, value_name = "DIR", env = "PINNACE_DATA")]
+    data: PathBuf,
+    /// Where to listen for agents
+    #[arg(long, value_name = "ADDRESS", default_value = "0.0.0.0:8443", env = "PINNACE_LISTEN")]
+    listen: SocketAddr,
+    /// Where to listen for kubectl and the pinnace command
+    #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:8444", env = "PINNACE_ADMIN_LISTEN")]
+    admin_listen: SocketAddr,
+    /// The https:// URL at which agents reach --listen [default: this host's primary address]
+    #[arg(long, value_name = "PUBLIC_URL", env = "PINNACE_URL")]
+    url: Option<PublicUrl>,
+    /// A further name or address for the certificate; may be repeated
+    #[arg(long = "tls-san", value_name = "NAME", value_parser = address::parse_host, value_delimiter = ',', env = "PINNACE_TLS_SAN")]
+    tls_sans: Vec<String>,
+    /// What agents do about drift where a bundle does not say
+    #[arg(long, value_name = "MODE", default_value = "correct", env = "PINNACE_DRIFT")]
+    drift: DriftMode,
+    /// How to write the log, which goes to standard error
+    #[arg(long, value_name = "FORMAT", default_value = "text", env = "PINNACE_LOG_FORMAT")]
+    log_format: LogFormat,
+    /// error, warn, info or debug
+    #[arg(long, value_name = "LEVEL", default_value = "info", env = "PINNACE_LOG_LEVEL")]
+    log_level: LevelFilter,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum DriftMode {
+    Correct,
+    Report,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum LogFormat {
+    Text,
+    Json,
+}
+
+pub async fn main(arguments: Arguments) -> ExitCode {
+    let lines = tracing_subscriber::fmt::layer()
+        .with_writer(std::io::stderr)
+        .with_ansi(std::io::stderr().is_terminal())
+        .with_target(false);
+    let lines = match arguments.log_format {
+        LogFormat::Text => lines.boxed(),
+        LogFormat::Json => lines.json().flatten_event(true).boxed(),
+    };
+    tracing_subscriber::registry()
+        .with(lines.with_filter(Targets::new().with_target("pinnace", arguments.log_level)))
+        .init();
+    run(arguments)
+        .await
+        .inspect_err(|error| tracing::error!("{error:#}"))
+        .map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+}
+
+async fn run(arguments: Arguments) -> Result<()> {
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let _lock = claim_folder(&arguments.data)?;
+    // Each agent holds a connection, and the usual soft limit is 1,024.
+    let limit = getrlimit(Resource::Nofile);
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
+
+    let agents = listen::bind(arguments.listen)
+        .with_context(|| format!("cannot listen on {} (--listen)", arguments.listen))?;
+    let admins = listen::bind(arguments.admin_listen)
+        .with_context(|| format!("cannot listen on {} (--admin-listen)", arguments.admin_listen))?;
+    let (agent_address, admin_address) = (agents.local_addr()?, admins.local_addr()?);
+    let url = arguments.url.unwrap_or_else(|| PublicUrl::of_listener(agent_address));
+    let admin_url = PublicUrl::local(admin_address);
+
+    let store = Store::open(&arguments.data.join("pinnace.db")).await?;
+    let names = ["localhost", "127.0.0.1", "::1", &url.host, &admin_url.host]
+        .map(String::from)
+        .into_iter()
+        .chain(arguments.tls_sans);
+    let keys = keys::Keys::load(&store, names.collect()).await?;
+    let kubeconfig = arguments.data.join("admin.kubeconfig");
+    keys.write_kubeconfig(&kubeconfig, &admin_url.text)
+        .with_context(|| format!("cannot write {}", kubeconfig.display()))?;
+
+    let (stop, stopping) = watch::channel(false);
+    let registration = pinnace_registration::start(store.clone(), stopping.clone()).await?;
+    let admin = pinnace_admin::router(store.clone(), keys.admin.digest(), stopping.clone());
+    let serve = |listener, router: Router| {
+        anyhow::Ok(tokio::spawn(listen::serve(
+            listener,
+            keys.acceptor()?,
+            probes(&store).merge(router),
+            stopping.clone(),
+        )))
+    };
+    let listeners = [serve(agents, registration)?, serve(admins, admin)?];
+
+    tracing::info!(url = url.text, listen = %agent_address, "agents connect to {}", url.text);
+    tracing::info!(
+        url = admin_url.text,
+        "manage it with: export KUBECONFIG={}",
+        std::path::absolute(&kubeconfig)?.display()
+    );
+    let drift = match arguments.drift {
+        DriftMode::Correct => Drift::Correct,
+        DriftMode::Report => Drift::Report,
+    };
+    let settings = Settings { drift, url: url.text, ca: keys.ca };
+    tokio::select! {
+        () = pinnace_control::run(&store, &settings) => {}
+        _ = terminate.recv() => {}
+        _ = interrupt.recv() => {}
+    }
+    stop.send_replace(true);
+    let drained = async {
+        for listener in listeners {
+            let _ = listener.await;
+        }
+        store.close().await;
+    };
+    let _ = tokio::time::timeout(DRAIN, drained).await;
+    tracing::info!("stopped");
+    Ok(())
+}
+
+/// Two upstreams on one SQLite file would not hear of each other's writes.
+fn claim_folder(data: &Path) -> Result<File> {
+    let folder = DirBuilder::new().recursive(true).mode(0o700).create(data).and_then(|()| File::open(data));
+    let folder = folder.with_context(|| format!("cannot use the data folder {}", data.display()))?;
+    folder.try_lock().map_err(|error| match error {
+        std::fs::TryLockError::WouldBlock => anyhow!("another `pinnace serve` is using {}", data.display()),
+        std::fs::TryLockError::Error(error) => anyhow!("cannot lock {}: {error}", data.display()),
+    })?;
+    Ok(folder)
+}
+
+fn probes(store: &Store) -> Router {
+    let store = store.clone();
+    let ready = async move || match store.view().await {
+        Ok(_) => (StatusCode::OK, "ok\n"),
+        Err(_) => (StatusCode::SERVICE_UNAVAILABLE, "the database cannot be read\n"),
+    };
+    Router::new().route("/healthz", get("ok\n")).route("/readyz", get(ready))
+}

@@ -1,0 +1,102 @@
+//! Follows a Bundle's status after an apply.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail};
+use indicatif::{ProgressBar, ProgressStyle};
+use pinnace_crds::{Bundle, Kind, StateCounts, Summary};
+
+use crate::client::{CallError, Client};
+
+const INTERVAL: Duration = Duration::from_millis(100);
+const PLACEMENT_DEADLINE: Duration = Duration::from_secs(120);
+/// An error may be a passing one, such as a CRD that another bundle is about to bring.
+const ERROR_GRACE: Duration = Duration::from_secs(3);
+
+pub struct Goal {
+    pub name: String,
+    pub generation: i64,
+}
+
+/// None until the status describes the goal's generation.
+async fn summary(client: &Client, goal: &Goal) -> Result<Option<Summary>> {
+    let bundle: Bundle = serde_json::from_value(
+        client.get(&format!("{}/{}/status", client.collection(Kind::Bundle), goal.name)).await?,
+    )?;
+    if bundle.metadata.generation != goal.generation {
+        bail!("someone else has changed bundle {} meanwhile", goal.name);
+    }
+    Ok(bundle.status.summary.filter(|_| bundle.status.observed_generation == goal.generation))
+}
+
+/// Returns how many clusters the bundle targets.
+pub async fn until_placed(client: &Client, goal: &Goal) -> Result<i64> {
+    let start = Instant::now();
+    while start.elapsed() < PLACEMENT_DEADLINE {
+        if let Some(summary) = summary(client, goal)
+            .await
+            .with_context(|| format!("bundle {} was stored, but its status cannot be read", goal.name))?
+        {
+            return Ok(summary.counts.desired_ready);
+        }
+        tokio::time::sleep(INTERVAL / 4).await;
+    }
+    bail!("bundle {} was stored, but the upstream has not placed it; its log says why", goal.name)
+}
+
+/// A `timeout` of zero is none.
+pub async fn until_ready(client: &Client, goal: &Goal, timeout: Duration) -> Result<()> {
+    let bar =
+        ProgressBar::new(0).with_style(ProgressStyle::with_template("{bar:30} {elapsed:>4}  {wide_msg}")?);
+    let (start, mut failing_since, mut last) = (Instant::now(), None, Summary::default());
+    let (mut shown, mut shown_at) = (String::new(), None::<Instant>);
+    let failure = loop {
+        match summary(client, goal).await {
+            Ok(summary) => last = summary.unwrap_or(last),
+            // The upstream may be restarting.
+            Err(error)
+                if matches!(error.downcast_ref(), Some(CallError::Unreachable { .. }))
+                    && last.counts.desired_ready > 0 => {}
+            Err(error) => return Err(error),
+        }
+        let counts = last.counts;
+        if counts.desired_ready == 0 {
+            break "it targets no cluster, so it cannot become ready".into();
+        } else if counts.ready == counts.desired_ready {
+            bar.finish_and_clear();
+            return crate::print(&format!("bundle {} is ready on {} clusters", goal.name, counts.fraction()));
+        }
+        let line = describe(&counts);
+        if line != shown
+            && (!bar.is_hidden() || shown_at.is_none_or(|at| at.elapsed() > Duration::from_secs(1)))
+        {
+            if bar.is_hidden() {
+                eprintln!("bundle {}: {line}", goal.name);
+            }
+            bar.set_length(counts.desired_ready.unsigned_abs());
+            bar.set_position(counts.ready.unsigned_abs());
+            bar.set_message(line.clone());
+            (shown, shown_at) = (line, Some(Instant::now()));
+        }
+        bar.tick();
+
+        failing_since = failing_since.or(Some(Instant::now())).filter(|_| counts.err_applied > 0);
+        if failing_since.is_some_and(|since| since.elapsed() > ERROR_GRACE) {
+            break format!("it failed: {}", describe(&counts));
+        } else if !timeout.is_zero() && start.elapsed() > timeout {
+            break format!("it is not ready after {}s: {}", timeout.as_secs(), describe(&counts));
+        }
+        tokio::time::sleep(INTERVAL).await;
+    };
+    bar.finish_and_clear();
+    let reasons = last
+        .non_ready_resources
+        .iter()
+        .map(|entry| format!("\n  {} is {}: {}", entry.name, entry.bundle_state, entry.message));
+    bail!("bundle {}: {failure}{}", goal.name, reasons.collect::<String>())
+}
+
+fn describe(counts: &StateCounts) -> String {
+    let others = counts.non_ready().map(|(state, count)| format!(", {count} {state}"));
+    format!("{} clusters ready{}", counts.fraction(), others.collect::<String>())
+}

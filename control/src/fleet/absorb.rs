@@ -1,0 +1,178 @@
+//! Records a batch of changes, and marks what they could concern.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use pinnace_crds::{Bundle, Cluster, ClusterGroup, Digest, Kind, names};
+use pinnace_store::Home;
+
+use super::{BundleEntry, ClusterEntry, Effect, Fleet, Id, Input, Published, Work};
+use crate::index::Keys;
+use crate::rollup::Deployment;
+
+impl Fleet {
+    pub(super) fn absorb(&mut self, input: Input, work: &mut Work) {
+        for (kind, id) in &input.deleted {
+            match kind {
+                Kind::Cluster => self.delete_cluster(id, work),
+                Kind::ClusterGroup => self.delete_group(id, work),
+                Kind::Bundle => self.delete_bundle(id, work),
+                _ => {}
+            }
+        }
+        input.groups.into_iter().for_each(|group| self.put_group(group, work));
+        input.clusters.into_iter().for_each(|cluster| self.put_cluster(cluster, work));
+        input.deployments.into_iter().for_each(|row| self.put_deployment(row, work));
+        for agent in input.agents {
+            if let Some(cluster) = self.clusters.get_mut(&agent.home) {
+                cluster.agent = Some(agent.report.unwrap_or_default());
+                work.cluster_statuses.insert(agent.home);
+            }
+        }
+        for home in std::mem::take(&mut work.retarget) {
+            self.retarget(&home, work);
+        }
+        // Last, since it looks clusters up by the traits that they have now.
+        input.bundles.into_iter().for_each(|(bundle, content)| self.put_bundle(bundle, content, work));
+    }
+
+    /// Its workloads stay where they are: forgetting a deployment orders nothing.
+    fn delete_cluster(&mut self, id: &Id, work: &mut Work) {
+        let home = Home::from(names::cluster_home(&id.namespace, &id.name));
+        let Some(cluster) = self.clusters.remove(&home) else { return };
+        self.clusters_by_trait.file(&home, Vec::new());
+        for name in cluster.deployments.into_keys() {
+            if let Some(bundle) = self.bundles.get_mut(&id.beside(&name)) {
+                bundle.tally.set(&home, None);
+                work.bundle_statuses.insert(id.beside(&name));
+            }
+            work.effects.push(Effect::Forget { home: home.clone(), bundle: name });
+        }
+        self.leave_groups(&home, cluster.groups, work);
+    }
+
+    fn leave_groups(&mut self, home: &Home, groups: BTreeSet<Id>, work: &mut Work) {
+        for id in groups {
+            if let Some(group) = self.groups.get_mut(&id) {
+                group.members.set(home, None);
+                work.group_statuses.insert(id);
+            }
+        }
+    }
+
+    fn delete_group(&mut self, id: &Id, work: &mut Work) {
+        self.groups_by_anchor.file(id, Vec::new());
+        work.retarget.extend(self.groups.remove(id).iter().flat_map(|group| group.members.homes()).cloned());
+    }
+
+    fn delete_bundle(&mut self, id: &Id, work: &mut Work) {
+        self.bundles_by_anchor.file(id, Vec::new());
+        let bundle = self.bundles.remove(id);
+        work.pairs.extend(
+            bundle.iter().flat_map(|bundle| bundle.tally.homes()).map(|home| (home.clone(), id.name.clone())),
+        );
+    }
+
+    fn put_group(&mut self, group: ClusterGroup, work: &mut Work) {
+        let id = Id::of(&group.metadata);
+        let anchors = group
+            .spec
+            .selector
+            .as_ref()
+            .map(|selector| Keys(&id.namespace).selector_anchors(selector, &self.clusters_by_trait));
+        let anchors = anchors.unwrap_or_default();
+        let entry = self.groups.entry(id.clone()).or_default();
+        entry.published = Published::new(&group.metadata, group.status.conditions);
+        if (&entry.labels, &entry.selector) != (&group.metadata.labels, &group.spec.selector) {
+            (entry.labels, entry.selector) = (group.metadata.labels, group.spec.selector);
+            work.retarget.extend(self.clusters_by_trait.find(&anchors).chain(entry.members.homes()).cloned());
+        }
+        self.groups_by_anchor.file(&id, anchors);
+        work.group_statuses.insert(id);
+    }
+
+    fn put_cluster(&mut self, cluster: Cluster, work: &mut Work) {
+        let id = Id::of(&cluster.metadata);
+        let home = Home::from(names::cluster_home(&id.namespace, &id.name));
+        let (groups, deployments, agent) = match self.clusters.remove(&home) {
+            Some(old) => (old.groups, old.deployments, old.agent),
+            None => (BTreeSet::new(), BTreeMap::new(), None),
+        };
+        let published = Published::new(&cluster.metadata, cluster.status.conditions);
+        let entry = ClusterEntry {
+            id,
+            labels: cluster.metadata.labels,
+            is_paused: cluster.spec.paused,
+            groups,
+            deployments,
+            agent,
+            published,
+        };
+        self.clusters.insert(home.clone(), entry);
+        work.retarget.insert(home);
+    }
+
+    fn put_deployment(&mut self, row: pinnace_store::Deployment, work: &mut Work) {
+        let (name, report) = (row.name.into(), row.report.map(Box::new));
+        match self.clusters.get_mut(&row.home) {
+            Some(cluster) if self.is_loading => {
+                drop(cluster.deployments.insert(name, Deployment { placement: row.placement, report }))
+            }
+            Some(cluster) => {
+                if let Some(deployment) = cluster
+                    .deployments
+                    .get_mut(&name)
+                    .filter(|known| known.placement.uid == row.placement.uid)
+                {
+                    deployment.report = report;
+                    work.pairs.insert((row.home, name));
+                }
+            }
+            None if self.is_loading => work.effects.push(Effect::Forget { home: row.home, bundle: name }),
+            None => {}
+        }
+    }
+
+    /// Finds a cluster's groups anew, and marks the bundles that it has or could get.
+    fn retarget(&mut self, home: &Home, work: &mut Work) {
+        let Some(cluster) = self.clusters.get_mut(home) else { return };
+        let keys = Keys(&cluster.id.namespace);
+        let mut traits = keys.cluster_traits(&cluster.id.name, &cluster.labels);
+        let mut groups = BTreeSet::new();
+        for id in
+            self.groups_by_anchor.find(&traits.clone()).filter(|id| id.namespace == cluster.id.namespace)
+        {
+            let Some(group) = self.groups.get(id) else { continue };
+            if group.selector.as_ref().is_some_and(|selector| selector.matches(&cluster.labels))
+                && groups.insert(id.clone())
+            {
+                traits.extend(keys.group_traits(&id.name, &group.labels));
+            }
+        }
+        let candidates = self.bundles_by_anchor.find(&traits).map(|id| &id.name);
+        work.pairs
+            .extend(candidates.chain(cluster.deployments.keys()).map(|name| (home.clone(), name.clone())));
+        self.clusters_by_trait.file(home, traits);
+        // Publishing the cluster's status enters it in the groups that it is in now.
+        let former = std::mem::replace(&mut cluster.groups, groups);
+        self.leave_groups(home, former, work);
+        work.cluster_statuses.insert(home.clone());
+    }
+
+    fn put_bundle(&mut self, bundle: Bundle, content: Digest, work: &mut Work) {
+        let id = Id::of(&bundle.metadata);
+        let anchors_of = |target: &pinnace_crds::Target| {
+            Keys(&id.namespace).target_anchors(&target.criteria, &self.clusters_by_trait)
+        };
+        let anchors: Vec<_> = pinnace_bundle::ordinary_targets(&bundle.spec).flat_map(anchors_of).collect();
+        let tally = self.bundles.remove(&id).map(|old| old.tally).unwrap_or_default();
+        let homes = self.clusters_by_trait.find(&anchors).chain(tally.homes());
+        work.pairs.extend(homes.map(|home| (home.clone(), id.name.clone())));
+        self.bundles_by_anchor.file(&id, anchors);
+        let published = Published::new(&bundle.metadata, bundle.status.conditions);
+        self.bundles.insert(
+            id.clone(),
+            BundleEntry { spec: bundle.spec, content, versions: HashMap::new(), tally, published },
+        );
+        work.bundle_statuses.insert(id);
+    }
+}

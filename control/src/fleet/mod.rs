@@ -1,0 +1,105 @@
+//! The fleet in memory. A step takes in a batch of changes, and gives the writes that follow from it.
+//!
+//! It has three phases, a file each: `absorb` records the changes and marks what they could concern,
+//! `settle` decides the marked pairs of bundle and cluster, and `publish` rebuilds the marked statuses.
+
+mod absorb;
+mod input;
+mod publish;
+mod settle;
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
+
+use pinnace_bundle::Choice;
+use pinnace_crds::{AgentStatus, BundleSpec, Digest, LabelSelector, StringMap, Version};
+use pinnace_store::Home;
+
+pub(crate) use self::input::{Effect, Id, Input};
+use self::publish::Published;
+use crate::Drift;
+use crate::index::Index;
+use crate::rollup::{Deployment, Members, Tally};
+
+pub(crate) struct Fleet {
+    drift: Drift,
+    clusters: HashMap<Home, ClusterEntry>,
+    bundles: HashMap<Id, BundleEntry>,
+    groups: HashMap<Id, GroupEntry>,
+    clusters_by_trait: Index<Home>,
+    bundles_by_anchor: Index<Id>,
+    groups_by_anchor: Index<Id>,
+    /// Until the first step is done, stored placements are news. After that they are our own.
+    is_loading: bool,
+    /// How many pairs of bundle and cluster were ever examined.
+    #[cfg(test)]
+    pub examined: usize,
+}
+
+struct ClusterEntry {
+    id: Id,
+    labels: StringMap,
+    is_paused: bool,
+    groups: BTreeSet<Id>,
+    deployments: BTreeMap<Arc<str>, Deployment>,
+    agent: Option<AgentStatus>,
+    published: Published,
+}
+
+struct BundleEntry {
+    spec: BundleSpec,
+    content: Digest,
+    /// Options are merged and stored once for all the clusters that get the same ones.
+    versions: HashMap<Choice, Version>,
+    tally: Tally,
+    published: Published,
+}
+
+#[derive(Default)]
+struct GroupEntry {
+    labels: StringMap,
+    selector: Option<LabelSelector>,
+    members: Members,
+    published: Published,
+}
+
+/// What the current step still has to look at, and its writes so far.
+#[derive(Default)]
+struct Work {
+    /// Clusters whose groups and bundles may have changed.
+    retarget: BTreeSet<Home>,
+    pairs: BTreeSet<(Home, Arc<str>)>,
+    cluster_statuses: BTreeSet<Home>,
+    bundle_statuses: BTreeSet<Id>,
+    group_statuses: BTreeSet<Id>,
+    effects: Vec<Effect>,
+}
+
+impl Fleet {
+    pub(crate) fn new(drift: Drift) -> Self {
+        Self {
+            drift,
+            clusters: HashMap::new(),
+            bundles: HashMap::new(),
+            groups: HashMap::new(),
+            clusters_by_trait: Index::default(),
+            bundles_by_anchor: Index::default(),
+            groups_by_anchor: Index::default(),
+            is_loading: true,
+            #[cfg(test)]
+            examined: 0,
+        }
+    }
+
+    /// The first input must be a snapshot of the store.
+    pub(crate) fn step(&mut self, input: Input, now: i64) -> Vec<Effect> {
+        let mut work = Work::default();
+        self.absorb(input, &mut work);
+        #[cfg(test)]
+        (self.examined += work.pairs.len());
+        self.settle(&mut work, now);
+        self.publish(&mut work, now);
+        self.is_loading = false;
+        work.effects
+    }
+}

@@ -1,0 +1,81 @@
+//! Decides each marked pair of bundle and cluster.
+
+use pinnace_bundle::{Candidate, Choice};
+use pinnace_crds::{Digest, Version};
+
+use super::{BundleEntry, Effect, Fleet, Work};
+use crate::Drift;
+use crate::placement::{self, Situation, Step};
+use crate::rollup::Deployment;
+
+impl Fleet {
+    pub(super) fn settle(&mut self, work: &mut Work, now: i64) {
+        for (home, name) in std::mem::take(&mut work.pairs) {
+            let Some(cluster) = self.clusters.get_mut(&home) else { continue };
+            let id = cluster.id.beside(&name);
+            let mut bundle = self.bundles.get_mut(&id);
+
+            let groups = cluster
+                .groups
+                .iter()
+                .filter_map(|id| Some((&*id.name, &self.groups.get(id)?.labels)))
+                .collect();
+            let candidate = Candidate { name: &cluster.id.name, labels: &cluster.labels, groups };
+            let wanted = bundle.as_mut().and_then(|bundle| {
+                let choice = pinnace_bundle::choose(&bundle.spec, &candidate)?;
+                Some(bundle.version(choice, self.drift, &mut work.effects))
+            });
+            let current = cluster.deployments.get(&name);
+            if current.is_none() && wanted.is_none() {
+                continue;
+            }
+            let situation = Situation {
+                current: current.map(|deployment| &deployment.placement),
+                report: current.and_then(|deployment| deployment.report.as_deref()),
+                wanted,
+                is_paused: cluster.is_paused || bundle.as_ref().is_some_and(|bundle| bundle.spec.paused),
+                has_agent: cluster.agent.is_some(),
+            };
+            match placement::next(situation, now) {
+                Step::Stay => {}
+                Step::Place(placement) => {
+                    let report = cluster.deployments.remove(&name).and_then(|old| old.report);
+                    cluster
+                        .deployments
+                        .insert(name.clone(), Deployment { placement: placement.clone(), report });
+                    work.effects.push(Effect::Place {
+                        home: home.clone(),
+                        cluster: cluster.id.clone(),
+                        bundle: name.clone(),
+                        placement,
+                    });
+                }
+                Step::Forget => {
+                    cluster.deployments.remove(&name);
+                    work.effects.push(Effect::Forget { home: home.clone(), bundle: name.clone() });
+                }
+            }
+            if let Some(bundle) = bundle {
+                bundle
+                    .tally
+                    .set(&home, cluster.deployments.get(&name).and_then(Deployment::state_for_bundle));
+                work.bundle_statuses.insert(id);
+            }
+            work.cluster_statuses.insert(home);
+        }
+    }
+}
+
+impl BundleEntry {
+    fn version(&mut self, choice: Choice, drift: Drift, effects: &mut Vec<Effect>) -> Version {
+        *self.versions.entry(choice).or_insert_with(|| {
+            let mut options = choice.options(&self.spec);
+            // Spelled out, so that an agent cut off from the upstream still knows it.
+            options.correct_drift.get_or_insert_default().enabled.get_or_insert(drift == Drift::Correct);
+            let json = serde_json::to_vec(&options).unwrap_or_default();
+            let version = Version { content: self.content, options: Digest::of(&json) };
+            effects.push(Effect::Options(json));
+            version
+        })
+    }
+}

@@ -1,0 +1,267 @@
+//! Turns counters into the status of Bundles, Clusters and ClusterGroups.
+//!
+//! A Bundle's and a group's counters are kept incrementally, so building a status costs the same
+//! for ten clusters as for a hundred thousand.
+
+use std::collections::{BTreeSet, HashMap};
+
+use pinnace_crds::*;
+use pinnace_store::{Home, Placement};
+
+const WAIT_CHECK_IN: &str = "WaitCheckIn";
+
+pub(crate) struct Deployment {
+    pub placement: Placement,
+    pub report: Option<Box<DeploymentReport>>,
+}
+
+impl Deployment {
+    /// None while it is being removed, when it counts nowhere.
+    pub(crate) fn state(&self) -> Option<State> {
+        (!self.placement.is_removal()).then(|| self.placement.goal.state(self.report.as_deref()))
+    }
+
+    /// A Bundle measures against its newest version, so one that is held back is not applied.
+    pub(crate) fn state_for_bundle(&self) -> Option<State> {
+        let is_held_back = self.placement.goal.live != Some(self.placement.goal.staged);
+        self.state().map(|state| match state {
+            State::OutOfSync | State::NotReady if is_held_back => State::WaitApplied,
+            state => state,
+        })
+    }
+
+    pub(crate) fn describe(&self, name: String, state: State) -> NonReadyDeployment {
+        let report = self.report.as_deref();
+        let applied = report.filter(|report| self.placement.goal.is_applied(report));
+        NonReadyDeployment {
+            name,
+            bundle_state: state.to_string(),
+            message: self.placement.goal.explain(report),
+            modified_status: applied.map(|report| report.modified_status.clone()).unwrap_or_default(),
+            non_ready_status: applied.map(|report| report.non_ready_status.clone()).unwrap_or_default(),
+        }
+    }
+}
+
+/// The states of one bundle's deployments.
+#[derive(Default)]
+pub(crate) struct Tally {
+    states: HashMap<Home, State>,
+    counts: StateCounts,
+    worst_first: BTreeSet<(State, Home)>,
+}
+
+impl Tally {
+    pub(crate) fn set(&mut self, home: &Home, state: Option<State>) {
+        if let Some(old) = self.states.remove(home) {
+            self.counts -= StateCounts::one(old);
+            self.worst_first.remove(&(old, home.clone()));
+        }
+        if let Some(new) = state {
+            self.states.insert(home.clone(), new);
+            self.counts += StateCounts::one(new);
+            self.worst_first.extend((new != State::Ready).then(|| (new, home.clone())));
+        }
+    }
+
+    pub(crate) fn homes(&self) -> impl Iterator<Item = &Home> {
+        self.states.keys()
+    }
+
+    pub(crate) fn status(
+        &self,
+        generation: i64,
+        describe: impl Fn(&Home, State) -> Option<NonReadyDeployment>,
+    ) -> BundleStatus {
+        let listed =
+            self.worst_first.iter().take(MAX_LISTED).filter_map(|(state, home)| describe(home, *state));
+        let summary = Summary { counts: self.counts, non_ready_resources: listed.collect() };
+        let ready = match self.counts.desired_ready {
+            0 => {
+                Condition::new("Ready", false, "NoTargets", "no cluster matches the bundle's targets".into())
+            }
+            _ => ready_condition(&summary, "Cluster"),
+        };
+        BundleStatus {
+            observed_generation: generation,
+            conditions: vec![ready],
+            display: BundleDisplay { ready_clusters: self.counts.fraction(), state: worst(&self.counts) },
+            unavailable: self.counts.desired_ready - self.counts.ready - self.counts.modified,
+            summary: Some(summary),
+            ..BundleStatus::default()
+        }
+    }
+}
+
+/// What one cluster adds to each group that it is in.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Share {
+    states: StateCounts,
+    resources: ResourceCounts,
+    is_ready: bool,
+}
+
+/// A cluster's deployments that are not ready, the worst first.
+pub(crate) fn non_ready<'a>(
+    deployments: impl Iterator<Item = (&'a str, &'a Deployment)>,
+) -> impl Iterator<Item = NonReadyDeployment> {
+    let mut found: Vec<_> =
+        deployments.filter_map(|(name, deployment)| Some((deployment.state()?, name, deployment))).collect();
+    found.retain(|(state, ..)| *state != State::Ready);
+    found.sort_by_key(|(state, name, _)| (*state, *name));
+    found
+        .into_iter()
+        .take(MAX_LISTED)
+        .map(|(state, name, deployment)| deployment.describe(name.into(), state))
+}
+
+/// `agent` is None until one has enrolled.
+pub(crate) fn cluster_status<'a>(
+    home: &str,
+    generation: i64,
+    agent: Option<&AgentStatus>,
+    deployments: impl Iterator<Item = (&'a str, &'a Deployment)> + Clone,
+) -> (ClusterStatus, Share) {
+    let mut share = Share::default();
+    for (_, deployment) in deployments.clone() {
+        let Some(state) = deployment.state() else { continue };
+        share.states += StateCounts::one(state);
+        share.resources +=
+            deployment.report.as_ref().map(|report| report.resource_counts).unwrap_or_default();
+    }
+    let summary = Summary { counts: share.states, non_ready_resources: non_ready(deployments).collect() };
+    let mut display = ClusterDisplay {
+        ready_bundles: share.states.fraction(),
+        state: worst(&share.states),
+        ..ClusterDisplay::default()
+    };
+    let mut ready = ready_condition(&summary, "Bundle");
+    match agent {
+        None => {
+            display.state = WAIT_CHECK_IN.into();
+            ready = Condition::new(
+                "Ready",
+                false,
+                WAIT_CHECK_IN,
+                format!("{WAIT_CHECK_IN}: no agent has enrolled with this Cluster's spec.clientID"),
+            );
+        }
+        Some(agent) => {
+            if let (Some(up), Some(down)) = (agent.ready_nodes, agent.non_ready_nodes) {
+                display.ready_nodes = format!("{up}/{}", up + down);
+            }
+            display.sample_node = agent
+                .ready_node_names
+                .iter()
+                .chain(&agent.non_ready_node_names)
+                .next()
+                .cloned()
+                .unwrap_or_default();
+            if !agent.orphaned_deployments.is_empty() {
+                let separator = if ready.message.is_empty() { "" } else { "; " };
+                ready.message += &format!(
+                    "{separator}orphaned, and kept until a bundle of the same name takes them up: {}",
+                    agent.orphaned_deployments.join(", ")
+                );
+            }
+        }
+    }
+    share.is_ready = ready.holds();
+    let status = ClusterStatus {
+        observed_generation: generation,
+        conditions: vec![ready],
+        namespace: home.into(),
+        agent: agent.cloned().unwrap_or_default(),
+        summary: Some(summary),
+        resource_counts: Some(share.resources),
+        display,
+        ..ClusterStatus::default()
+    };
+    (status, share)
+}
+
+/// The members of one group, and the sum of their shares.
+#[derive(Default)]
+pub(crate) struct Members {
+    shares: HashMap<Home, Share>,
+    states: StateCounts,
+    resources: ResourceCounts,
+    non_ready: BTreeSet<Home>,
+}
+
+impl Members {
+    pub(crate) fn set(&mut self, home: &Home, share: Option<Share>) {
+        if let Some(old) = self.shares.remove(home) {
+            self.states -= old.states;
+            self.resources -= old.resources;
+            self.non_ready.remove(home);
+        }
+        if let Some(new) = share {
+            self.shares.insert(home.clone(), new);
+            self.states += new.states;
+            self.resources += new.resources;
+            self.non_ready.extend((!new.is_ready).then(|| home.clone()));
+        }
+    }
+
+    pub(crate) fn homes(&self) -> impl Iterator<Item = &Home> {
+        self.shares.keys()
+    }
+
+    /// `describe` gives a member's name and its deployments that are not ready.
+    pub(crate) fn status(
+        &self,
+        generation: i64,
+        describe: impl Fn(&Home) -> Option<(String, Vec<NonReadyDeployment>)>,
+    ) -> ClusterGroupStatus {
+        let (names, deployments): (Vec<_>, Vec<_>) =
+            self.non_ready.iter().take(MAX_LISTED).filter_map(describe).unzip();
+        let summary = Summary {
+            counts: self.states,
+            non_ready_resources: deployments.into_iter().flatten().take(MAX_LISTED).collect(),
+        };
+        let (count, non_ready) = (self.shares.len() as i64, self.non_ready.len() as i64);
+        let mut ready = ready_condition(&summary, "Bundle");
+        if ready.holds() && non_ready > 0 {
+            ready = Condition::new(
+                "Ready",
+                false,
+                WAIT_CHECK_IN,
+                format!("{WAIT_CHECK_IN}({non_ready}) [Cluster {}]", names.join(", ")),
+            );
+        }
+        ClusterGroupStatus {
+            observed_generation: generation,
+            cluster_count: Some(count),
+            non_ready_cluster_count: Some(non_ready),
+            non_ready_clusters: names,
+            display: ClusterGroupDisplay {
+                ready_clusters: format!("{}/{count}", count - non_ready),
+                ready_bundles: self.states.fraction(),
+                state: ready.reason.clone(),
+            },
+            conditions: vec![ready],
+            summary: Some(summary),
+            resource_counts: Some(self.resources),
+        }
+    }
+}
+
+fn worst(counts: &StateCounts) -> String {
+    counts.non_ready().next().map(|(state, _)| state.to_string()).unwrap_or_default()
+}
+
+/// Its message has one fragment per state, such as `NotReady(2) [Cluster ns/name: the reason]`.
+fn ready_condition(summary: &Summary, entry_kind: &str) -> Condition {
+    let fragment = |(state, count): (State, i64)| match summary
+        .non_ready_resources
+        .iter()
+        .find(|entry| entry.bundle_state == state.to_string())
+    {
+        Some(example) => format!("{state}({count}) [{entry_kind} {}: {}]", example.name, example.message),
+        None => format!("{state}({count})"),
+    };
+    let mut fragments: Vec<_> = summary.counts.non_ready().map(fragment).collect();
+    fragments.sort();
+    Condition::new("Ready", fragments.is_empty(), &worst(&summary.counts), fragments.join("; "))
+}

@@ -1,0 +1,240 @@
+//! The fleet against a model that scans everything and keeps nothing.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use pinnace_bundle::Candidate;
+use pinnace_crds::*;
+use pinnace_store::{Agent, Deployment, Placement};
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+use serde_json::{Value, from_value, json};
+
+use crate::Drift;
+use crate::fleet::{Effect, Fleet, Id, Input};
+
+/// What the store would hold.
+#[derive(Default)]
+struct World {
+    objects: BTreeMap<(Kind, String), Value>,
+    rows: BTreeMap<(String, String), (Placement, Option<DeploymentReport>)>,
+}
+
+#[derive(Clone, Debug)]
+enum Change {
+    Put(Kind, String, Value),
+    Delete(Kind, String),
+    /// Every agent reports that it has done as told.
+    Obey,
+}
+
+fn home(cluster: &str) -> String {
+    names::cluster_home("ns", cluster)
+}
+
+impl World {
+    fn add(&self, input: &mut Input, kind: Kind, name: &str) {
+        let object = self.objects[&(kind, name.into())].clone();
+        match kind {
+            Kind::Bundle => input.bundles.push((from_value(object).unwrap(), Digest::of("files"))),
+            Kind::ClusterGroup => input.groups.push(from_value(object).unwrap()),
+            _ => {
+                input.clusters.push(from_value(object).unwrap());
+                input.agents.push(Agent {
+                    home: home(name).into(),
+                    namespace: "ns".into(),
+                    cluster: name.into(),
+                    credential: Digest::of(name),
+                    last_seen: 1,
+                    report: None,
+                });
+            }
+        }
+    }
+
+    fn add_rows(&self, input: &mut Input) {
+        input.deployments.extend(self.rows.clone().into_iter().map(|((home, name), (placement, report))| {
+            Deployment {
+                home: home.into(),
+                name,
+                namespace: "ns".into(),
+                cluster: String::new(),
+                placement,
+                revision: 1,
+                created: 1,
+                reported_at: 1,
+                report,
+            }
+        }));
+    }
+
+    /// Makes the changes, and gives them as the feed would.
+    fn change(&mut self, changes: Vec<Change>) -> Input {
+        let (mut input, mut edited) = (Input::default(), BTreeSet::new());
+        for change in changes {
+            match change {
+                Change::Put(kind, name, mut object) => {
+                    (object["metadata"]["namespace"], object["metadata"]["name"]) =
+                        ("ns".into(), name.as_str().into());
+                    self.objects.insert((kind, name.clone()), object);
+                    edited.insert((kind, name));
+                }
+                Change::Delete(kind, name) => {
+                    input.deleted.extend(
+                        self.objects.remove(&(kind, name.clone())).map(|_| (kind, Id::new("ns", &name))),
+                    );
+                    edited.remove(&(kind, name));
+                }
+                Change::Obey => {
+                    for (placement, report) in self.rows.values_mut() {
+                        let (observed_generation, applied_deployment_id) =
+                            (placement.goal.generation, placement.goal.staged.to_string());
+                        *report = Some(DeploymentReport {
+                            observed_generation,
+                            applied_deployment_id,
+                            removed: placement.is_removal(),
+                            ..Default::default()
+                        });
+                    }
+                    self.add_rows(&mut input);
+                }
+            }
+        }
+        edited.iter().for_each(|(kind, name)| self.add(&mut input, *kind, name));
+        input
+    }
+
+    fn write(&mut self, effects: Vec<Effect>) {
+        for effect in effects {
+            match effect {
+                Effect::Place { home, bundle, placement, .. } => {
+                    self.rows
+                        .entry((home.to_string(), bundle.to_string()))
+                        .or_insert((placement.clone(), None))
+                        .0 = placement.clone();
+                }
+                Effect::Forget { home, bundle } => {
+                    drop(self.rows.remove(&(home.to_string(), bundle.to_string())))
+                }
+                Effect::Status { kind, id, status, .. } => {
+                    self.objects.get_mut(&(kind, id.name.to_string())).unwrap()["status"] = status
+                }
+                Effect::Options(_) => {}
+            }
+        }
+    }
+
+    fn all<T: Resource>(&self) -> Vec<T> {
+        self.objects
+            .iter()
+            .filter(|((kind, _), _)| *kind == T::KIND)
+            .map(|(_, object)| from_value(object.clone()).unwrap())
+            .collect()
+    }
+
+    fn targeted(&self) -> BTreeSet<(String, String)> {
+        let (groups, mut pairs) = (self.all::<ClusterGroup>(), BTreeSet::new());
+        for Cluster { metadata, .. } in self.all() {
+            let joined = groups.iter().filter(|group| {
+                group.spec.selector.as_ref().is_some_and(|selector| selector.matches(&metadata.labels))
+            });
+            let groups = joined.map(|group| (group.metadata.name.as_str(), &group.metadata.labels)).collect();
+            let candidate = Candidate { name: &metadata.name, labels: &metadata.labels, groups };
+            let bundles = self
+                .all::<Bundle>()
+                .into_iter()
+                .filter(|bundle| pinnace_bundle::choose(&bundle.spec, &candidate).is_some());
+            pairs.extend(bundles.map(|bundle| (home(&metadata.name), bundle.metadata.name)));
+        }
+        pairs
+    }
+}
+
+fn any_change() -> impl Strategy<Value = Change> {
+    let name = || "[abc]";
+    let labels = || {
+        prop::collection::btree_map(prop_oneof!["[xy]", Just(labels::DISPLAY_NAME.to_owned())], name(), 0..3)
+    };
+    let test = (
+        "[xy]",
+        prop::sample::select(vec!["In", "NotIn", "Exists", "DoesNotExist"]),
+        prop::collection::vec(name(), 1..3),
+    );
+    let tests = prop::collection::vec(
+        test.prop_map(|(key, operator, values)| json!({"key": key, "operator": operator, "values": values})),
+        0..2,
+    );
+    let selector = (prop::collection::btree_map("[xy]", name(), 0..2), tests)
+        .prop_map(|(exact, tests)| json!({"matchLabels": exact, "matchExpressions": tests}));
+    let selector = |weight| prop::option::weighted(weight, selector.clone());
+    let target = ("[abc]{0,3}", selector(0.5), "[ab]?", selector(0.3)).prop_map(|(name, clusters, group, groups)| {
+        json!({"clusterName": if name.len() == 1 { name } else { String::new() }, "clusterSelector": clusters, "clusterGroup": group, "clusterGroupSelector": groups})
+    });
+    prop_oneof![
+        3 => (name(), labels()).prop_map(|(name, labels)| Change::Put(Kind::Cluster, name, json!({"metadata": {"labels": labels}}))),
+        2 => (name(), labels(), selector(0.9)).prop_map(|(name, labels, selector)| {
+            Change::Put(Kind::ClusterGroup, name, json!({"metadata": {"labels": labels}, "spec": {"selector": selector}}))
+        }),
+        2 => (name(), name(), prop::collection::vec(target, 0..4)).prop_map(|(name, namespace, targets)| {
+            Change::Put(Kind::Bundle, name, json!({"spec": {"namespace": namespace, "targets": targets}}))
+        }),
+        1 => (prop::sample::select(vec![Kind::Cluster, Kind::ClusterGroup, Kind::Bundle]), name()).prop_map(|(kind, name)| Change::Delete(kind, name)),
+        1 => Just(Change::Obey),
+    ]
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(2), cases: 150, ..Default::default() })]
+
+    #[test]
+    fn incremental_placement_and_counters_equal_a_fresh_start(batches in prop::collection::vec(prop::collection::vec(any_change(), 1..4), 5..20)) {
+        let (mut world, mut fleet) = (World::default(), Fleet::new(Drift::Correct));
+        for batch in batches {
+            let input = world.change(batch);
+            world.write(fleet.step(input, 1));
+            let placed: BTreeSet<_> = world.rows.iter().filter(|(_, (placement, _))| !placement.is_removal()).map(|(pair, _)| pair.clone()).collect();
+            prop_assert_eq!(placed, world.targeted());
+
+            let mut snapshot = Input::default();
+            world.objects.keys().for_each(|(kind, name)| world.add(&mut snapshot, *kind, name));
+            world.add_rows(&mut snapshot);
+            let before = (world.objects.clone(), world.rows.clone());
+            world.write(Fleet::new(Drift::Correct).step(snapshot, 2));
+            prop_assert_eq!(&before, &(world.objects.clone(), world.rows.clone()));
+        }
+    }
+}
+
+#[test]
+fn an_event_costs_what_it_touches() {
+    let cluster = |index: usize, site: usize| {
+        Change::Put(
+            Kind::Cluster,
+            format!("c{index}"),
+            json!({"metadata": {"labels": {"env": "prod", "site": site.to_string()}}}),
+        )
+    };
+    let bundle = |index: usize, site: usize| {
+        let selector = json!({"matchLabels": {"env": "prod", "site": site.to_string()}});
+        Change::Put(
+            Kind::Bundle,
+            format!("b{index}"),
+            json!({"spec": {"targets": [{"clusterSelector": selector}]}}),
+        )
+    };
+    let (mut world, mut fleet) = (World::default(), Fleet::new(Drift::Correct));
+    fleet.step(
+        world.change(
+            (0..2000)
+                .map(|index| cluster(index, index))
+                .chain((0..200).map(|index| bundle(index, index)))
+                .collect(),
+        ),
+        1,
+    );
+    for change in [cluster(1, 2), bundle(3, 4)] {
+        let before = fleet.examined;
+        let effects = fleet.step(world.change(vec![change]), 2);
+        assert_eq!(fleet.examined - before, 2);
+        assert_eq!(effects.iter().filter(|effect| matches!(effect, Effect::Place { .. })).count(), 2);
+    }
+}

@@ -1,0 +1,135 @@
+//! Bundle: files, options, and the clusters that get them.
+
+use crate::{
+    BundleResource, Condition, DeploymentOptions, IntOrString, LabelSelector, ObjectMeta, ObjectRef, Summary,
+};
+
+record! {
+    /// A set of files to deploy, with the rules for which clusters get them and with what options.
+    struct Bundle {
+        metadata: ObjectMeta,
+        spec: BundleSpec,
+        status: BundleStatus,
+    }
+
+    /// What to deploy, and where.
+    struct BundleSpec {
+        #[serde(flatten)]
+        options: DeploymentOptions,
+        /// The bundle's files.
+        resources: Vec<BundleResource>,
+        /// A cluster gets the bundle with the options of the first entry that matches it.
+        targets: Vec<Target>,
+        /// If there are any, a cluster must also match one of these, and all targets but as many
+        /// last ones only customize.
+        target_restrictions: Vec<TargetMatch>,
+        /// Holds new versions back. The deployed one is still watched and repaired.
+        paused: bool,
+        /// How a new version spreads over the clusters.
+        rollout_strategy: Option<RolloutStrategy>,
+        /// Bundles that must be ready on a cluster before this one is deployed there.
+        depends_on: Vec<BundleRef>,
+    }
+
+    /// Picks clusters. All criteria that are set must hold, and an entry without any matches nothing.
+    struct TargetMatch {
+        /// A name for this entry, for people to read.
+        name: String,
+        /// The Cluster's name or its display name.
+        cluster_name: String,
+        /// A test of the Cluster's labels.
+        cluster_selector: Option<LabelSelector>,
+        /// A ClusterGroup that the cluster is in.
+        cluster_group: String,
+        /// A test of the labels of a ClusterGroup that the cluster is in.
+        cluster_group_selector: Option<LabelSelector>,
+    }
+
+    /// Some clusters, and the options in which they differ from the bundle.
+    struct Target {
+        #[serde(flatten)]
+        criteria: TargetMatch,
+        #[serde(flatten)]
+        options: DeploymentOptions,
+        /// Keeps the bundle off the clusters that match.
+        do_not_deploy: bool,
+    }
+
+    /// Names other bundles.
+    struct BundleRef {
+        /// The name of a bundle in the same namespace.
+        name: String,
+        /// A test of the bundles' labels.
+        selector: Option<LabelSelector>,
+    }
+
+    /// Limits on how fast a new version spreads.
+    struct RolloutStrategy {
+        /// How many clusters may be unavailable at once, as a count or a percentage.
+        max_unavailable: Option<IntOrString>,
+        /// How many partitions may be unavailable before the rollout stops.
+        max_unavailable_partitions: Option<IntOrString>,
+        /// The size of each partition, when none are listed.
+        auto_partition_size: Option<IntOrString>,
+        /// The partitions, in the order in which they get a new version.
+        partitions: Vec<Partition>,
+    }
+
+    /// Clusters that get a new version together.
+    struct Partition {
+        #[serde(flatten)]
+        criteria: TargetMatch,
+        /// How many of its clusters may be unavailable at once, as a count or a percentage.
+        max_unavailable: Option<IntOrString>,
+    }
+
+    /// How the bundle fares on its clusters.
+    struct BundleStatus {
+        /// The generation that this status describes.
+        observed_generation: i64,
+        /// `Ready` is true when there is at least one target, and this generation is ready on all.
+        conditions: Vec<Condition>,
+        /// The bundle's deployments, counted by state.
+        summary: Option<Summary>,
+        /// Text for tables.
+        display: BundleDisplay,
+        /// How many deployments are not applied or not ready.
+        unavailable: i64,
+        /// The rollout's limit on unavailable clusters, as a count.
+        max_unavailable: i64,
+        /// How many partitions are over their limit.
+        unavailable_partitions: i64,
+        /// The rollout's limit on unavailable partitions, as a count.
+        max_unavailable_partitions: i64,
+        /// The limit on deployments created in one step.
+        max_new: i64,
+        /// How many deployments the last step created.
+        newly_created: i64,
+        /// Where the rollout stands in each partition.
+        partitions: Vec<PartitionStatus>,
+        /// The objects that the bundle renders to. Left empty, to keep status small.
+        resource_key: Vec<ObjectRef>,
+    }
+
+    /// A Bundle's status in short.
+    struct BundleDisplay {
+        /// Ready clusters out of all targeted, such as `4/5`.
+        ready_clusters: String,
+        /// The worst state of any deployment. Empty when all are ready.
+        state: String,
+    }
+
+    /// One partition of a rollout.
+    struct PartitionStatus {
+        /// The partition's name.
+        name: String,
+        /// How many clusters it has.
+        count: i64,
+        /// How many of them may be unavailable.
+        max_unavailable: i64,
+        /// How many of them are.
+        unavailable: i64,
+        /// Its deployments, counted by state.
+        summary: Option<Summary>,
+    }
+}

@@ -1,0 +1,79 @@
+//! A bundle's files, and the form in which they are stored and sent.
+
+use std::borrow::Cow;
+use std::io::Read;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+
+use crate::ObjectMeta;
+
+/// The most that a bundle's files may take, encoded or decoded.
+pub const MAX_CONTENT_BYTES: usize = 128 << 20;
+
+record! {
+    /// The files of a bundle, stored once under their digest and shared by all that deploy them.
+    struct Content {
+        metadata: ObjectMeta,
+        /// The files as JSON, gzipped and in base64.
+        content: String,
+    }
+
+    /// One file of a bundle.
+    struct BundleResource {
+        /// The file's path in the bundle.
+        name: String,
+        /// The file's content.
+        content: String,
+        /// Empty for plain text, or else `base64` or `base64+gz`.
+        encoding: String,
+    }
+
+    /// What a content digest is the digest of, as JSON.
+    struct Files {
+        resources: Vec<BundleResource>,
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum InvalidResource {
+    #[error("unknown encoding {0:?}; use base64 or base64+gz, or none for plain text")]
+    Encoding(String),
+    #[error("the content is not valid base64")]
+    Base64,
+    #[error("the content is not valid gzip")]
+    Gzip,
+    #[error("the bundle's files unpack to more than {} MiB", MAX_CONTENT_BYTES >> 20)]
+    TooLarge,
+}
+
+impl BundleResource {
+    pub fn new(name: String, bytes: Vec<u8>) -> Self {
+        match String::from_utf8(bytes) {
+            Ok(content) => Self { name, content, encoding: String::new() },
+            Err(error) => {
+                Self { name, content: BASE64_STANDARD.encode(error.as_bytes()), encoding: "base64".into() }
+            }
+        }
+    }
+
+    /// The file's bytes, which are taken off `budget`.
+    pub fn decode(&self, budget: &mut usize) -> Result<Cow<'_, [u8]>, InvalidResource> {
+        let base64 = || {
+            let text: Vec<u8> = self.content.bytes().filter(|byte| !byte.is_ascii_whitespace()).collect();
+            BASE64_STANDARD.decode(text).map_err(|_| InvalidResource::Base64)
+        };
+        let bytes: Cow<'_, [u8]> = match self.encoding.as_str() {
+            "" => self.content.as_bytes().into(),
+            "base64" => base64()?.into(),
+            "base64+gz" => {
+                let (packed, mut bytes) = (base64()?, Vec::new());
+                let mut reader = flate2::read::GzDecoder::new(packed.as_slice()).take(*budget as u64 + 1);
+                reader.read_to_end(&mut bytes).map_err(|_| InvalidResource::Gzip)?;
+                bytes.into()
+            }
+            other => return Err(InvalidResource::Encoding(other.into())),
+        };
+        *budget = budget.checked_sub(bytes.len()).ok_or(InvalidResource::TooLarge)?;
+        Ok(bytes)
+    }
+}

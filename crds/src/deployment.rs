@@ -1,0 +1,258 @@
+//! BundleDeployment: one bundle on one cluster.
+
+use crate::{
+    BundleRef, Condition, CorrectDrift, DeploymentOptions, ObjectMeta, ObjectRef, ResourceCounts, State,
+    Version,
+};
+
+record! {
+    /// One bundle on one cluster. The upstream makes these, and they are read-only.
+    struct BundleDeployment {
+        metadata: ObjectMeta,
+        spec: BundleDeploymentSpec,
+        status: BundleDeploymentStatus,
+    }
+
+    /// The version that the cluster should have, and the one next in line.
+    struct BundleDeploymentSpec {
+        /// The version that the cluster should have: the digests of its content and its options.
+        #[serde(rename = "deploymentID")]
+        deployment_id: String,
+        /// That version's options.
+        options: DeploymentOptions,
+        /// The bundle's newest version for this cluster.
+        #[serde(rename = "stagedDeploymentID")]
+        staged_deployment_id: String,
+        /// The newest version's options.
+        staged_options: DeploymentOptions,
+        /// The bundle or the cluster is paused.
+        paused: bool,
+        /// Bundles that must be ready on the cluster first.
+        depends_on: Vec<BundleRef>,
+        /// What the agent does about drift.
+        correct_drift: Option<CorrectDrift>,
+    }
+
+    /// What the agent found on the cluster.
+    struct BundleDeploymentStatus {
+        #[serde(flatten)]
+        report: DeploymentReport,
+        /// The live version is applied, and no object is failing or still on its way.
+        ready: Option<bool>,
+        /// No object differs from the bundle.
+        non_modified: Option<bool>,
+        /// `Deployed`, `Monitored` and `Ready`.
+        conditions: Vec<Condition>,
+        /// Text for tables.
+        display: DeploymentDisplay,
+        /// The deployment's namespace and name on the cluster.
+        release: String,
+        /// The `forceSyncGeneration` that was applied.
+        sync_generation: Option<i64>,
+        /// All objects of the deployment. Left empty, to keep status small.
+        resources: Vec<DeployedResource>,
+    }
+
+    /// What an agent says about one deployment.
+    struct DeploymentReport {
+        /// The generation that this status describes.
+        observed_generation: i64,
+        /// The last version that was applied in full.
+        #[serde(rename = "appliedDeploymentID")]
+        applied_deployment_id: String,
+        /// Why the live version could not be applied or removed.
+        error: String,
+        /// What the agent is waiting for.
+        waiting: String,
+        /// The agent has carried out the order to remove the deployment.
+        removed: bool,
+        /// Up to ten objects that are not ready.
+        non_ready_status: Vec<NonReadyResource>,
+        /// Up to ten objects that differ from the bundle.
+        modified_status: Vec<ModifiedResource>,
+        /// Up to ten objects with fields that others added, which is not drift.
+        added_fields: Vec<AddedFields>,
+        /// Up to ten objects whose repair the annotation `pinnace/hold` suspends.
+        held_resources: Vec<ObjectRef>,
+        /// Up to ten objects that the bundle dropped and the agent did not delete.
+        kept_resources: Vec<KeptResource>,
+        /// Up to ten things that the agent skipped or changed in order to apply the bundle.
+        warnings: Vec<String>,
+        /// Some list here was cut short.
+        incomplete_state: bool,
+        /// The deployment's objects, counted by state.
+        resource_counts: ResourceCounts,
+    }
+
+    /// A BundleDeployment's status in short.
+    struct DeploymentDisplay {
+        /// `True` once the live version is applied.
+        deployed: String,
+        /// `True` once the agent has reported on the objects.
+        monitored: String,
+        /// The deployment's state.
+        state: String,
+    }
+
+    /// An object that is failing or still on its way.
+    struct NonReadyResource {
+        #[serde(flatten)]
+        object: ObjectRef,
+        /// The object's UID.
+        uid: String,
+        /// What is wrong.
+        summary: ResourceSummary,
+    }
+
+    /// Why an object is not ready.
+    struct ResourceSummary {
+        /// `error` or `in-progress`.
+        state: String,
+        /// It is failing.
+        error: bool,
+        /// It is still on its way.
+        transitioning: bool,
+        /// The reasons.
+        message: Vec<String>,
+    }
+
+    /// An object that differs from the bundle.
+    struct ModifiedResource {
+        #[serde(flatten)]
+        object: ObjectRef,
+        /// It is declared, but absent.
+        missing: bool,
+        /// It is no longer declared, but still there.
+        delete: bool,
+        /// A JSON merge patch from the live object to the declared one, with secret values masked.
+        patch: String,
+        /// What differs, who changed it, and why it is not repaired.
+        message: String,
+    }
+
+    /// Fields of an object that the bundle does not declare.
+    struct AddedFields {
+        #[serde(flatten)]
+        object: ObjectRef,
+        /// The field manager that added them.
+        manager: String,
+        /// Up to ten of their paths.
+        fields: Vec<String>,
+    }
+
+    /// An object that was left in place although no bundle declares it any more.
+    struct KeptResource {
+        #[serde(flatten)]
+        object: ObjectRef,
+        /// The bundle that it came from.
+        bundle: String,
+        /// Why it was kept.
+        reason: String,
+    }
+
+    /// An object of a deployment.
+    struct DeployedResource {
+        #[serde(flatten)]
+        object: ObjectRef,
+        /// When it was made.
+        created_at: String,
+    }
+}
+
+/// What the upstream wants of a deployment, as far as its state depends on that.
+#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+pub struct Goal {
+    /// Rises whenever the cluster has something new to do. Reports echo it.
+    pub generation: i64,
+    /// What the cluster should have. None while a first version is held back.
+    pub live: Option<Version>,
+    pub staged: Version,
+}
+
+impl Goal {
+    /// Whether the report says that the live version is applied. One about an earlier generation
+    /// does not, even if that had the same version: the cluster may have had another in between.
+    pub fn is_applied(&self, report: &DeploymentReport) -> bool {
+        report.observed_generation == self.generation
+            && report.error.is_empty()
+            && self
+                .live
+                .is_some_and(|live| report.applied_deployment_id.parse().is_ok_and(|id: Version| id == live))
+    }
+
+    pub fn state(&self, report: Option<&DeploymentReport>) -> State {
+        match (self.live, report.filter(|report| report.observed_generation == self.generation)) {
+            (None, _) => State::Pending,
+            (_, Some(report)) if !report.error.is_empty() => State::ErrApplied,
+            (Some(live), Some(report)) if self.is_applied(report) => {
+                if !report.non_ready_status.is_empty() {
+                    State::NotReady
+                } else if live != self.staged {
+                    State::OutOfSync
+                } else if !report.modified_status.is_empty() {
+                    State::Modified
+                } else {
+                    State::Ready
+                }
+            }
+            _ => State::WaitApplied,
+        }
+    }
+
+    /// Why the deployment is not ready, in words.
+    pub fn explain(&self, report: Option<&DeploymentReport>) -> String {
+        let current = report.filter(|report| report.observed_generation == self.generation);
+        match (self.state(report), current) {
+            (State::Pending | State::OutOfSync, _) => {
+                "the newest version is held back, as the bundle or the cluster is paused".into()
+            }
+            (State::ErrApplied, Some(report)) => report.error.clone(),
+            (State::WaitApplied, Some(report)) if !report.waiting.is_empty() => report.waiting.clone(),
+            (State::WaitApplied, _) => "the agent has not applied this version yet".into(),
+            (State::NotReady | State::Modified, Some(report)) => report.problems(),
+            _ => String::new(),
+        }
+    }
+}
+
+impl DeploymentReport {
+    /// The first few objects that are not ready or not as declared.
+    fn problems(&self) -> String {
+        let non_ready = self
+            .non_ready_status
+            .iter()
+            .map(|it| format!("{}: {}", it.object, it.summary.message.join(", ")));
+        let modified = self.modified_status.iter().map(|it| format!("{}: {}", it.object, it.message));
+        non_ready.chain(modified).take(3).collect::<Vec<_>>().join("; ")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Digest;
+
+    #[test]
+    fn the_first_state_that_applies_wins() {
+        let version = |text: &str| Version { content: Digest::of(text), options: Digest::of("") };
+        let goal = Goal { generation: 2, live: Some(version("a")), staged: version("a") };
+        let held = Goal { staged: version("b"), ..goal };
+        let mut report = DeploymentReport {
+            observed_generation: 2,
+            applied_deployment_id: version("a").to_string(),
+            ..Default::default()
+        };
+        assert_eq!(Goal { live: None, ..goal }.state(None), State::Pending);
+        assert_eq!(goal.state(None), State::WaitApplied);
+        assert_eq!(goal.state(Some(&report)), State::Ready);
+        assert_eq!(Goal { generation: 4, ..goal }.state(Some(&report)), State::WaitApplied);
+        report.modified_status.push(ModifiedResource::default());
+        assert_eq!(goal.state(Some(&report)), State::Modified);
+        assert_eq!(held.state(Some(&report)), State::OutOfSync);
+        report.non_ready_status.push(NonReadyResource::default());
+        assert_eq!(held.state(Some(&report)), State::NotReady);
+        report.error = "refused".into();
+        assert_eq!(held.state(Some(&report)), State::ErrApplied);
+        assert_eq!(Goal { generation: 3, ..goal }.state(Some(&report)), State::WaitApplied);
+    }
+}

@@ -1,0 +1,148 @@
+//! GitRepo.
+
+use crate::{
+    AnyObject, Condition, CorrectDrift, ObjectMeta, ObjectRef, ResourceCounts, Summary, TargetMatch,
+};
+
+record! {
+    /// A git repository whose folders become Bundles.
+    struct GitRepo {
+        metadata: ObjectMeta,
+        spec: GitRepoSpec,
+        status: GitRepoStatus,
+    }
+
+    /// What to fetch, and where its bundles go.
+    struct GitRepoSpec {
+        /// The repository's URL.
+        repo: String,
+        /// The branch to follow.
+        branch: String,
+        /// A commit or a tag to stay on, in place of a branch.
+        revision: String,
+        /// The folders to look for bundles in, as globs. The default is the whole repository.
+        paths: Vec<String>,
+        /// The clusters that get the bundles. The default is the ClusterGroup `default`.
+        targets: Vec<TargetMatch>,
+        /// The namespace for all objects, whatever the bundles say.
+        target_namespace: String,
+        /// A ServiceAccount on each cluster whose rights limit the bundles.
+        service_account: String,
+        /// How often to look for a new commit, such as `15s`.
+        polling_interval: String,
+        /// Holds new versions of the bundles back.
+        paused: bool,
+        /// Leaves objects in place when a bundle is removed.
+        keep_resources: bool,
+        /// What agents do about drift in these bundles.
+        correct_drift: Option<CorrectDrift>,
+        /// Raise this number to fetch and apply again although nothing has changed.
+        force_sync_generation: i64,
+        /// A Secret with the user and password, or the SSH key, for the repository.
+        client_secret_name: String,
+        /// The CAs that sign the git server's certificate, as PEM in base64.
+        ca_bundle: String,
+        /// Does not check the git server's certificate.
+        #[serde(rename = "insecureSkipTLSVerify")]
+        insecure_skip_tls_verify: bool,
+        /// A Secret with the credentials for chart repositories.
+        helm_secret_name: String,
+        /// A Secret with chart credentials for each path, which goes before `helmSecretName`.
+        helm_secret_name_for_paths: String,
+        /// Chart credentials are sent only to URLs that match this regular expression.
+        #[serde(rename = "helmRepoURLRegex")]
+        helm_repo_url_regex: String,
+        /// How often the results of image scans are written to the repository.
+        image_scan_interval: String,
+        /// How those commits look.
+        image_scan_commit: CommitSpec,
+    }
+
+    /// The author and message of a commit.
+    struct CommitSpec {
+        /// The author's name.
+        author_name: String,
+        /// The author's email address.
+        author_email: String,
+        /// A template for the message.
+        message_template: String,
+    }
+
+    /// What was fetched, and how its bundles fare.
+    struct GitRepoStatus {
+        /// The generation that this status describes.
+        observed_generation: i64,
+        /// `Ready` and the steps that lead to it.
+        conditions: Vec<Condition>,
+        /// The commit that the bundles come from.
+        commit: String,
+        /// How the last fetch went.
+        git_job_status: String,
+        /// How many clusters are targeted.
+        desired_ready_clusters: i64,
+        /// How many of them have all the bundles ready.
+        ready_clusters: i64,
+        /// The bundles' deployments, counted by state.
+        summary: Option<Summary>,
+        /// The objects of those deployments, counted by state.
+        resource_counts: Option<ResourceCounts>,
+        /// Errors met while listing those objects.
+        resource_errors: Vec<String>,
+        /// The objects of the bundles.
+        resources: Vec<GitRepoResource>,
+        /// When the results of image scans were last written.
+        last_synced_image_scan_time: String,
+        /// Text for tables.
+        display: GitRepoDisplay,
+    }
+
+    /// A GitRepo's status in short.
+    struct GitRepoDisplay {
+        /// Ready deployments out of all, such as `4/5`.
+        ready_bundle_deployments: String,
+        /// The worst state of the fetch or of any deployment.
+        state: String,
+        /// The reason for that state.
+        message: String,
+        /// Whether that state is a failure.
+        error: bool,
+    }
+
+    /// One object, over all the clusters that get it.
+    struct GitRepoResource {
+        #[serde(flatten)]
+        object: ObjectRef,
+        #[serde(flatten)]
+        health: ResourceHealth,
+        /// Its namespace and name, joined by a slash.
+        id: String,
+        /// Its group and kind, in lowercase.
+        r#type: String,
+        /// Some cluster's report on it was cut short.
+        incomplete_state: bool,
+        /// The clusters on which it is not ready.
+        per_cluster_state: Vec<ClusterResourceState>,
+    }
+
+    /// One object on one cluster.
+    struct ClusterResourceState {
+        #[serde(flatten)]
+        health: ResourceHealth,
+        /// The cluster's namespace and name.
+        cluster_id: String,
+        /// A merge patch from the live object to the declared one.
+        patch: AnyObject,
+    }
+
+    /// How an object fares.
+    struct ResourceHealth {
+        /// Its state, as one word.
+        state: String,
+        /// The reason for that state.
+        message: String,
+        /// It is failing.
+        error: bool,
+        /// It is still on its way.
+        transitioning: bool,
+    }
+}

@@ -1,0 +1,72 @@
+//! The labels and annotations that carry meaning, and the syntax of labels.
+
+use crate::{StringMap, names};
+
+pub const CLUSTER: &str = "fleet.cattle.io/cluster";
+pub const CLUSTER_NAMESPACE: &str = "fleet.cattle.io/cluster-namespace";
+pub const BUNDLE_NAME: &str = "fleet.cattle.io/bundle-name";
+pub const BUNDLE_NAMESPACE: &str = "fleet.cattle.io/bundle-namespace";
+pub const MANAGED: &str = "fleet.cattle.io/managed";
+pub const REGISTRATION_TOKEN: &str = "fleet.cattle.io/registration-token";
+pub const DISPLAY_NAME: &str = "management.cattle.io/cluster-display-name";
+/// On a Secret: the UID of the ClusterRegistrationToken whose values it holds.
+pub const TOKEN_UID: &str = "pinnace/token-uid";
+/// On a Bundle: the NAME of the `pinnace apply` that owns it.
+pub const APPLIED_AS: &str = "pinnace/applied-as";
+/// On a Bundle: the targets that `pinnace apply` was last given, as JSON.
+pub const APPLIED_TARGETS: &str = "pinnace/applied-targets";
+
+/// Whether only operators and the upstream may set this label on a Cluster.
+pub fn is_reserved(key: &str) -> bool {
+    key != "fleet.cattle.io/created-by-agent-pod"
+        && (key.starts_with("fleet.cattle.io/") || key.starts_with("management.cattle.io/"))
+}
+
+/// Gives a Cluster the labels that the upstream keeps on every one.
+pub fn name_cluster(labels: &mut StringMap, name: &str) {
+    labels.insert(CLUSTER.into(), name.into());
+    labels.entry(DISPLAY_NAME.into()).or_insert_with(|| name.into());
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum InvalidLabel {
+    #[error("{0:?} is not a valid key: after an optional DNS prefix and a slash, it takes {SYNTAX}")]
+    Key(String),
+    #[error("{0:?} is not a valid label value: it takes {SYNTAX}")]
+    Value(String),
+    #[error("{0:?} is not a label; write it as key=value")]
+    Pair(String),
+}
+
+const SYNTAX: &str = "at most 63 letters, digits, '-', '_' and '.', with a letter or digit at each end";
+
+pub fn check_key(key: &str) -> Result<(), InvalidLabel> {
+    let valid = match key.split_once('/') {
+        Some((prefix, name)) => names::is_subdomain(prefix) && is_word(name),
+        None => is_word(key),
+    };
+    if valid { Ok(()) } else { Err(InvalidLabel::Key(key.into())) }
+}
+
+pub fn check_value(value: &str) -> Result<(), InvalidLabel> {
+    if value.is_empty() || is_word(value) { Ok(()) } else { Err(InvalidLabel::Value(value.into())) }
+}
+
+pub fn check(labels: &StringMap) -> Result<(), InvalidLabel> {
+    labels.iter().try_for_each(|(key, value)| check_key(key).and(check_value(value)))
+}
+
+/// Reads a `key=value` argument.
+pub fn parse_pair(pair: &str) -> Result<(String, String), InvalidLabel> {
+    let (key, value) = pair.split_once('=').ok_or_else(|| InvalidLabel::Pair(pair.into()))?;
+    check_key(key).and(check_value(value))?;
+    Ok((key.into(), value.into()))
+}
+
+fn is_word(text: &str) -> bool {
+    let edge = |c: char| c.is_ascii_alphanumeric();
+    text.len() <= 63
+        && text.starts_with(edge)
+        && text.ends_with(edge)
+        && text.chars().all(|c| edge(c) || matches!(c, '-' | '_' | '.'))
+}

@@ -1,0 +1,50 @@
+//! The `fleet.cattle.io/v1alpha1` resources, their schemas, and the CRDs generated from them.
+//!
+//! A doc comment on a resource's field is its description in the CRD and in `kubectl explain`.
+//! This crate is internal and offers no stable API.
+
+#[macro_use]
+mod record;
+
+mod bundle;
+mod cluster;
+mod content;
+mod deployment;
+mod digest;
+pub mod duration;
+mod git;
+mod image_scan;
+mod kind;
+pub mod labels;
+mod meta;
+pub mod names;
+mod options;
+mod pod;
+mod registration;
+pub mod schema;
+mod selector;
+mod status;
+pub mod support;
+mod tenancy;
+
+pub use bundle::*;
+pub use cluster::*;
+pub use content::*;
+pub use deployment::*;
+pub use digest::*;
+pub use git::*;
+pub use image_scan::*;
+pub use kind::*;
+pub use meta::*;
+pub use options::*;
+pub use pod::*;
+pub use registration::*;
+pub use selector::*;
+pub use status::*;
+pub use tenancy::*;
+
+pub const GROUP: &str = "fleet.cattle.io";
+pub const VERSION: &str = "v1alpha1";
+pub const API_VERSION: &str = "fleet.cattle.io/v1alpha1";
+/// Where clusters and bundles go unless the operator names another namespace.
+pub const DEFAULT_NAMESPACE: &str = "fleet-default";

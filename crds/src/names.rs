@@ -1,0 +1,72 @@
+//! Valid names, and the names that are derived from others.
+
+use crate::Digest;
+
+/// At most 63 lowercase letters, digits and inner dashes.
+pub fn is_dns_label(name: &str) -> bool {
+    name.len() <= 63 && is_segment(name)
+}
+
+/// At most 253 characters, in dot-separated segments.
+pub fn is_subdomain(name: &str) -> bool {
+    name.len() <= 253 && name.split('.').all(is_segment)
+}
+
+fn is_segment(text: &str) -> bool {
+    text.starts_with(is_edge) && text.ends_with(is_edge) && text.chars().all(|c| is_edge(c) || c == '-')
+}
+
+fn is_edge(c: char) -> bool {
+    c.is_ascii_lowercase() || c.is_ascii_digit()
+}
+
+/// Shortens a name to the 63 characters of a label, keeping it distinct with a hash.
+pub fn fit(name: &str) -> String {
+    if name.len() <= 63 {
+        return name.to_owned();
+    }
+    let mut head: String = name.chars().take(57).collect();
+    if !head.ends_with(is_edge) {
+        head.pop();
+    }
+    let digits = 62usize.saturating_sub(head.len());
+    format!("{head}-{}", Digest::of(name).short(digits))
+}
+
+/// The name of a Cluster that was created by enrolment.
+pub fn cluster(client_id: &str) -> String {
+    format!("cluster-{}", short_hash(client_id))
+}
+
+/// The namespace that shows a Cluster's BundleDeployments.
+pub fn cluster_home(namespace: &str, name: &str) -> String {
+    fit(&format!("cluster-{namespace}-{name}-{}", short_hash(&format!("{namespace}::{name}"))))
+}
+
+pub fn content(digest: Digest) -> String {
+    format!("s-{}", digest.short(61))
+}
+
+fn short_hash(text: &str) -> String {
+    Digest::of(text.as_bytes().get(..100).unwrap_or(text.as_bytes())).short(12)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn derived_names_equal_fleets() {
+        assert_eq!(cluster("abc"), "cluster-ba7816bf8f01");
+        assert_eq!(cluster_home("fleet-local", "local"), "cluster-fleet-local-local-1a3d67d0a899");
+    }
+
+    #[test]
+    fn long_names_stay_valid_and_distinct() {
+        for stem in ["a".repeat(70), format!("{}-{}", "a".repeat(56), "b".repeat(20))] {
+            let (one, two) = (fit(&format!("{stem}1")), fit(&format!("{stem}2")));
+            assert!(is_dns_label(&one) && one.len() == 63, "{one}");
+            assert_ne!(one, two);
+        }
+    }
+}

@@ -1,0 +1,67 @@
+//! ClusterRegistrationToken and ClusterRegistration.
+
+use jiff::Timestamp;
+
+use crate::{Condition, ObjectMeta, StringMap, duration};
+
+record! {
+    /// Lets agents enrol clusters into its namespace. A Secret of the same name holds the bootstrap
+    /// values under the key `values`.
+    struct ClusterRegistrationToken {
+        metadata: ObjectMeta,
+        spec: TokenSpec,
+        status: TokenStatus,
+    }
+
+    /// How long the token lasts.
+    struct TokenSpec {
+        /// The token's lifetime, such as `24h`, after which it is deleted. Unset or zero, it lasts for ever.
+        ttl: String,
+    }
+
+    /// Where to find the token.
+    struct TokenStatus {
+        /// The Secret that holds the bootstrap values.
+        secret_name: String,
+        /// When the token stops working.
+        expires: String,
+        /// `Ready` is true once the Secret is there.
+        conditions: Vec<Condition>,
+    }
+
+    /// The record of an agent's request to enrol.
+    struct ClusterRegistration {
+        metadata: ObjectMeta,
+        spec: RegistrationSpec,
+        status: RegistrationStatus,
+    }
+
+    /// What the agent asked for.
+    struct RegistrationSpec {
+        /// The ID that the agent gave its cluster.
+        #[serde(rename = "clientID")]
+        client_id: String,
+        /// A fingerprint of the credential that the agent made.
+        client_random: String,
+        /// The labels that the agent wants on a new Cluster.
+        cluster_labels: StringMap,
+    }
+
+    /// The upstream's answer.
+    struct RegistrationStatus {
+        /// The Cluster that the request is about.
+        cluster_name: String,
+        /// Whether the agent was let in.
+        granted: Option<bool>,
+        /// Why it was not, and what to do.
+        message: String,
+    }
+}
+
+impl ClusterRegistrationToken {
+    /// None if the token lasts for ever.
+    pub fn expiry(&self) -> Option<Timestamp> {
+        let ttl = duration::parse(&self.spec.ttl).ok().filter(|ttl| !ttl.is_zero())?;
+        self.metadata.creation_timestamp.parse::<Timestamp>().ok()?.checked_add(ttl).ok()
+    }
+}

@@ -1,0 +1,78 @@
+//! Label selectors.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{StringMap, labels};
+
+record! {
+    /// Matches the objects whose labels meet every entry. An empty selector matches all.
+    struct LabelSelector {
+        /// Labels that must have exactly these values.
+        match_labels: StringMap,
+        /// Further tests, which must all hold.
+        match_expressions: Vec<Requirement>,
+    }
+}
+
+/// A test of one label.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Requirement {
+    /// The label's key.
+    pub key: String,
+    /// How to test it: `In`, `NotIn`, `Exists` or `DoesNotExist`.
+    pub operator: Operator,
+    /// The values for `In` and `NotIn`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub values: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub enum Operator {
+    In,
+    NotIn,
+    Exists,
+    DoesNotExist,
+}
+
+impl LabelSelector {
+    pub fn matches(&self, labels: &StringMap) -> bool {
+        self.match_labels.iter().all(|(key, value)| labels.get(key) == Some(value))
+            && self.match_expressions.iter().all(|requirement| requirement.matches(labels))
+    }
+
+    /// Refuses a selector that could not mean what its author wanted.
+    pub fn check(&self) -> Result<(), String> {
+        labels::check(&self.match_labels).map_err(|error| error.to_string())?;
+        for Requirement { key, operator, values } in &self.match_expressions {
+            labels::check_key(key).map_err(|error| error.to_string())?;
+            values
+                .iter()
+                .try_for_each(|value| labels::check_value(value))
+                .map_err(|error| error.to_string())?;
+            match (operator, values.is_empty()) {
+                (Operator::In | Operator::NotIn, true) => {
+                    return Err(format!("{operator:?} on {key:?} needs values"));
+                }
+                (Operator::Exists | Operator::DoesNotExist, false) => {
+                    return Err(format!("{operator:?} on {key:?} takes no values"));
+                }
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Requirement {
+    fn matches(&self, labels: &StringMap) -> bool {
+        let value = labels.get(&self.key);
+        let listed = value.is_some_and(|value| self.values.contains(value));
+        match self.operator {
+            Operator::In => listed,
+            Operator::NotIn => !listed,
+            Operator::Exists => value.is_some(),
+            Operator::DoesNotExist => value.is_none(),
+        }
+    }
+}

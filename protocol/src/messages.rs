@@ -1,0 +1,143 @@
+//! The JSON bodies of the agent protocol. Both sides ignore fields that they do not know.
+
+use std::time::Duration;
+
+use pinnace_crds::{AgentStatus, DeploymentReport, Digest, StringMap, Version};
+use serde::{Deserialize, Serialize};
+
+use crate::Credential;
+
+pub const REGISTER_PATH: &str = "/v1/register";
+pub const DESIRED_PATH: &str = "/v1/desired";
+pub const CONTENT_PATH: &str = "/v1/content";
+pub const STATUS_PATH: &str = "/v1/status";
+
+pub const MAX_REGISTER_BYTES: usize = 64 << 10;
+pub const MAX_STATUS_BYTES: usize = 1 << 20;
+/// The longest that the upstream holds a poll.
+pub const MAX_WAIT: Duration = Duration::from_secs(300);
+
+/// Asks to enrol. Repeating it is harmless.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Enrolment {
+    pub token: Credential,
+    #[serde(rename = "clientID")]
+    pub client_id: String,
+    #[serde(default)]
+    pub labels: StringMap,
+    /// Made and saved by the agent beforehand, so that a lost reply loses nothing.
+    pub credential: Credential,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Enrolled {
+    pub namespace: String,
+    pub cluster: String,
+    /// Labels that were asked for and not set.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
+}
+
+/// All that the upstream wants of a cluster. What it does not mention stays as it is.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Desired {
+    pub deployments: Vec<Order>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub removals: Vec<Order>,
+}
+
+/// A deployment to have, or to remove.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Order {
+    pub name: String,
+    pub uid: String,
+    /// Echoed in the report as `observedGeneration`.
+    pub generation: i64,
+    pub content: Digest,
+    pub options: Digest,
+}
+
+impl Order {
+    pub fn version(&self) -> Version {
+        Version { content: self.content, options: self.options }
+    }
+}
+
+/// What has changed on the cluster since the last update that was acknowledged.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct StatusUpdate {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cluster: Option<AgentStatus>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub deployments: Vec<DeploymentUpdate>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct DeploymentUpdate {
+    pub name: String,
+    pub uid: String,
+    pub report: DeploymentReport,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct StatusReply {
+    /// The upstream lacks earlier updates, and wants everything again.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub resend: bool,
+}
+
+/// The body of every error.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
+#[error("{message}")]
+pub struct Refusal {
+    pub reason: Reason,
+    pub message: String,
+}
+
+impl Refusal {
+    pub fn new(reason: Reason, message: impl ToString) -> Self {
+        Self { reason, message: message.to_string() }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Reason {
+    UnknownToken,
+    ExpiredToken,
+    NotGranted,
+    UnknownCredential,
+    NotFound,
+    BadRequest,
+    TooLarge,
+    Unavailable,
+    /// One that a newer upstream knows.
+    #[serde(other)]
+    Other,
+}
+
+#[cfg(test)]
+mod tests {
+    use serde::de::DeserializeOwned;
+    use serde_json::Value;
+
+    use super::*;
+
+    /// Released agents send and read these, so a change here may only add.
+    #[test]
+    fn golden_messages_read_and_write_unchanged() {
+        fn check<T: Serialize + DeserializeOwned>(golden: &Value) {
+            let mut newer = golden.clone();
+            newer["fieldOfANewerRelease"] = 1.into();
+            assert_eq!(&serde_json::to_value(serde_json::from_value::<T>(newer).unwrap()).unwrap(), golden);
+        }
+        let golden: Value = serde_json::from_str(include_str!("../golden/v1.json")).unwrap();
+        check::<Enrolment>(&golden["enrolment"]);
+        check::<Enrolled>(&golden["enrolled"]);
+        check::<Desired>(&golden["desired"]);
+        check::<StatusUpdate>(&golden["statusUpdate"]);
+        check::<StatusReply>(&golden["statusReply"]);
+        check::<Refusal>(&golden["refusal"]);
+    }
+}

@@ -1,0 +1,221 @@
+//! Who is enrolled and what each cluster should have, in memory.
+//!
+//! Each cluster has its own channel, so a change wakes exactly the polls that it concerns.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use parking_lot::{Mutex, RwLock};
+use pinnace_crds::Digest;
+use pinnace_protocol::{Desired, Order};
+use pinnace_store::{Changes, Deployment, Home, Revision};
+use tokio::sync::watch;
+
+#[derive(Default)]
+pub(crate) struct Roster {
+    clusters: RwLock<Clusters>,
+    revision: watch::Sender<Revision>,
+    seen: Mutex<HashSet<Home>>,
+}
+
+#[derive(Default)]
+struct Clusters {
+    homes: HashMap<Digest, Home>,
+    seats: HashMap<Home, watch::Sender<Seat>>,
+}
+
+/// What one cluster sees.
+#[derive(Clone, Default, PartialEq)]
+pub(crate) struct Seat {
+    pub credential: Option<Digest>,
+    /// Sorted by name, so that equal states have equal tags.
+    pub desired: Arc<Desired>,
+    pub etag: String,
+}
+
+/// A caller whose credential was accepted.
+pub(crate) struct Caller {
+    pub home: Home,
+    pub credential: Digest,
+    pub seat: watch::Receiver<Seat>,
+}
+
+impl Seat {
+    pub(crate) fn may_read(&self, digest: Digest) -> bool {
+        self.desired.deployments.iter().any(|order| order.content == digest || order.options == digest)
+            || self.desired.removals.iter().any(|order| order.options == digest)
+    }
+
+    fn forget(&mut self, name: &str) {
+        let desired = Arc::make_mut(&mut self.desired);
+        desired.deployments.retain(|order| order.name != name);
+        desired.removals.retain(|order| order.name != name);
+    }
+
+    fn place(&mut self, Deployment { name, placement, .. }: &Deployment) {
+        self.forget(name);
+        let desired = Arc::make_mut(&mut self.desired);
+        // A removal names the newest options, which may ask to keep more than the deployed ones.
+        let (orders, version) = match placement.goal.live {
+            _ if placement.is_removal() => (&mut desired.removals, placement.goal.staged),
+            Some(live) => (&mut desired.deployments, live),
+            None => return,
+        };
+        let order = Order {
+            name: name.clone(),
+            uid: placement.uid.clone(),
+            generation: placement.goal.generation,
+            content: version.content,
+            options: version.options,
+        };
+        orders.insert(orders.partition_point(|other| other.name < order.name), order);
+    }
+
+    fn retag(&mut self) {
+        self.etag =
+            format!("\"{}\"", Digest::of(serde_json::to_vec(&self.desired).unwrap_or_default()).short(20));
+    }
+}
+
+impl Roster {
+    pub(crate) fn apply(&self, changes: Changes) {
+        self.update(changes, HashMap::new());
+    }
+
+    /// Starts over from a snapshot. Polls whose state is the same go on waiting.
+    pub(crate) fn replace(&self, snapshot: Changes) {
+        let blank = self.clusters.read().seats.keys().map(|home| (home.clone(), Seat::default())).collect();
+        self.update(snapshot, blank);
+    }
+
+    /// Works on drafts and publishes each once, so that no poll sees half a transaction.
+    fn update(&self, changes: Changes, mut drafts: HashMap<Home, Seat>) {
+        {
+            let clusters = self.clusters.read();
+            let mut edit = |home: Home, change: &mut dyn FnMut(&mut Seat)| {
+                let current = |home: &Home| {
+                    clusters.seats.get(home).map(|seat| seat.borrow().clone()).unwrap_or_default()
+                };
+                change(drafts.entry(home).or_insert_with_key(current));
+            };
+            for home in changes.revoked_agents {
+                edit(home, &mut |seat| seat.credential = None);
+            }
+            for agent in changes.agents {
+                edit(agent.home, &mut |seat| seat.credential = Some(agent.credential));
+            }
+            for deleted in changes.deleted_deployments {
+                edit(deleted.home, &mut |seat| seat.forget(&deleted.name));
+            }
+            for deployment in changes.deployments {
+                edit(deployment.home.clone(), &mut |seat| seat.place(&deployment));
+            }
+        }
+        for (home, mut draft) in drafts {
+            draft.retag();
+            self.clusters.write().publish(home, draft);
+        }
+        self.revision.send_replace(changes.revision);
+    }
+
+    pub(crate) fn caller(&self, credential: Digest) -> Option<Caller> {
+        let clusters = self.clusters.read();
+        let home = clusters.homes.get(&credential)?.clone();
+        Some(Caller { seat: clusters.seats.get(&home)?.subscribe(), home, credential })
+    }
+
+    pub(crate) async fn caught_up(&self, revision: Revision) {
+        let _ = self.revision.subscribe().wait_for(|reached| *reached >= revision).await;
+    }
+
+    pub(crate) fn note_seen(&self, home: &Home) {
+        self.seen.lock().insert(home.clone());
+    }
+
+    pub(crate) fn take_seen(&self) -> Vec<Home> {
+        std::mem::take(&mut *self.seen.lock()).into_iter().collect()
+    }
+}
+
+impl Clusters {
+    fn publish(&mut self, home: Home, draft: Seat) {
+        let seat = self.seats.entry(home.clone()).or_default();
+        seat.borrow().credential.map(|old| self.homes.remove(&old));
+        draft.credential.map(|new| self.homes.insert(new, home.clone()));
+        let is_vacant = draft.credential.is_none() && *draft.desired == Desired::default();
+        seat.send_if_modified(|seat| {
+            let differs = *seat != draft;
+            *seat = draft;
+            differs
+        });
+        if is_vacant {
+            self.seats.remove(&home);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use pinnace_crds::{Goal, Version};
+    use pinnace_store::{Agent, Placement};
+
+    use super::*;
+
+    fn agent(home: &str) -> Agent {
+        Agent {
+            home: home.into(),
+            namespace: "ns".into(),
+            cluster: home.into(),
+            credential: Digest::of(home),
+            last_seen: 1,
+            report: None,
+        }
+    }
+
+    fn deployment(home: &str, live: &str, staged: &str) -> Deployment {
+        let version = |text: &str| Version { content: Digest::of(text), options: Digest::of("options") };
+        let goal = Goal { generation: 1, live: Some(version(live)), staged: version(staged) };
+        let placement = Placement { uid: "uid".into(), created_at: 1, goal, removed_at: 0 };
+        Deployment {
+            home: home.into(),
+            name: "app".into(),
+            namespace: "ns".into(),
+            cluster: home.into(),
+            placement,
+            revision: 1,
+            created: 1,
+            reported_at: 0,
+            report: None,
+        }
+    }
+
+    #[test]
+    fn a_change_wakes_only_the_polls_that_it_concerns() {
+        let roster = Roster::default();
+        let deployments = vec![deployment("a", "v1", "v1"), deployment("paused", "v1", "v1")];
+        roster.replace(Changes {
+            agents: ["a", "paused", "other"].map(agent).into(),
+            deployments,
+            ..Changes::default()
+        });
+        let callers = ["a", "paused", "other"].map(|home| roster.caller(Digest::of(home)).unwrap());
+        roster.apply(Changes {
+            deployments: vec![deployment("a", "v2", "v2"), deployment("paused", "v1", "v2")],
+            ..Changes::default()
+        });
+        assert_eq!(callers.each_ref().map(|caller| caller.seat.has_changed().unwrap()), [true, false, false]);
+        assert_eq!(
+            callers.each_ref().map(|caller| caller.seat.borrow().may_read(Digest::of("v2"))),
+            [true, false, false]
+        );
+    }
+
+    #[test]
+    fn a_new_snapshot_drops_who_is_not_in_it() {
+        let roster = Roster::default();
+        roster.replace(Changes { agents: vec![agent("a"), agent("b")], ..Changes::default() });
+        let stays = roster.caller(Digest::of("a")).unwrap();
+        roster.replace(Changes { agents: vec![agent("a")], ..Changes::default() });
+        assert!(roster.caller(Digest::of("b")).is_none() && !stays.seat.has_changed().unwrap());
+    }
+}

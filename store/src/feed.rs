@@ -1,0 +1,89 @@
+//! The change feed: what differs between a reader's revision and the newest.
+//!
+//! It reads the tables themselves, by revision, so a row that changed twice shows once, in its
+//! present state. A notification only wakes it; it carries nothing that could be lost.
+
+use pinnace_crds::Kind;
+use tokio::sync::watch;
+
+use crate::{Agent, Deployment, Error, Home, Record, Result, Revision, Store, agents};
+
+/// Which writes to a table a reader wants.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Writes {
+    #[default]
+    None,
+    /// Edits of objects, placements of deployments, enrolments of agents.
+    Orders,
+    /// What agents reported. A first read still has every row.
+    Reports,
+    All,
+}
+
+#[derive(Clone, Default)]
+pub struct Interest {
+    pub kinds: Vec<Kind>,
+    pub objects: Writes,
+    pub deployments: Writes,
+    pub agents: Writes,
+}
+
+/// Whole transactions, always. Deletions are older than any row of the same name, so apply them first.
+#[derive(Default)]
+pub struct Changes {
+    pub revision: Revision,
+    pub deleted_objects: Vec<Record>,
+    pub deleted_deployments: Vec<Deployment>,
+    pub revoked_agents: Vec<Home>,
+    pub objects: Vec<Record>,
+    pub deployments: Vec<Deployment>,
+    pub agents: Vec<Agent>,
+}
+
+pub struct Feed {
+    store: Store,
+    interest: Interest,
+    cursor: Revision,
+    committed: watch::Receiver<Revision>,
+}
+
+impl Store {
+    /// From revision zero, the first read is a snapshot.
+    pub fn feed(&self, since: Revision, interest: Interest) -> Feed {
+        Feed { store: self.clone(), interest, cursor: since, committed: self.committed.subscribe() }
+    }
+}
+
+impl Feed {
+    /// Waits for a commit that has not been read. It is safe to cancel.
+    pub async fn wait(&mut self) {
+        let cursor = self.cursor;
+        // The feed's own store keeps the sender alive, so this cannot fail.
+        let _ = self.committed.wait_for(|head| *head > cursor).await;
+    }
+
+    pub async fn read(&mut self) -> Result<Changes> {
+        let (since, Interest { kinds, objects, deployments, agents }) = (self.cursor, &self.interest);
+        let mut view = self.store.view().await?;
+        if since != 0 && !(view.compacted..=view.revision).contains(&since) {
+            return Err(Error::Gone(since));
+        }
+        let mut changes = Changes { revision: view.revision, ..Changes::default() };
+        for &kind in kinds {
+            changes.deleted_objects.extend(view.tombstones_since(kind.name(), since).await?);
+            changes.objects.extend(
+                view.objects_since(kind, since, if *objects == Writes::Orders { since } else { 0 }).await?,
+            );
+        }
+        if matches!(deployments, Writes::Orders | Writes::All) {
+            changes.deleted_deployments = view.tombstones_since(Kind::BundleDeployment.name(), since).await?;
+        }
+        changes.deployments = view.deployments_since(since, *deployments).await?;
+        if matches!(agents, Writes::Orders | Writes::All) {
+            changes.revoked_agents = view.tombstones_since(agents::TOMBSTONE, since).await?;
+        }
+        changes.agents = view.agents_since(since, *agents).await?;
+        self.cursor = changes.revision;
+        Ok(changes)
+    }
+}

@@ -1,0 +1,20 @@
+//! The upstream's own secrets. They live here so that the database is all there is to back up.
+
+use crate::{Result, Transaction, View};
+
+impl View {
+    pub async fn key(&mut self, name: &str) -> Result<Option<String>> {
+        Ok(sqlx::query_scalar("SELECT value FROM keys WHERE name = $1")
+            .bind(name)
+            .fetch_optional(self.connection())
+            .await?)
+    }
+}
+
+impl Transaction {
+    pub async fn put_key(&mut self, name: &str, value: &str) -> Result<()> {
+        let query =
+            sqlx::query("INSERT INTO keys VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET value = $2");
+        self.write(query.bind(name).bind(value)).await
+    }
+}

@@ -1,0 +1,82 @@
+//! All SQL, the migrations and the change feed.
+//!
+//! The upstream's parts never call each other: they write here, and follow the [`Feed`]. Queries
+//! go through sqlx's `Any` driver and keep to the SQL that SQLite and PostgreSQL share.
+//! This crate is internal and offers no stable API.
+
+mod agents;
+mod blobs;
+mod database;
+mod deployments;
+mod feed;
+mod keys;
+mod migrations;
+mod objects;
+#[cfg(test)]
+mod tests;
+mod tokens;
+mod tombstones;
+
+pub use agents::Agent;
+pub use database::{Store, Transaction, View};
+pub use deployments::{Deployment, Placement};
+pub use feed::{Changes, Feed, Interest, Writes};
+pub use objects::{Page, Record};
+pub use tokens::Token;
+
+/// Counts transactions. It is every object's `resourceVersion`.
+pub type Revision = i64;
+
+/// A cluster's key: the namespace that shows its BundleDeployments.
+pub type Home = std::sync::Arc<str>;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// Worth retrying.
+    #[error("the database failed: {0}")]
+    Database(#[from] sqlx::Error),
+    #[error("cannot open the database {path}: {cause}")]
+    Open { path: String, cause: String },
+    #[error(
+        "the database has format {found}, and this program knows formats up to {known}; run a newer pinnace"
+    )]
+    TooNew { found: i64, known: i64 },
+    /// The reader must start again from a snapshot.
+    #[error("revision {0} is too old, or from another history")]
+    Gone(Revision),
+    #[error("a stored {0} cannot be read")]
+    Corrupt(&'static str),
+    #[error("the bundle's files take more than {} MiB", pinnace_crds::MAX_CONTENT_BYTES >> 20)]
+    TooLarge,
+}
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// Seconds since 1970, as times are stored.
+pub fn now() -> i64 {
+    jiff::Timestamp::now().as_second()
+}
+
+/// A stored time as resources show it, where zero is no time.
+pub fn show_time(seconds: i64) -> String {
+    let time = jiff::Timestamp::from_second(seconds).ok().filter(|_| seconds != 0);
+    time.map(pinnace_crds::format_time).unwrap_or_default()
+}
+
+fn to_json(value: &impl serde::Serialize) -> Result<String> {
+    serde_json::to_string(value).map_err(|_| Error::Corrupt("value"))
+}
+
+/// The parser's own message could quote a secret, so it is dropped.
+fn from_json<T: serde::de::DeserializeOwned>(json: &str, what: &'static str) -> Result<T> {
+    serde_json::from_str(json).map_err(|_| Error::Corrupt(what))
+}
+
+/// Reads a column that is empty until something is written to it.
+fn optional<T>(text: &str, read: impl FnOnce(&str) -> Result<T>) -> Result<Option<T>> {
+    (!text.is_empty()).then(|| read(text)).transpose()
+}
+
+fn parse<T: std::str::FromStr>(text: &str) -> Result<T> {
+    text.parse().map_err(|_| Error::Corrupt("digest"))
+}

@@ -1,0 +1,250 @@
+//! The objects that the admin API shows, other than BundleDeployments.
+
+use pinnace_crds::{Digest, Files, Kind, Resource, StringMap, names};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use sqlx::Row;
+use sqlx::any::AnyRow;
+
+use crate::{
+    Error, Result, Revision, Transaction, View, from_json, now, optional, parse, show_time, to_json,
+};
+
+macro_rules! select {
+    ($rest:literal) => {
+        sqlx::query(concat!(
+            "SELECT kind, namespace, name, uid, revision, created, relabelled, content, labels, body, status FROM objects ",
+            $rest
+        ))
+    };
+}
+
+/// A stored object. Body and status are apart, since different parts of the upstream write them.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Record {
+    kind: String,
+    pub namespace: String,
+    pub name: String,
+    pub uid: String,
+    pub revision: Revision,
+    pub created: Revision,
+    pub relabelled: Revision,
+    /// The files of a Bundle or a Content, which are not in the body.
+    pub content: Option<Digest>,
+    labels: String,
+    body: String,
+    status: String,
+}
+
+/// A stretch of a list, in the order of namespace and name.
+pub struct Page<'a> {
+    /// None for all namespaces.
+    pub namespace: Option<&'a str>,
+    /// The namespace and name that the last page ended with.
+    pub after: (&'a str, &'a str),
+    pub limit: i64,
+}
+
+impl Record {
+    fn from_row(row: AnyRow) -> Result<Self> {
+        Ok(Self {
+            kind: row.try_get(0)?,
+            namespace: row.try_get(1)?,
+            name: row.try_get(2)?,
+            uid: row.try_get(3)?,
+            revision: row.try_get(4)?,
+            created: row.try_get(5)?,
+            relabelled: row.try_get(6)?,
+            content: optional(row.try_get(7)?, parse)?,
+            labels: row.try_get(8)?,
+            body: row.try_get(9)?,
+            status: row.try_get(10)?,
+        })
+    }
+
+    pub fn kind(&self) -> Option<Kind> {
+        Kind::named(&self.kind)
+    }
+
+    pub fn labels(&self) -> Result<StringMap> {
+        from_json(&self.labels, "object")
+    }
+
+    /// The object with its status and `resourceVersion`, but without its files.
+    pub fn value(&self) -> Result<Value> {
+        let mut value = Value::Object(from_json(&self.body, "object")?);
+        value["metadata"]["resourceVersion"] = self.revision.to_string().into();
+        if !self.status.is_empty() {
+            value["status"] = from_json(&self.status, "status")?;
+        }
+        Ok(value)
+    }
+
+    pub fn decode<T: Resource>(&self) -> Result<T> {
+        serde_json::from_value(self.value()?).map_err(|_| Error::Corrupt(T::KIND.name()))
+    }
+}
+
+impl View {
+    pub async fn get(&mut self, kind: Kind, namespace: &str, name: &str) -> Result<Option<Record>> {
+        let query = select!("WHERE kind = $1 AND namespace = $2 AND name = $3")
+            .bind(kind.name())
+            .bind(namespace)
+            .bind(name);
+        query.fetch_optional(self.connection()).await?.map(Record::from_row).transpose()
+    }
+
+    pub async fn list(&mut self, kind: Kind, page: Page<'_>) -> Result<Vec<Record>> {
+        let query = match page.namespace {
+            Some(_) => select!("WHERE kind = $1 AND namespace = $2 AND name > $3 ORDER BY name LIMIT $4"),
+            None => {
+                select!("WHERE kind = $1 AND (namespace, name) > ($2, $3) ORDER BY namespace, name LIMIT $4")
+            }
+        };
+        let query = query
+            .bind(kind.name())
+            .bind(page.namespace.unwrap_or(page.after.0))
+            .bind(page.after.1)
+            .bind(page.limit);
+        query.fetch_all(self.connection()).await?.into_iter().map(Record::from_row).collect()
+    }
+
+    pub async fn cluster_with_client_id(
+        &mut self,
+        namespace: &str,
+        client_id: &str,
+    ) -> Result<Option<Record>> {
+        let query =
+            select!("WHERE namespace = $1 AND alias = $2 AND alias <> ''").bind(namespace).bind(client_id);
+        query.fetch_optional(self.connection()).await?.map(Record::from_row).transpose()
+    }
+
+    pub(crate) async fn objects_since(
+        &mut self,
+        kind: Kind,
+        since: Revision,
+        edited_since: Revision,
+    ) -> Result<Vec<Record>> {
+        let query = select!("WHERE kind = $1 AND revision > $2 AND edited > $3")
+            .bind(kind.name())
+            .bind(since)
+            .bind(edited_since);
+        query.fetch_all(self.connection()).await?.into_iter().map(Record::from_row).collect()
+    }
+}
+
+impl Transaction {
+    /// Creates or replaces an object, and its namespace if that is new. The stored status stays
+    /// unless the object brings one. A new object gets its UID, creation time and generation here.
+    pub async fn put(&mut self, kind: Kind, mut object: Value) -> Result<Record> {
+        let namespace = text(&object["metadata"]["namespace"]);
+        if kind.is_namespaced() && self.get(Kind::Namespace, "", &namespace).await?.is_none() {
+            self.upsert(Kind::Namespace, json!({"metadata": {"name": namespace}}), None).await?;
+        }
+        let mut content = None;
+        if kind == Kind::Bundle {
+            let resources = object
+                .get_mut("spec")
+                .and_then(Value::as_object_mut)
+                .and_then(|spec| spec.remove("resources"));
+            let resources =
+                resources.map(serde_json::from_value).transpose().map_err(|_| Error::Corrupt("Bundle"))?;
+            let digest = self
+                .put_blob(to_json(&Files { resources: resources.unwrap_or_default() })?.into_bytes())
+                .await?;
+            let name = names::content(digest);
+            if self.get(Kind::Content, "", &name).await?.is_none() {
+                self.upsert(Kind::Content, json!({"metadata": {"name": name}}), Some(digest)).await?;
+            }
+            content = Some(digest);
+        }
+        self.upsert(kind, object, content).await
+    }
+
+    pub async fn put_resource<T: Resource>(&mut self, resource: &T) -> Result<Record> {
+        self.put(T::KIND, serde_json::to_value(resource).map_err(|_| Error::Corrupt(T::KIND.name()))?).await
+    }
+
+    async fn upsert(&mut self, kind: Kind, mut object: Value, content: Option<Digest>) -> Result<Record> {
+        object["apiVersion"] = kind.api_version().into();
+        object["kind"] = kind.name().into();
+        let mut status = object.as_object_mut().and_then(|object| object.remove("status"));
+        if kind == Kind::Namespace {
+            status = Some(json!({"phase": "Active"}));
+            object["metadata"]["labels"]["kubernetes.io/metadata.name"] = object["metadata"]["name"].clone();
+        }
+        let metadata = object["metadata"].as_object_mut().ok_or(Error::Corrupt("object"))?;
+        metadata.remove("resourceVersion");
+        metadata.entry("uid").or_insert_with(|| uuid::Uuid::new_v4().to_string().into());
+        metadata.entry("creationTimestamp").or_insert_with(|| show_time(now()).into());
+        metadata.entry("generation").or_insert(1.into());
+        let metadata = &object["metadata"];
+        let query = sqlx::query(
+            "INSERT INTO objects VALUES ($1, $2, $3, $4, $5, $5, $5, $5, $6, $7, $8, $9, $10)
+             ON CONFLICT (kind, namespace, name) DO UPDATE SET
+               revision = $5, edited = $5, alias = $6, content = $7, labels = $8, body = $9,
+               relabelled = CASE WHEN objects.labels = $8 THEN objects.relabelled ELSE $5 END,
+               status = CASE WHEN $10 = '' THEN objects.status ELSE $10 END
+             RETURNING kind, namespace, name, uid, revision, created, relabelled, content, labels, body, status",
+        )
+        .bind(kind.name())
+        .bind(text(&metadata["namespace"]))
+        .bind(text(&metadata["name"]))
+        .bind(text(&metadata["uid"]))
+        .bind(self.revision)
+        .bind(if kind == Kind::Cluster { text(&object["spec"]["clientID"]) } else { String::new() })
+        .bind(content.map(String::from).unwrap_or_default())
+        .bind(metadata.get("labels").map_or("{}".into(), Value::to_string))
+        .bind(object.to_string())
+        .bind(status.as_ref().map(Value::to_string).unwrap_or_default());
+        self.wrote = true;
+        Record::from_row(query.fetch_one(self.connection()).await?)
+    }
+
+    /// Does nothing if the object has since been deleted, or made anew.
+    pub async fn put_status(
+        &mut self,
+        kind: Kind,
+        namespace: &str,
+        name: &str,
+        uid: &str,
+        status: &impl Serialize,
+    ) -> Result<()> {
+        let query = sqlx::query(
+            "UPDATE objects SET status = $1, revision = $2
+             WHERE kind = $3 AND namespace = $4 AND name = $5 AND uid = $6 AND status <> $1",
+        );
+        self.write(
+            query
+                .bind(to_json(status)?)
+                .bind(self.revision)
+                .bind(kind.name())
+                .bind(namespace)
+                .bind(name)
+                .bind(uid),
+        )
+        .await
+    }
+
+    /// Deleting a Cluster also revokes its agent's credential.
+    pub async fn delete(&mut self, record: &Record) -> Result<()> {
+        let query = sqlx::query("DELETE FROM objects WHERE kind = $1 AND namespace = $2 AND name = $3");
+        self.write(query.bind(&record.kind).bind(&record.namespace).bind(&record.name)).await?;
+        let mut last = Record { revision: self.revision, ..record.clone() };
+        match record.kind() {
+            Some(Kind::Cluster) => self.revoke(&names::cluster_home(&record.namespace, &record.name)).await?,
+            // The values go now, not when the tombstone does.
+            Some(Kind::Secret) => {
+                let mut metadata = record.value()?["metadata"].take();
+                metadata["annotations"] = json!({});
+                last.body = json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata}).to_string();
+            }
+            _ => {}
+        }
+        self.bury(&record.kind, &last).await
+    }
+}
+
+fn text(value: &Value) -> String {
+    value.as_str().unwrap_or_default().to_owned()
+}

@@ -1,0 +1,112 @@
+use pinnace_crds::{Digest, Kind, names};
+use serde_json::json;
+use tempfile::TempDir;
+
+use crate::*;
+
+async fn open() -> (Store, TempDir) {
+    let folder = tempfile::Builder::new().prefix("odd name?#%").tempdir().unwrap();
+    (Store::open(&folder.path().join("db")).await.unwrap(), folder)
+}
+
+async fn put(store: &Store, kind: Kind, name: &str) -> Record {
+    let mut transaction = store.begin().await.unwrap();
+    let spec = json!({"resources": [{"name": "a.yaml", "content": "the files"}]});
+    let record = transaction
+        .put(kind, json!({"metadata": {"namespace": "ns", "name": name}, "spec": spec}))
+        .await
+        .unwrap();
+    transaction.commit().await.unwrap();
+    record
+}
+
+async fn delete(store: &Store, record: &Record) {
+    let mut transaction = store.begin().await.unwrap();
+    transaction.delete(record).await.unwrap();
+    transaction.commit().await.unwrap();
+}
+
+fn edits(kind: Kind) -> Interest {
+    Interest { kinds: vec![kind], objects: Writes::Orders, agents: Writes::Orders, ..Interest::default() }
+}
+
+#[tokio::test]
+async fn the_feed_shows_a_deletion_and_the_object_that_took_its_name() {
+    let (store, _folder) = open().await;
+    let first = put(&store, Kind::Cluster, "a").await;
+    let mut feed = store.feed(0, edits(Kind::Cluster));
+    assert_eq!(feed.read().await.unwrap().objects[0].uid, first.uid);
+    delete(&store, &first).await;
+    let second = put(&store, Kind::Cluster, "a").await;
+    feed.wait().await;
+    let changes = feed.read().await.unwrap();
+    assert_eq!((&changes.deleted_objects[0].uid, &changes.objects[0].uid), (&first.uid, &second.uid));
+    assert_eq!(changes.revision, first.revision + 2);
+}
+
+#[tokio::test]
+async fn a_status_is_no_edit_and_a_write_that_changes_nothing_takes_no_revision() {
+    let (store, _folder) = open().await;
+    let cluster = put(&store, Kind::Cluster, "a").await;
+    for uid in [&cluster.uid, &cluster.uid, "an earlier object"] {
+        let mut transaction = store.begin().await.unwrap();
+        transaction.put_status(Kind::Cluster, "ns", "a", uid, &json!({"namespace": uid})).await.unwrap();
+        transaction.commit().await.unwrap();
+    }
+    store.mark_seen(&["home".into()], now()).await.unwrap();
+    let changes = store.feed(cluster.revision, edits(Kind::Cluster)).read().await.unwrap();
+    assert_eq!((changes.revision, changes.objects.len()), (cluster.revision + 1, 0));
+}
+
+#[tokio::test]
+async fn a_cursor_behind_compaction_or_ahead_of_the_store_is_gone() {
+    let (store, _folder) = open().await;
+    let record = put(&store, Kind::Cluster, "a").await;
+    delete(&store, &record).await;
+    let mut transaction = store.begin().await.unwrap();
+    transaction.compact(now() + 1).await.unwrap();
+    transaction.commit().await.unwrap();
+    for (cursor, gone) in [(record.revision, true), (record.revision + 1, false), (0, false), (999, true)] {
+        assert_eq!(
+            matches!(store.feed(cursor, edits(Kind::Cluster)).read().await, Err(Error::Gone(_))),
+            gone,
+            "{cursor}"
+        );
+    }
+}
+
+#[tokio::test]
+async fn bundles_with_the_same_files_share_one_content() {
+    let (store, _folder) = open().await;
+    let (one, two) = (put(&store, Kind::Bundle, "one").await, put(&store, Kind::Bundle, "two").await);
+    assert_eq!(one.value().unwrap()["spec"], json!({}));
+    let mut view = store.view().await.unwrap();
+    let contents =
+        view.list(Kind::Content, Page { namespace: None, after: ("", ""), limit: 9 }).await.unwrap();
+    assert_eq!(contents.iter().map(|content| content.content).collect::<Vec<_>>(), [two.content]);
+    assert_eq!(Some(Digest::of(view.blob(two.content.unwrap()).await.unwrap())), one.content);
+}
+
+#[tokio::test]
+async fn deleting_a_cluster_revokes_its_credential() {
+    let (store, _folder) = open().await;
+    let (cluster, credential) = (put(&store, Kind::Cluster, "a").await, Digest::of("secret"));
+    let mut transaction = store.begin().await.unwrap();
+    transaction.grant("ns", "a", credential).await.unwrap();
+    transaction.commit().await.unwrap();
+    let mut feed = store.feed(store.head(), edits(Kind::Cluster));
+    delete(&store, &cluster).await;
+    assert_eq!(feed.read().await.unwrap().revoked_agents, [Home::from(names::cluster_home("ns", "a"))]);
+    assert!(store.view().await.unwrap().is_revoked(credential).await.unwrap());
+}
+
+#[tokio::test]
+async fn a_newer_database_is_refused_untouched() {
+    let (store, folder) = open().await;
+    sqlx::query("INSERT INTO migrations VALUES (999)").execute(store.writer()).await.unwrap();
+    store.close().await;
+    let path = folder.path().join("db");
+    let before = std::fs::read(&path).unwrap();
+    assert!(matches!(Store::open(&path).await, Err(Error::TooNew { found: 999, .. })));
+    assert!(std::fs::read(&path).unwrap() == before);
+}

@@ -1,0 +1,128 @@
+//! A throwaway Kubernetes control plane: etcd, kube-apiserver and kube-controller-manager.
+//!
+//! It has no nodes, so no pod runs unless a test writes its status.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
+use serde_json::json;
+
+use crate::{Kubectl, Process, command, eventually, free_port};
+
+pub struct ControlPlane {
+    pub kubectl: Kubectl,
+    /// Dropped in this order, the API server's clients first.
+    processes: Vec<Process>,
+}
+
+impl ControlPlane {
+    /// The kubeconfig in `folder` of a second administrator, whose requests are all audited.
+    pub fn agent_kubeconfig(folder: &Path) -> PathBuf {
+        folder.join("agent.kubeconfig")
+    }
+
+    pub fn audit_log(folder: &Path) -> PathBuf {
+        folder.join("audit.log")
+    }
+
+    pub fn kubectl_in(folder: &Path) -> Kubectl {
+        Kubectl::new(&folder.join("kubeconfig"), folder)
+    }
+
+    /// All its files go into `folder`. It returns once the controllers run.
+    pub fn start(folder: &Path) -> Result<Self> {
+        std::fs::create_dir_all(folder)?;
+        let (port, client, peer) = (
+            free_port()?,
+            format!("http://127.0.0.1:{}", free_port()?),
+            format!("http://127.0.0.1:{}", free_port()?),
+        );
+        write_files(folder, port)?;
+        let mut plane = Self { kubectl: Self::kubectl_in(folder), processes: Vec::new() };
+        plane.launch(
+            folder,
+            "etcd",
+            &format!(
+                "--data-dir etcd --listen-client-urls {client} --advertise-client-urls {client} \
+                 --listen-peer-urls {peer} --initial-advertise-peer-urls {peer} --initial-cluster default={peer}"
+            ),
+        )?;
+        // An Endpoints object may not hold a loopback address, hence no reconciler.
+        plane.launch(
+            folder,
+            "kube-apiserver",
+            &format!(
+                "--etcd-servers {client} --bind-address 127.0.0.1 --advertise-address 127.0.0.1 --secure-port {port} \
+                 --endpoint-reconciler-type none --service-cluster-ip-range 10.96.0.0/16 \
+                 --tls-cert-file server.crt --tls-private-key-file server.key --token-auth-file tokens.csv --authorization-mode RBAC \
+                 --service-account-issuer https://kubernetes.default.svc \
+                 --service-account-key-file accounts.key --service-account-signing-key-file accounts.key \
+                 --audit-policy-file audit-policy.json --audit-log-path audit.log"
+            ),
+        )?;
+        plane.await_path("/readyz")?;
+        plane.launch(
+            folder,
+            "kube-controller-manager",
+            "--kubeconfig kubeconfig --secure-port 0 --leader-elect=false --service-account-private-key-file accounts.key \
+             --root-ca-file ca.crt --flex-volume-plugin-dir flex --kube-api-qps 200 --kube-api-burst 400",
+        )?;
+        plane.await_path("/api/v1/namespaces/default/serviceaccounts/default")?;
+        Ok(plane)
+    }
+
+    fn launch(&mut self, folder: &Path, name: &str, arguments: &str) -> Result<()> {
+        let process = Process::start(
+            command(name)?.current_dir(folder).args(arguments.split_whitespace()),
+            &folder.join(format!("{name}.log")),
+        )?;
+        self.processes.insert(0, process);
+        Ok(())
+    }
+
+    fn await_path(&mut self, path: &str) -> Result<()> {
+        let answered = eventually(|| {
+            self.processes.iter_mut().try_for_each(Process::check_running)?;
+            self.kubectl.run(&format!("get --request-timeout 2s --raw {path}"))
+        });
+        answered.map(drop).context("the control plane did not come up")
+    }
+}
+
+fn write_files(folder: &Path, port: u16) -> Result<()> {
+    // A CA and a separate leaf, since rustls refuses a CA's certificate as a server's own.
+    let mut params = CertificateParams::default();
+    params.distinguished_name.push(DnType::CommonName, "Throwaway CA");
+    params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+    let (ca, key) = (CertifiedIssuer::self_signed(params, KeyPair::generate()?)?, KeyPair::generate()?);
+    let certificate =
+        CertificateParams::new(["127.0.0.1".into(), "localhost".into()])?.signed_by(&key, &ca)?;
+
+    let mut tokens = String::new();
+    for (user, file) in
+        [("admin", folder.join("kubeconfig")), ("agent", ControlPlane::agent_kubeconfig(folder))]
+    {
+        let token = uuid::Uuid::new_v4().to_string();
+        tokens += &format!("{token},{user},{user},system:masters\n");
+        let cluster = json!({"server": format!("https://127.0.0.1:{port}"), "certificate-authority-data": BASE64_STANDARD.encode(ca.pem())});
+        let kubeconfig = json!({
+            "apiVersion": "v1", "kind": "Config", "current-context": "edge",
+            "clusters": [{"name": "edge", "cluster": cluster}],
+            "users": [{"name": user, "user": {"token": token}}],
+            "contexts": [{"name": "edge", "context": {"cluster": "edge", "user": user}}],
+        });
+        std::fs::write(file, kubeconfig.to_string())?;
+    }
+    let audit = json!({"apiVersion": "audit.k8s.io/v1", "kind": "Policy", "omitStages": ["RequestReceived"], "rules": [{"level": "Metadata", "users": ["agent"]}]});
+    let files = [
+        ("ca.crt", ca.pem()),
+        ("server.crt", certificate.pem()),
+        ("server.key", key.serialize_pem()),
+        ("accounts.key", KeyPair::generate()?.serialize_pem()),
+        ("tokens.csv", tokens),
+        ("audit-policy.json", audit.to_string()),
+    ];
+    Ok(files.iter().try_for_each(|(name, text)| std::fs::write(folder.join(name), text))?)
+}

@@ -1,0 +1,137 @@
+//! Installs pinned conda-forge builds of the Kubernetes tools, with no need for conda.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use indicatif::{ProgressBar, ProgressStyle};
+use rattler_conda_types::{Channel, ChannelConfig, Subdir};
+use rattler_package_streaming::read::{extract_conda_via_streaming, extract_tar_bz2};
+
+const ATTEMPTS: usize = 3;
+
+struct Package {
+    file: &'static str,
+    sha256: &'static str,
+    /// The ones that we use. They run as unpacked, so the packages' dependencies are not needed.
+    programs: &'static [&'static str],
+}
+
+const PACKAGES: &[Package] = &[
+    Package {
+        file: "etcd-3.4.16-ha8f183a_0.tar.bz2",
+        sha256: "0ecaf7feef2caa0eb0d9f7fb5054c40a54d269167020ec870f8697617361e8a4",
+        programs: &["etcd"],
+    },
+    Package {
+        file: "kubernetes-client-1.34.3-h6950dcc_0.conda",
+        sha256: "1d64241b9bc5bd6513094543b98e19ce80918b9df392cee6e001aebaafadcc8e",
+        programs: &["kubectl"],
+    },
+    Package {
+        file: "kubernetes-server-1.34.3-h6950dcc_0.conda",
+        sha256: "631a0431adb3dde7c9599b4dc0f8b8b2c53d2c7bb3b1dc558f66adef0024c907",
+        programs: &["kube-apiserver", "kube-controller-manager"],
+    },
+];
+
+/// Installs what is missing, and returns the `bin` folder.
+pub fn install() -> Result<PathBuf> {
+    ensure!(
+        cfg!(all(target_os = "linux", target_arch = "x86_64")),
+        "the pinned tools are builds for x86-64 Linux"
+    );
+    let root = pinnace_tests::tools_folder()?;
+    std::fs::create_dir_all(root.join("bin"))?;
+    // Another xtask may be at it.
+    let lock = File::open(&root)?;
+    lock.lock()?;
+    for package in PACKAGES.iter().filter(|package| !package.is_in(&root)) {
+        let mut outcome = package.download(&root);
+        for _ in 1..ATTEMPTS {
+            outcome = outcome
+                .inspect_err(|error| eprintln!("{error:#}; trying again"))
+                .or_else(|_| package.download(&root));
+        }
+        outcome.with_context(|| format!("cannot install {} from conda-forge", package.file))?;
+    }
+    Ok(root.join("bin"))
+}
+
+impl Package {
+    /// Written last, so that an installation that was cut short is done again.
+    fn receipt(&self, root: &Path) -> PathBuf {
+        root.join(format!("{}.sha256", self.programs.join("+")))
+    }
+
+    fn is_in(&self, root: &Path) -> bool {
+        std::fs::read_to_string(self.receipt(root)).is_ok_and(|digest| digest == self.sha256)
+            && self.programs.iter().all(|program| root.join("bin").join(program).exists())
+    }
+
+    fn download(&self, root: &Path) -> Result<()> {
+        let channel = Channel::from_name("conda-forge", &ChannelConfig::default_with_root_dir(root.into()));
+        let url = channel.platform_url(Subdir::Linux64).join(self.file)?;
+        let response = reqwest::blocking::Client::builder()
+            .timeout(Duration::from_secs(120))
+            .build()?
+            .get(url)
+            .send()?
+            .error_for_status()?;
+        let style = ProgressStyle::with_template("{msg:44} {bar:30} {bytes}/{total_bytes}")?;
+        let bar = ProgressBar::new(response.content_length().unwrap_or(0))
+            .with_style(style)
+            .with_message(self.file);
+        if bar.is_hidden() {
+            eprintln!("installing {}", self.file);
+        }
+        self.unpack(bar.wrap_read(response), root).inspect(|()| bar.finish())
+    }
+
+    fn unpack(&self, archive: impl Read, root: &Path) -> Result<()> {
+        // The extractors do not check a digest, so nothing leaves this folder until we have.
+        let scratch = tempfile::tempdir_in(root)?;
+        let unpacked = if self.file.ends_with(".conda") {
+            extract_conda_via_streaming(archive, scratch.path())
+        } else {
+            extract_tar_bz2(archive, scratch.path())
+        }?;
+        let digest = hex::encode(unpacked.sha256);
+        ensure!(digest == self.sha256, "its SHA-256 is {digest}, and should be {}", self.sha256);
+        for program in self.programs {
+            std::fs::rename(scratch.path().join("bin").join(program), root.join("bin").join(program))?;
+        }
+        Ok(std::fs::write(self.receipt(root), digest)?)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_package_with_another_digest_installs_nothing() {
+        let (source, root) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+        for folder in [&source, &root] {
+            std::fs::create_dir(folder.path().join("bin")).unwrap();
+        }
+        std::fs::write(source.path().join("bin/etcd"), "not the real one").unwrap();
+        let mut archive = Vec::new();
+        let files = [source.path().join("bin/etcd")];
+        rattler_package_streaming::write::write_tar_bz2_package(
+            &mut archive,
+            source.path(),
+            &files,
+            Default::default(),
+            None,
+            None,
+        )
+        .unwrap();
+
+        let error = PACKAGES[0].unpack(archive.as_slice(), root.path()).unwrap_err();
+        assert!(error.to_string().contains("SHA-256"), "{error}");
+        assert_eq!(root.path().join("bin").read_dir().unwrap().count(), 0);
+    }
+}

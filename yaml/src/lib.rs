@@ -1,0 +1,13 @@
+//! Reads and writes YAML as Kubernetes does: YAML 1.1 scalars, JSON's data model.
+//!
+//! The serde YAML crates follow YAML 1.2, where `0644` and `on` mean something else, so this
+//! crate builds values from a parser's events itself. It is internal and offers no stable API.
+
+mod read;
+mod scalar;
+mod text;
+mod write;
+
+pub use read::{Document, Error, KeyLines, read, read_one};
+pub use text::decode_text;
+pub use write::write;
