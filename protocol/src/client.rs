@@ -136,10 +136,14 @@ impl Upstream {
         if matches!(status, StatusCode::OK | StatusCode::NOT_MODIFIED) {
             return Ok(response);
         }
-        Err(match self.json(response).await {
-            Ok(refusal) => CallError::Refused(refusal),
-            Err(_) => self.garbled(format!("HTTP {status}")),
-        })
+        let body: serde_json::Value = self.json(response).await.unwrap_or_default();
+        if body["kind"] == "Status" {
+            return Err(self.garbled(
+                "it is a Kubernetes-style API, and apiServerURL must name the listener for agents",
+            ));
+        }
+        Err(serde_json::from_value(body)
+            .map_or_else(|_| self.garbled(format!("HTTP {status}")), CallError::Refused))
     }
 
     async fn json<T: DeserializeOwned>(&self, response: Response) -> Result<T, CallError> {

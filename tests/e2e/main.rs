@@ -1,1 +1,21 @@
+//! End-to-end tests: the built programs, the real kubectl and a real API server.
+//!
+//! Each test has an upstream and an agent of its own. They share one control plane, by namespace.
 
+// A test fails by panicking, and so do the fixtures.
+#![allow(clippy::unwrap_used, clippy::panic)]
+
+mod admin;
+mod agent;
+mod apply;
+mod cli;
+mod conformance;
+mod drift;
+mod enrolment;
+mod fixture;
+mod placement;
+mod protocol;
+mod removal;
+mod scale;
+mod server_side;
+mod status;

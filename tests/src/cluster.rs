@@ -58,7 +58,7 @@ impl ControlPlane {
                  --endpoint-reconciler-type none --service-cluster-ip-range 10.96.0.0/16 \
                  --tls-cert-file server.crt --tls-private-key-file server.key --token-auth-file tokens.csv --authorization-mode RBAC \
                  --service-account-issuer https://kubernetes.default.svc \
-                 --service-account-key-file accounts.key --service-account-signing-key-file accounts.key \
+                 --service-account-key-file accounts.pub --service-account-signing-key-file accounts.key \
                  --audit-policy-file audit-policy.json --audit-log-path audit.log"
             ),
         )?;
@@ -116,11 +116,13 @@ fn write_files(folder: &Path, port: u16) -> Result<()> {
         std::fs::write(file, kubeconfig.to_string())?;
     }
     let audit = json!({"apiVersion": "audit.k8s.io/v1", "kind": "Policy", "omitStages": ["RequestReceived"], "rules": [{"level": "Metadata", "users": ["agent"]}]});
+    let accounts = KeyPair::generate()?;
     let files = [
         ("ca.crt", ca.pem()),
         ("server.crt", certificate.pem()),
         ("server.key", key.serialize_pem()),
-        ("accounts.key", KeyPair::generate()?.serialize_pem()),
+        ("accounts.key", accounts.serialize_pem()),
+        ("accounts.pub", accounts.public_key_pem()),
         ("tokens.csv", tokens),
         ("audit-policy.json", audit.to_string()),
     ];

@@ -1,6 +1,6 @@
 //! Requests about objects of any kind, as plain JSON.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -61,6 +61,19 @@ fn root(api_version: &str) -> String {
 
 fn escape(text: &str) -> String {
     utf8_percent_encode(text, ESCAPED).to_string()
+}
+
+/// The apply endpoint reads its JSON as YAML, which refuses escaped surrogate pairs and also a few raw
+/// characters that JSON allows. So all is raw UTF-8 but those few.
+fn encode(body: &Value) -> Vec<u8> {
+    let needs_escape = |c: char| {
+        matches!(c, '\u{7f}'..='\u{9f}' | '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}')
+    };
+    let mut json = body.to_string();
+    for c in json.chars().filter(|c| needs_escape(*c)).collect::<BTreeSet<_>>() {
+        json = json.replace(c, &format!("\\u{:04x}", u32::from(c)));
+    }
+    json.into_bytes()
 }
 
 fn unknown_kind(id: &ObjectRef) -> ApiError {
@@ -255,11 +268,10 @@ impl Api {
     ) -> Result<(Value, Vec<String>)> {
         let request = Request::builder().method(method).uri(path);
         let request = match body {
-            // serde_json writes raw UTF-8, which matters: the apply endpoint refuses escaped surrogate pairs.
             Some(body) => request
                 .header(header::CONTENT_TYPE, media_type)
                 .header(header::ACCEPT, JSON)
-                .body(body.to_string().into_bytes().into()),
+                .body(encode(body).into()),
             None => request.header(header::ACCEPT, media_type).body(Vec::new().into()),
         };
         let _turn = self.in_flight.acquire().await;

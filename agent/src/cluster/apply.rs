@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::error::Refusal;
 use super::{Api, ApiError, Mode};
-use crate::decide::fields::{MANAGER, Ownership, Path, locate};
+use crate::decide::fields::{Ownership, Path, locate};
 
 /// Each cure is needed at most once.
 const MAX_ATTEMPTS: usize = 6;
@@ -80,33 +80,23 @@ impl Applier<'_> {
             .collect();
         let live =
             if refusal.code == 422 && !clashes.is_empty() { self.api.get(self.id).await? } else { None };
-        let Some(mut live) = live else { return Ok(false) };
+        let Some(live) = live else { return Ok(false) };
 
         // Nobody owns a defaulted `rollingUpdate`, so no apply can remove it.
-        let mut has_patched = false;
         for key in ["strategy", "updateStrategy"] {
             let strategy = &object["spec"][key];
             if clashes.contains(&format!("spec.{key}.rollingUpdate").as_str())
                 && strategy["rollingUpdate"].is_null()
             {
-                live = self
-                    .api
-                    .patch(
-                        self.id,
-                        &json!({"spec": {key: {"type": strategy["type"], "rollingUpdate": null}}}),
-                    )
-                    .await?;
-                has_patched = true;
+                let patch = json!({"spec": {key: {"type": strategy["type"], "rollingUpdate": null}}});
+                return self.api.patch(self.id, &patch).await.map(|_| true);
             }
         }
         let mut ownership = Ownership::of(&live);
-        let took_own = ownership.take_from(&[MANAGER]);
-        let took_rivals =
-            ownership.take_added(|path| clashes.iter().any(|field| is_rival_choice(path, field, object)));
-        if took_own || took_rivals {
-            self.api.patch(self.id, &ownership.patch()).await?;
+        if !ownership.take_added(|path| clashes.iter().any(|field| is_rival_choice(path, field, object))) {
+            return Ok(false);
         }
-        Ok(has_patched || took_rivals)
+        self.api.patch(self.id, &ownership.patch()).await.map(|_| true)
     }
 }
 

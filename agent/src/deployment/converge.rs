@@ -7,7 +7,7 @@ use tokio::time::Instant;
 
 use super::Deployment;
 use super::examine::Examiner;
-use crate::decide::order;
+use crate::decide::order::{self, Stage};
 use crate::state::StateError;
 
 pub(super) const IN_FLIGHT: usize = 8;
@@ -29,7 +29,14 @@ impl Deployment {
                 policy: &self.record.policy,
                 is_install: self.record.applied.is_none(),
             };
+            let namespace = &self.record.policy.namespace;
+            let mut needs_namespace =
+                self.record.objects.iter().any(|entry| !entry.is_applied && entry.id.namespace == *namespace);
             for stage in stages {
+                // After the first stage, since the bundle may declare it. If this fails, its objects say so.
+                if stage > Stage::Ground && std::mem::take(&mut needs_namespace) {
+                    let _ = self.context.api.ensure_namespace(namespace).await;
+                }
                 let mut examinations = Vec::new();
                 for (index, (entry, progress)) in
                     self.record.objects.iter_mut().zip(&mut self.progress).enumerate()

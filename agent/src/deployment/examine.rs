@@ -14,7 +14,7 @@ use crate::cluster::apply::Applier;
 use crate::cluster::{ApiError, Mode};
 use crate::context::Context;
 use crate::decide::drift::{self, Drift};
-use crate::decide::fields::Ownership;
+use crate::decide::fields::{MANAGER, Ownership};
 use crate::decide::marks::{self, Owner};
 use crate::decide::policy::Policy;
 use crate::decide::readiness::{self, Health};
@@ -27,6 +27,8 @@ const PREDECESSORS: &[&str] = &["helm", "kubectl-client-side-apply", "fleetagent
 const REPLICAS: &[&str] = &["f:spec", "f:replicas"];
 /// How often to start over at once when the object changes under our hands.
 const MAX_RACES: usize = 4;
+/// What does not fit its kind's schema can only start to after an upgrade of the cluster or of a CRD.
+const SCHEMA_RECHECK: Duration = Duration::from_secs(3600);
 
 pub(super) struct Examiner<'a> {
     pub context: &'a Context,
@@ -111,7 +113,8 @@ impl<'a> Examination<'a> {
                 Stop::Raced => ("it keeps changing while it is being written".into(), false),
                 Stop::Failed(error) => (error.explain(declared), error.is_final()),
             };
-            progress.due = progress.retry.due().filter(|_| !is_final);
+            progress.due =
+                if is_final { Some(Instant::now() + SCHEMA_RECHECK) } else { progress.retry.due() };
             match std::mem::take(&mut progress.finding) {
                 _ if !entry.is_applied => Finding::Refused(why),
                 Finding::Missing(_) => Finding::Missing(format!("it cannot be made again: {why}")),
@@ -119,6 +122,9 @@ impl<'a> Examination<'a> {
                 _ => Finding::Unchecked(why),
             }
         });
+        if !progress.warnings.is_empty() {
+            progress.due.get_or_insert(Instant::now() + SCHEMA_RECHECK);
+        }
         progress.is_held = live.as_ref().is_some_and(marks::is_held);
         progress.baseline = None;
         match live.map(|live| Sighting::of(&live, &examiner.policy.ignored_conditions)) {
@@ -190,7 +196,8 @@ impl<'a> Examination<'a> {
     /// A new version of an object that exists.
     async fn update(&mut self, live: &Value) -> Result<Finding, Stop> {
         let mut ownership = Ownership::of(live);
-        let mut is_reassigned = false;
+        // What we once set with a plain patch would otherwise outlive its declaration.
+        let mut is_reassigned = ownership.take_from(&[MANAGER]);
         // A namespace is shared ground: we add to it, and take nothing from anyone.
         let is_foreign =
             marks::owner(live, &self.examiner.context.agent) == Owner::Nobody && !ownership.was_ever_ours();
@@ -198,7 +205,7 @@ impl<'a> Examination<'a> {
             if self.examiner.is_install && !self.examiner.policy.take_ownership {
                 return Ok(self.refuse("it exists already and is not from Pinnace; to adopt it, set helm.takeOwnership: true, which works for any bundle".into()));
             }
-            is_reassigned = ownership.take_from(PREDECESSORS);
+            is_reassigned |= ownership.take_from(PREDECESSORS);
         }
         is_reassigned |= self.spare_replicas(live, &mut ownership).await?;
         is_reassigned |= self.examiner.policy.force

@@ -97,7 +97,7 @@ impl Deployment {
     }
 
     pub async fn run(mut self) {
-        let span = tracing::info_span!("bundle", name = &*self.name);
+        let span = tracing::info_span!("deployment", bundle = &*self.name);
         async {
             loop {
                 self.read_instruction();

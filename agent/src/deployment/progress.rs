@@ -117,7 +117,9 @@ impl Progress {
     pub fn notice(&mut self, notice: Notice, entry: &mut Entry) -> bool {
         let is_news = match &notice {
             Notice::Seen(sighting) => !self.baseline.is_some_and(|baseline| sighting.matches(baseline)),
-            Notice::Gone(_) | Notice::Unlisted => true,
+            Notice::Gone(_) => true,
+            // Someone may have put a missing object back without our label.
+            Notice::Unlisted => self.baseline.is_some() || matches!(self.finding, Finding::Missing(_)),
         };
         if is_news {
             let soon = Instant::now() + if self.finding == Finding::InSync { Duration::ZERO } else { CALM };

@@ -12,6 +12,8 @@ use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::sync::{mpsc, watch};
 use tokio_rustls::TlsAcceptor;
 
+use super::linger::linger;
+
 /// Generous, since a site's link may be slow.
 const HANDSHAKE_DEADLINE: Duration = Duration::from_secs(60);
 /// Room for a whole fleet that reconnects at once.
@@ -33,7 +35,7 @@ pub async fn serve(
 ) {
     let (open, mut all_closed) = mpsc::channel::<()>(1);
     // This builds the routes now, which would otherwise happen again for every request.
-    let router: Router = router.with_state(());
+    let router: Router = router.layer(axum::middleware::map_request(linger)).with_state(());
     loop {
         let accepted = tokio::select! {
             accepted = listener.accept() => accepted,

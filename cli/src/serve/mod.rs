@@ -2,6 +2,7 @@
 
 mod address;
 mod keys;
+mod linger;
 mod listen;
 
 use std::fs::{DirBuilder, File};

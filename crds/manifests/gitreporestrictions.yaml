@@ -1,0 +1,62 @@
+# Generated from crds/src by `cargo xtask generate`.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: gitreporestrictions.fleet.cattle.io
+spec:
+  group: fleet.cattle.io
+  names:
+    kind: GitRepoRestriction
+    plural: gitreporestrictions
+    singular: gitreporestriction
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: ".defaultServiceAccount"
+      name: Default-ServiceAccount
+      type: string
+    - jsonPath: ".allowedServiceAccounts"
+      name: Allowed-ServiceAccounts
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: Limits the GitRepos of its namespace. An empty list allows anything.
+        properties:
+          allowedClientSecretNames:
+            description: The Secrets that a GitRepo may use for git.
+            items:
+              type: string
+            type: array
+          allowedRepoPatterns:
+            description: Regular expressions, one of which a repository's URL must match.
+            items:
+              type: string
+            type: array
+          allowedServiceAccounts:
+            description: The ServiceAccounts that a GitRepo may deploy as.
+            items:
+              type: string
+            type: array
+          allowedTargetNamespaces:
+            description: The namespaces that a GitRepo may deploy to. It must then name one.
+            items:
+              type: string
+            type: array
+          apiVersion:
+            description: The object's API group and version.
+            type: string
+          defaultClientSecretName:
+            description: The Secret for a GitRepo that names none.
+            type: string
+          defaultServiceAccount:
+            description: The ServiceAccount for a GitRepo that names none.
+            type: string
+          kind:
+            description: The object's kind.
+            type: string
+          metadata:
+            type: object
+        type: object
+    served: true
+    storage: true

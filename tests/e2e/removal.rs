@@ -1,0 +1,111 @@
+//! Pruning and removing, and all that must survive them.
+
+use crate::fixture::*;
+
+const CLAIM: &str = "---\n{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: data}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}\n";
+
+fn kept(status: &Value) -> Vec<&str> {
+    let mut kinds: Vec<_> = status["keptResources"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|kept| kept["kind"].as_str().unwrap())
+        .collect();
+    kinds.sort();
+    kinds
+}
+
+#[test]
+fn crds_and_data_are_kept_and_reported() {
+    let site = Site::new();
+    let (id, group) = (&site.id, format!("{}.example.com", site.id));
+    let rest = format!(
+        "---\n{{apiVersion: v1, kind: Namespace, metadata: {{name: {id}}}}}\n{}{}{}",
+        widget_crd(&group),
+        widget(&group, "w", "{}"),
+        config_map("a", "1")
+    );
+    site.deploy("app", "", &format!("{rest}{CLAIM}{}", config_map("dropped", "1")));
+    assert_eq!(kept(&site.deploy("app", "", &rest)), ["PersistentVolumeClaim"]);
+    await_names(&site.edge, "configmaps -l pinnace/agent", &["a"]);
+
+    site.remove("app");
+    await_names(
+        &site.edge,
+        &format!("configmap/a widgets.{group}/w pvc/data namespace/{id} crd/widgets.{group}"),
+        &["data", id, &format!("widgets.{group}")],
+    );
+    let cluster = site.admin.get("clusters").unwrap()["items"][0].take();
+    assert_eq!(
+        kept(&cluster["status"]["agent"]),
+        ["CustomResourceDefinition", "Namespace", "PersistentVolumeClaim"]
+    );
+    await_names(&site.agent_state(), "secrets", &["pinnace-identity", "pinnace-kept"]);
+
+    // What was kept is taken up again without ado, and goes when the bundle says that it may.
+    site.deploy("app", "deleteDataResources: true\ndeleteCRDResources: true", &format!("{rest}{CLAIM}"));
+    await_field(&site.admin, "clusters", "/items/0/status/agent/keptResources", Value::Null);
+    site.remove("app");
+    await_names(&site.edge, &format!("namespace/{id} crd/widgets.{group}"), &[]);
+}
+
+#[test]
+fn keep_resources_counts_even_if_the_agent_never_got_that_version() {
+    let mut site = Site::new();
+    site.deploy("app", "", &config_map("a", "1"));
+    site.agent.kill();
+    site.publish("app", "keepResources: true", &config_map("a", "1"));
+    site.admin.run("delete bundle app").unwrap();
+    site.await_status("app", "/display/state", "Removing");
+    site.restart_agent("");
+    await_names(&site.admin, "bundledeployments -A", &[]);
+    await_names(&site.edge, "configmap a", &["a"]);
+    await_field(
+        &site.admin,
+        "clusters",
+        "/items/0/status/agent/keptResources/0/reason",
+        "the bundle sets keepResources",
+    );
+}
+
+#[test]
+fn a_custom_resource_is_finalized_before_the_rest_goes() {
+    let site = Site::new();
+    let group = format!("{}.example.com", site.id);
+    site.deploy("app", "", &(widget_crd(&group) + &widget(&group, "w", "{}") + &config_map("operator", "1")));
+    let finalizers = |list: &str| {
+        site.edge
+            .run(&format!(
+                r#"patch widgets.{group} w --type merge -p {{"metadata":{{"finalizers":{list}}}}}"#
+            ))
+            .unwrap()
+    };
+    finalizers(r#"["example.com/cleanup"]"#);
+    site.admin.run("delete bundle app").unwrap();
+    site.await_status(
+        "app",
+        "/modifiedStatus/1/message",
+        "no longer declared, and still there: its finalizers have not run yet",
+    );
+    await_names(&site.edge, "configmap operator", &["operator"]);
+    finalizers("null");
+    await_names(&site.admin, "bundledeployments -A", &[]);
+    await_names(&site.edge, "configmap operator", &[]);
+}
+
+#[test]
+fn an_upstream_that_knows_nothing_removes_nothing() {
+    let mut site = Site::new();
+    site.deploy("app", "", &config_map("a", "1"));
+    let fresh = Hub::new("");
+    std::fs::copy(&fresh.bootstrap, &site.bootstrap).unwrap();
+    site.restart_agent("");
+    await_field(&fresh.admin, "clusters", "/items/0/status/agent/orphanedDeployments", json!(["app"]));
+    site.prove_repair("a");
+    assert!(!site.writes().iter().any(|write| write.starts_with("delete")));
+
+    *site = fresh;
+    site.deploy("app", "", &config_map("b", "1"));
+    await_names(&site.edge, "configmaps -l pinnace/agent", &["b"]);
+    await_field(&site.admin, "clusters", "/items/0/status/agent/orphanedDeployments", Value::Null);
+}
