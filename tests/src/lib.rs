@@ -18,7 +18,7 @@ pub use crate::process::{Output, Process, command, free_port, run};
 pub use crate::product::{Upstream, start_agent};
 
 /// Generous, since the machine may be busy. Nothing waits this long unless it is about to fail.
-const PATIENCE: Duration = Duration::from_secs(40);
+const PATIENCE: Duration = Duration::from_secs(120);
 
 pub fn repository() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap_or(Path::new(".."))
