@@ -2,7 +2,9 @@
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use pinnace_crds::schema::{self, FieldError, Keys};
-use pinnace_crds::{Bundle, ClusterGroup, Kind, ObjectMeta, Secret, duration, labels, names, support};
+use pinnace_crds::{
+    Bundle, ClusterGroup, Kind, ObjectMeta, Secret, Target, duration, labels, names, support,
+};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -43,7 +45,7 @@ impl Admission<'_> {
 
         let mut metadata = self.metadata(&object)?;
         let mut errors = check_metadata(kind, &metadata);
-        errors.extend(self.prepare(&mut object, &mut metadata)?);
+        errors.extend(self.prepare(&mut object, &mut metadata, &mut warnings)?);
         if !errors.is_empty() {
             return Err(ApiError::invalid(kind, &metadata.name, &errors));
         }
@@ -126,7 +128,12 @@ impl Admission<'_> {
     }
 
     /// The defaults and rules of each kind.
-    fn prepare(&self, object: &mut Value, metadata: &mut ObjectMeta) -> Result<Vec<FieldError>> {
+    fn prepare(
+        &self,
+        object: &mut Value,
+        metadata: &mut ObjectMeta,
+        warnings: &mut Vec<String>,
+    ) -> Result<Vec<FieldError>> {
         let mut errors = Vec::new();
         match self.kind {
             Kind::Bundle => {
@@ -136,6 +143,15 @@ impl Admission<'_> {
                         .into_iter()
                         .map(|error| FieldError::new(format!("spec.{}", error.path), error.message)),
                 );
+                let is_allowed = |target: &Target| {
+                    spec.target_restrictions.is_empty() || spec.target_restrictions.contains(&target.criteria)
+                };
+                if !pinnace_bundle::ordinary_targets(&spec).all(is_allowed) {
+                    warnings.push(
+                        "spec.targets differs from spec.targetRestrictions, and a cluster must match both"
+                            .into(),
+                    );
+                }
                 // As the store will give them back, so that an unchanged bundle compares equal.
                 object["spec"]["resources"] = serde_json::to_value(&spec.resources)?;
                 if spec.resources.is_empty() {

@@ -6,13 +6,15 @@ use axum::Json;
 use axum::body::Body;
 use axum::extract::{Path, State};
 use axum::http::HeaderMap;
-use pinnace_crds::{Kind, labels};
+use pinnace_crds::{Kind, labels, support};
 use pinnace_store::Page;
 use serde_json::{Value, json};
 
 use crate::admit::Admission;
 use crate::error::{ApiError, Result};
 use crate::{Service, body, write};
+
+const SAFEGUARDS: &[&str] = &["correctDrift", "keepResources", "paused"];
 
 pub(crate) async fn apply(
     State(service): State<Service>,
@@ -28,7 +30,7 @@ pub(crate) async fn apply(
     }
     let mut transaction = service.store.begin().await?;
     let (mut names, mut outcomes, mut warnings) = (BTreeSet::new(), Vec::new(), Vec::new());
-    for bundle in bundles {
+    for mut bundle in bundles {
         let name = bundle["metadata"]["name"].as_str().unwrap_or_default().to_owned();
         if bundle["metadata"]["labels"][labels::APPLIED_AS] != owner.as_str() || !names.insert(name.clone()) {
             return Err(ApiError::bad_request(format!(
@@ -46,6 +48,11 @@ pub(crate) async fn apply(
                 Kind::Bundle,
                 &name,
                 &format!("it belongs to `pinnace apply {other}`"),
+            ));
+        }
+        for key in keep_safeguards(&mut bundle, old.as_ref().unwrap_or(&Value::Null)) {
+            warnings.push(format!(
+                "bundle {name}: spec.{key} was set by hand, and stays until it is removed by hand"
             ));
         }
         let admitted = Admission {
@@ -77,4 +84,24 @@ pub(crate) async fn apply(
     }
     transaction.commit().await?;
     Ok(Json(json!({"bundles": outcomes, "warnings": warnings})))
+}
+
+/// An apply replaces a bundle, but someone who paused or protected it by hand had a reason.
+/// Returns the safeguards that were carried over.
+fn keep_safeguards(bundle: &mut Value, old: &Value) -> Vec<&'static str> {
+    let (applied, left_out): (Vec<_>, Vec<_>) =
+        SAFEGUARDS.iter().copied().partition(|key| !bundle["spec"][key].is_null());
+    let were_applied =
+        old["metadata"]["annotations"][labels::APPLIED_SAFEGUARDS].as_str().unwrap_or_default();
+    let kept: Vec<_> = left_out
+        .into_iter()
+        .filter(|key| support::is_set(&old["spec"], key) && !were_applied.contains(key))
+        .collect();
+    let spec = Value::from_iter(kept.iter().map(|key| (*key, old["spec"][key].clone())));
+    let note = (!applied.is_empty()).then(|| applied.join(","));
+    json_patch::merge(
+        bundle,
+        &json!({"spec": spec, "metadata": {"annotations": {labels::APPLIED_SAFEGUARDS: note}}}),
+    );
+    kept
 }

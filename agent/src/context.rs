@@ -21,6 +21,8 @@ pub struct Context {
     pub claims: Mutex<Claims>,
     /// Fires when a deployment that waits for another should look again.
     pub claims_changed: watch::Sender<()>,
+    /// Fires when a CRD has been written.
+    pub schemas_changed: watch::Sender<()>,
     pub kept: tokio::sync::Mutex<Kept>,
     pub status: watch::Sender<Status>,
 }

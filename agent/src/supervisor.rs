@@ -5,7 +5,7 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context as _, bail};
+use anyhow::{Context as _, bail, ensure};
 use pinnace_crds::StringMap;
 use pinnace_protocol::sync::{self, Event, Sync};
 use pinnace_protocol::{Backoff, Bootstrap, Credential, Desired, Enrolment, Upstream, report};
@@ -37,6 +37,10 @@ struct Stored {
     kept: Kept,
 }
 
+#[derive(Debug, thiserror::Error)]
+#[error("the kubeconfig points at a Pinnace upstream; give --kubeconfig for the cluster to look after")]
+struct NotACluster;
+
 struct Supervisor {
     context: Arc<Context>,
     deployments: HashMap<Arc<str>, watch::Sender<Instruction>>,
@@ -56,6 +60,7 @@ pub async fn run(api: Api, settings: Settings, ready: impl FnOnce()) -> anyhow::
         upstream: Upstream::new(&settings.bootstrap, credential.clone())?,
         claims: Default::default(),
         claims_changed: Default::default(),
+        schemas_changed: Default::default(),
         kept: kept.into(),
         status: Default::default(),
     });
@@ -86,7 +91,12 @@ async fn load_patiently(api: &Api, state: &State, settings: &Settings) -> anyhow
     loop {
         match load(api, state, settings).await {
             Ok(stored) => return Ok(stored),
-            Err(error) if matches!(error.downcast_ref(), Some(StateError::TooNew(_))) => return Err(error),
+            Err(error)
+                if matches!(error.downcast_ref(), Some(StateError::TooNew(_)))
+                    || error.is::<NotACluster>() =>
+            {
+                return Err(error);
+            }
             Err(error) => tracing::error!("cannot start yet: {error:#}"),
         }
         tokio::time::sleep(backoff.delay()).await;
@@ -94,6 +104,7 @@ async fn load_patiently(api: &Api, state: &State, settings: &Settings) -> anyhow
 }
 
 async fn load(api: &Api, state: &State, settings: &Settings) -> anyhow::Result<Stored> {
+    ensure!(!api.version().await?.contains("pinnace"), NotACluster);
     api.ensure_namespace(&settings.namespace).await?;
     let client_id = match &settings.client_id {
         Some(id) => id.clone(),
@@ -152,6 +163,7 @@ impl Supervisor {
 
     /// It does not yield, so no deployment acts before all know their part.
     fn dispatch(&mut self, desired: Desired) {
+        self.context.claims.lock().expect(desired.clone());
         self.deployments.retain(|_, instruction| !instruction.is_closed());
         let mut instructions: HashMap<_, _> =
             self.deployments.keys().map(|name| (name.clone(), Instruction::Unmentioned)).collect();
@@ -168,9 +180,6 @@ impl Supervisor {
                 .map(|order| (order.name.as_str().into(), Instruction::Deploy(order))),
         );
         for (name, instruction) in instructions {
-            let version =
-                if let Instruction::Deploy(order) = &instruction { Some(order.version()) } else { None };
-            self.context.claims.lock().expect(&name, version, matches!(instruction, Instruction::Remove(_)));
             match self.deployments.get(&name) {
                 Some(sender) => drop(sender.send_if_modified(|current| {
                     std::mem::replace(current, instruction.clone()) != instruction
@@ -223,7 +232,8 @@ async fn report_nodes(context: Arc<Context>, known: oneshot::Sender<()>) {
 async fn check_kept(context: Arc<Context>) {
     loop {
         let (entries, mut gone) = (context.kept.lock().await.entries().to_vec(), Vec::new());
-        for entry in entries {
+        // Those that the status shows, and the next in line.
+        for entry in entries.into_iter().take(2 * pinnace_crds::MAX_LISTED) {
             if matches!(context.api.get(&entry.object).await, Ok(None)) {
                 gone.push(entry);
             }

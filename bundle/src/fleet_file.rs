@@ -4,7 +4,9 @@ use std::path::Path;
 use std::sync::LazyLock;
 
 use pinnace_crds::schema::{self, FieldError, Keys};
-use pinnace_crds::{BundleRef, DeploymentOptions, RolloutStrategy, StringMap, Target, TargetMatch, labels};
+use pinnace_crds::{
+    BundleRef, DeploymentOptions, RolloutStrategy, StringMap, Target, TargetMatch, labels, names,
+};
 use pinnace_yaml::KeyLines;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -69,6 +71,12 @@ impl FleetFile {
     fn check(&self) -> Vec<FieldError> {
         let mut errors =
             Vec::from_iter(labels::check(&self.labels).err().map(|error| FieldError::new("labels", error)));
+        if !self.name.is_empty() && (self.name.len() > 63 || !names::is_subdomain(&self.name)) {
+            errors.push(FieldError::new(
+                "name",
+                "must be at most 63 lowercase letters, digits, and inner dashes and dots",
+            ));
+        }
         check_options(&self.options, "", &mut errors);
         for (key, targets) in
             [("targets", &self.targets), ("targetCustomizations", &self.target_customizations)]

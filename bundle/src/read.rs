@@ -7,6 +7,7 @@ use pinnace_crds::{Bundle, BundleSpec, MAX_CONTENT_BYTES, ObjectMeta, Target, Ta
 
 use crate::files::Repository;
 use crate::fleet_file::FleetFile;
+use crate::targeting::append_targets;
 
 /// Starts with the file, and the line where there is one.
 #[derive(Debug, thiserror::Error)]
@@ -27,6 +28,8 @@ impl ReadError {
 pub struct Built {
     pub bundle: Bundle,
     pub warnings: Vec<String>,
+    /// Neither the caller nor `fleet.yaml` said where it goes.
+    pub has_default_targets: bool,
 }
 
 /// `targets` stand for a GitRepo's. Without any, the bundle goes to the ClusterGroup `default`.
@@ -57,7 +60,8 @@ pub fn read(name: &str, directory: &Path, targets: &[TargetMatch]) -> Result<Bui
         ));
     }
 
-    let restrictions = match (file.override_targets, targets) {
+    let has_default_targets = file.override_targets.is_empty() && targets.is_empty();
+    let ordinary = match (file.override_targets, targets) {
         (own, _) if !own.is_empty() => {
             if !targets.is_empty() {
                 warnings.push(
@@ -79,10 +83,9 @@ pub fn read(name: &str, directory: &Path, targets: &[TargetMatch]) -> Result<Bui
     {
         target.criteria.name = format!("target{index:03}");
     }
-    targets.extend(restrictions.iter().cloned().map(|criteria| Target { criteria, ..Target::default() }));
 
     let name = if file.name.is_empty() { name.into() } else { file.name };
-    let bundle = Bundle {
+    let mut bundle = Bundle {
         metadata: ObjectMeta {
             name,
             labels: file.labels,
@@ -93,14 +96,15 @@ pub fn read(name: &str, directory: &Path, targets: &[TargetMatch]) -> Result<Bui
             options: file.options,
             resources,
             targets,
-            target_restrictions: restrictions,
+            target_restrictions: Vec::new(),
             paused: file.paused,
             rollout_strategy: file.rollout_strategy,
             depends_on: file.depends_on,
         },
         ..Bundle::default()
     };
-    Ok(Built { bundle, warnings })
+    append_targets(&mut bundle.spec, ordinary);
+    Ok(Built { bundle, warnings, has_default_targets })
 }
 
 #[cfg(test)]

@@ -17,6 +17,9 @@ pub struct Candidate<'a> {
 pub struct Choice(usize);
 
 impl Choice {
+    /// The bundle's own options.
+    pub const NO_TARGET: Self = Self(usize::MAX);
+
     pub fn options(self, spec: &BundleSpec) -> DeploymentOptions {
         spec.targets
             .get(self.0)
@@ -35,6 +38,27 @@ fn customizations(spec: &BundleSpec) -> usize {
 /// The targets that can bring the bundle to a cluster.
 pub fn ordinary_targets(spec: &BundleSpec) -> impl Iterator<Item = &Target> {
     spec.targets.iter().skip(customizations(spec))
+}
+
+/// The targets that a bundle was given from outside its directory. None if they were edited into a
+/// form that no such targets would give.
+pub fn given_targets(spec: &BundleSpec) -> Option<Vec<TargetMatch>> {
+    let plain =
+        |target: &Target| (*target == Target::from(target.criteria.clone())).then(|| target.criteria.clone());
+    let targets: Vec<_> = ordinary_targets(spec).map(plain).collect::<Option<_>>()?;
+    (spec.target_restrictions.is_empty() || spec.target_restrictions == targets).then_some(targets)
+}
+
+/// Replaces a bundle's ordinary targets, of which there must be at least one, and keeps its customizations.
+pub fn retarget(spec: &mut BundleSpec, targets: Vec<TargetMatch>) {
+    spec.targets.truncate(customizations(spec));
+    append_targets(spec, targets);
+}
+
+/// Restrictions only serve to tell customizations from targets, so a bundle without any gets none.
+pub(crate) fn append_targets(spec: &mut BundleSpec, targets: Vec<TargetMatch>) {
+    spec.target_restrictions = if spec.targets.is_empty() { Vec::new() } else { targets.clone() };
+    spec.targets.extend(targets.into_iter().map(Target::from));
 }
 
 pub fn choose(spec: &BundleSpec, cluster: &Candidate<'_>) -> Option<Choice> {

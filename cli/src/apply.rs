@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use http::Method;
+use pinnace_bundle::Built;
 use pinnace_crds::{API_VERSION, Bundle, Kind, LabelSelector, TargetMatch, duration, labels, support};
 use serde_json::{Value, json};
 
@@ -13,7 +14,7 @@ use crate::wait;
 
 #[derive(clap::Args)]
 #[command(
-    after_help = "Without a target flag, the bundle keeps the targets that it was last applied with. A new one then goes to the ClusterGroup `default`."
+    after_help = "Without a target flag, the bundle keeps the targets that it has. A new one then goes to the ClusterGroup `default`."
 )]
 pub struct Arguments {
     /// The Bundle's name, unless fleet.yaml sets one
@@ -62,10 +63,14 @@ fn warn(message: impl std::fmt::Display) {
 }
 
 pub async fn run(arguments: Arguments) -> Result<()> {
-    let mut targets = arguments.targets();
+    let targets = arguments.targets();
     let Arguments { name, dir, wait, timeout, output, connection, .. } = arguments;
+    let Built { mut bundle, warnings, has_default_targets } = pinnace_bundle::read(&name, &dir, &targets)?;
+    warnings.into_iter().for_each(warn);
+    check_manifests(&bundle, &dir)?;
+    bundle.metadata.labels.insert(labels::APPLIED_AS.into(), name.clone());
     if let Some(output) = output {
-        let mut bundle = build(&name, &dir, &targets)?;
+        let mut bundle = as_object(&bundle)?;
         support::warnings(Kind::Bundle, &bundle).into_iter().for_each(warn);
         if let Some(namespace) = connection.namespace {
             bundle["metadata"]["namespace"] = namespace.into();
@@ -79,10 +84,8 @@ pub async fn run(arguments: Arguments) -> Result<()> {
     }
 
     let client = connection.open().await?;
-    if targets.is_empty() {
-        targets = earlier_targets(&client, &name).await?;
-    }
-    let request = json!({"bundles": [build(&name, &dir, &targets)?]});
+    let goes_to_default = has_default_targets && !keep_targets(&client, &name, &mut bundle).await?;
+    let request = json!({"bundles": [as_object(&bundle)?]});
     let reply = client
         .write(Method::PUT, &format!("/pinnace/v1/namespaces/{}/applied/{name}", client.namespace), &request)
         .await?;
@@ -102,12 +105,12 @@ pub async fn run(arguments: Arguments) -> Result<()> {
             if count == 1 { "" } else { "s" }
         ))?;
         if count == 0 {
-            let advice = match targets.is_empty() {
+            let advice = match goes_to_default {
                 true => {
                     "without a target flag it goes to the ClusterGroup `default`; try --all-clusters or -l KEY=VALUE"
                 }
                 false => {
-                    "`kubectl get clusters --show-labels` lists them, and any that matches later gets it then"
+                    "`kubectl get clusters,clustergroups --show-labels` shows what there is, and a cluster that matches later gets it then"
                 }
             };
             warn(format!("bundle {name} targets no cluster in namespace {}: {advice}", client.namespace));
@@ -120,27 +123,24 @@ pub async fn run(arguments: Arguments) -> Result<()> {
     Ok(())
 }
 
-/// Forgetting a flag must not take a bundle off its clusters.
-async fn earlier_targets(client: &Client, name: &str) -> Result<Vec<TargetMatch>> {
-    let bundles = client.list_metadata(Kind::Bundle, labels::APPLIED_AS, name).await?;
-    let Some(json) =
-        bundles.iter().find_map(|metadata| metadata["annotations"][labels::APPLIED_TARGETS].as_str())
-    else {
-        return Ok(Vec::new());
-    };
-    eprintln!("no target flag was given, so the earlier targets stay: {json}");
-    serde_json::from_str(json)
-        .with_context(|| format!("the annotation {} is damaged; give a target flag", labels::APPLIED_TARGETS))
+/// Gives the bundle the targets that it has on the upstream now, since forgetting a flag must not take
+/// it off its clusters. Returns whether those are any but the default.
+async fn keep_targets(client: &Client, owner: &str, bundle: &mut Bundle) -> Result<bool> {
+    // A bundle that is being renamed has its targets under the old name.
+    let owned = client.list_metadata(Kind::Bundle, labels::APPLIED_AS, owner).await?;
+    let name = owned.first().and_then(|metadata| metadata["name"].as_str()).unwrap_or(&bundle.metadata.name);
+    let Some(current) = client.bundle_without_files(name).await? else { return Ok(false) };
+    let targets = pinnace_bundle::given_targets(&current.spec).filter(|targets| !targets.is_empty());
+    let targets = targets.with_context(|| format!("the targets of bundle {name} were set by hand, and this would replace them; give --all-clusters, -l or --cluster-group"))?;
+    if Some(&targets) == pinnace_bundle::given_targets(&bundle.spec).as_ref() {
+        return Ok(false);
+    }
+    eprintln!("no target flag was given, so the earlier targets stay: {}", serde_json::to_string(&targets)?);
+    pinnace_bundle::retarget(&mut bundle.spec, targets);
+    Ok(true)
 }
 
-fn build(name: &str, directory: &Path, targets: &[TargetMatch]) -> Result<Value> {
-    let pinnace_bundle::Built { mut bundle, warnings } = pinnace_bundle::read(name, directory, targets)?;
-    warnings.into_iter().for_each(warn);
-    check_manifests(&bundle, directory)?;
-    bundle.metadata.labels.insert(labels::APPLIED_AS.into(), name.into());
-    if !targets.is_empty() {
-        bundle.metadata.annotations.insert(labels::APPLIED_TARGETS.into(), serde_json::to_string(targets)?);
-    }
+fn as_object(bundle: &Bundle) -> Result<Value> {
     let mut value = serde_json::to_value(bundle)?;
     (value["apiVersion"], value["kind"]) = (API_VERSION.into(), Kind::Bundle.name().into());
     Ok(value)
@@ -155,7 +155,7 @@ fn check_manifests(bundle: &Bundle, directory: &Path) -> Result<()> {
             render.warnings.iter().map(|warning| in_directory(warning)).for_each(warn);
             if render.objects.is_empty() && bundle.spec.options.allow_empty != Some(true) {
                 bail!(
-                    "{} holds no manifests (.yaml, .yml or .json); to deploy nothing on purpose, set allowEmpty: true in its fleet.yaml",
+                    "{} holds no manifests (.yaml, .yml or .json) of its own; if that is on purpose, set allowEmpty: true in its fleet.yaml",
                     directory.display()
                 );
             }

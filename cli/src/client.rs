@@ -7,7 +7,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use http::{Method, Request, StatusCode, header};
 use http_body_util::BodyExt;
 use kube::config::{KubeConfigOptions, Kubeconfig};
-use pinnace_crds::{API_VERSION, DEFAULT_NAMESPACE, Kind};
+use pinnace_crds::{API_VERSION, Bundle, DEFAULT_NAMESPACE, Kind};
 use serde_json::Value;
 
 const HINT: &str = "set KUBECONFIG or --kubeconfig to admin.kubeconfig in the upstream's data folder";
@@ -98,6 +98,14 @@ impl Client {
 
     pub async fn get(&self, path: &str) -> Result<Value> {
         self.send(Request::get(path), Vec::new()).await
+    }
+
+    /// None if there is no such bundle.
+    pub async fn bundle_without_files(&self, name: &str) -> Result<Option<Bundle>> {
+        match self.get(&format!("{}/{name}/status", self.collection(Kind::Bundle))).await {
+            Err(error) if refusal_code(&error) == Some(StatusCode::NOT_FOUND) => Ok(None),
+            found => Ok(Some(serde_json::from_value(found?)?)),
+        }
     }
 
     pub async fn list_metadata(&self, kind: Kind, label: &str, value: &str) -> Result<Vec<Value>> {

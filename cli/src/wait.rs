@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 use indicatif::{ProgressBar, ProgressStyle};
-use pinnace_crds::{Bundle, Kind, StateCounts, Summary};
+use pinnace_crds::{BundleStatus, StateCounts, Summary};
 
 use crate::client::{CallError, Client};
 
@@ -19,25 +19,26 @@ pub struct Goal {
 }
 
 /// None until the status describes the goal's generation.
-async fn summary(client: &Client, goal: &Goal) -> Result<Option<Summary>> {
-    let bundle: Bundle = serde_json::from_value(
-        client.get(&format!("{}/{}/status", client.collection(Kind::Bundle), goal.name)).await?,
-    )?;
+async fn status(client: &Client, goal: &Goal) -> Result<Option<BundleStatus>> {
+    let bundle = client
+        .bundle_without_files(&goal.name)
+        .await?
+        .with_context(|| format!("someone has deleted bundle {} meanwhile", goal.name))?;
     if bundle.metadata.generation != goal.generation {
         bail!("someone else has changed bundle {} meanwhile", goal.name);
     }
-    Ok(bundle.status.summary.filter(|_| bundle.status.observed_generation == goal.generation))
+    Ok(Some(bundle.status).filter(|status| status.observed_generation == goal.generation))
 }
 
 /// Returns how many clusters the bundle targets.
 pub async fn until_placed(client: &Client, goal: &Goal) -> Result<i64> {
     let start = Instant::now();
     while start.elapsed() < PLACEMENT_DEADLINE {
-        if let Some(summary) = summary(client, goal)
+        if let Some(status) = status(client, goal)
             .await
             .with_context(|| format!("bundle {} was stored, but its status cannot be read", goal.name))?
         {
-            return Ok(summary.counts.desired_ready);
+            return Ok(status.summary.unwrap_or_default().counts.desired_ready);
         }
         tokio::time::sleep(INTERVAL / 4).await;
     }
@@ -50,9 +51,11 @@ pub async fn until_ready(client: &Client, goal: &Goal, timeout: Duration) -> Res
         ProgressBar::new(0).with_style(ProgressStyle::with_template("{bar:30} {elapsed:>4}  {wide_msg}")?);
     let (start, mut failing_since, mut last) = (Instant::now(), None, Summary::default());
     let (mut shown, mut shown_at) = (String::new(), None::<Instant>);
+    let mut warnings = Vec::new();
     let failure = loop {
-        match summary(client, goal).await {
-            Ok(summary) => last = summary.unwrap_or(last),
+        match status(client, goal).await {
+            Ok(Some(status)) => (last, warnings) = (status.summary.unwrap_or_default(), status.warnings),
+            Ok(None) => {}
             // The upstream may be restarting.
             Err(error)
                 if matches!(error.downcast_ref(), Some(CallError::Unreachable { .. }))
@@ -64,6 +67,7 @@ pub async fn until_ready(client: &Client, goal: &Goal, timeout: Duration) -> Res
             break "it targets no cluster, so it cannot become ready".into();
         } else if counts.ready == counts.desired_ready {
             bar.finish_and_clear();
+            warnings.iter().for_each(|warning| eprintln!("warning: bundle {}: {warning}", goal.name));
             return crate::print(&format!("bundle {} is ready on {} clusters", goal.name, counts.fraction()));
         }
         let line = describe(&counts);

@@ -1,13 +1,15 @@
 //! The next step for one bundle on one cluster.
 
-use pinnace_crds::{DeploymentReport, Goal, Version};
-use pinnace_store::Placement;
+use pinnace_crds::{DeploymentReport, Goal, Revisions, Version};
+use pinnace_store::{Placement, Revision};
 
 pub(crate) struct Situation<'a> {
     pub current: Option<&'a Placement>,
     pub report: Option<&'a DeploymentReport>,
     /// None if the bundle does not target the cluster, or is gone.
     pub wanted: Option<Version>,
+    /// What a removal should go by, if the bundle changed again just before it left the cluster.
+    pub parting: Option<Version>,
     pub is_paused: bool,
     pub has_agent: bool,
 }
@@ -19,35 +21,55 @@ pub(crate) enum Step {
     Forget,
 }
 
-pub(crate) fn next(situation: Situation<'_>, now: i64) -> Step {
-    let Situation { current, report, wanted, is_paused, has_agent } = situation;
-    let placement = match (current, wanted) {
-        (None, None) => return Step::Stay,
-        (None, Some(staged)) => {
-            let goal = Goal { generation: 1, live: (!is_paused).then_some(staged), staged };
-            Placement { uid: uuid::Uuid::new_v4().to_string(), created_at: now, goal, removed_at: 0 }
-        }
+/// When a step is taken, by the clock and in the store.
+#[derive(Clone, Copy)]
+pub(crate) struct Moment {
+    pub now: i64,
+    pub revision: Revision,
+}
+
+pub(crate) fn next(situation: Situation<'_>, Moment { now, revision }: Moment) -> Step {
+    let Situation { current, report, wanted, parting, is_paused, has_agent } = situation;
+    let Some(current) = current else {
+        let Some(staged) = wanted else { return Step::Stay };
+        let goal = Goal { generation: 1, live: (!is_paused).then_some(staged), staged };
+        let uid = uuid::Uuid::new_v4().to_string();
+        return Step::Place(Placement {
+            uid,
+            created_at: now,
+            goal,
+            changes: Revisions(revision, revision),
+            removed_at: 0,
+        });
+    };
+    let (goal, removed_at) = match wanted {
         // Placing a bundle again cancels its removal.
-        (Some(current), Some(staged)) => {
+        Some(staged) => {
             let live = if is_paused { current.goal.live } else { Some(staged) };
             let is_news = live != current.goal.live || current.is_removal();
-            let goal = Goal { generation: current.goal.generation + i64::from(is_news), live, staged };
-            Placement { goal, removed_at: 0, ..current.clone() }
+            (Goal { generation: current.goal.generation + i64::from(is_news), live, staged }, 0)
         }
         // No agent was ever told, so there is nothing to take back.
-        (Some(current), None) if !has_agent || current.goal.live.is_none() => return Step::Forget,
-        (Some(current), None) if current.is_removal() => {
+        None if !has_agent || current.goal.live.is_none() => return Step::Forget,
+        None if current.is_removal() => {
             let is_confirmed = report.is_some_and(|report| {
                 report.removed && report.observed_generation == current.goal.generation
             });
             return if is_confirmed { Step::Forget } else { Step::Stay };
         }
-        (Some(current), None) => {
-            let goal = Goal { generation: current.goal.generation + 1, ..current.goal };
-            Placement { goal, removed_at: now, ..current.clone() }
+        None => {
+            let staged = parting.unwrap_or(current.goal.staged);
+            (Goal { generation: current.goal.generation + 1, staged, ..current.goal }, now)
         }
     };
-    if current == Some(&placement) { Step::Stay } else { Step::Place(placement) }
+    if goal == current.goal {
+        return Step::Stay;
+    }
+    let is_at_rest = current.goal.live == Some(current.goal.staged)
+        && report
+            .is_some_and(|report| current.goal.is_applied(report) && report.resource_counts.orphaned == 0);
+    let changes = Revisions(if is_at_rest { revision } else { current.changes.0 }, revision);
+    Step::Place(Placement { goal, changes, removed_at, ..current.clone() })
 }
 
 #[cfg(test)]
@@ -66,7 +88,10 @@ mod tests {
         is_paused: bool,
         report: Option<&DeploymentReport>,
     ) -> Step {
-        next(Situation { current, report, wanted, is_paused, has_agent: true }, 7)
+        next(
+            Situation { current, report, wanted, parting: None, is_paused, has_agent: true },
+            Moment { now: 7, revision: current.map_or(1, |current| current.changes.1 + 1) },
+        )
     }
 
     fn placed(step: Step) -> Placement {
@@ -90,6 +115,21 @@ mod tests {
         assert_eq!(step(Some(&ordered), None, false, None), Step::Stay);
         assert_eq!(step(Some(&ordered), None, false, Some(&confirmation)), Step::Forget);
         assert_eq!(step(Some(&ordered_again), None, false, Some(&confirmation)), Step::Stay);
+    }
+
+    #[test]
+    fn changes_add_up_until_the_deployment_is_at_rest() {
+        let first = placed(step(None, version("a"), false, None));
+        let second = placed(step(Some(&first), version("b"), false, None));
+        let mut report = DeploymentReport {
+            observed_generation: 2,
+            applied_deployment_id: second.goal.staged.to_string(),
+            ..Default::default()
+        };
+        assert_eq!(second.changes, Revisions(1, 2));
+        assert_eq!(placed(step(Some(&second), version("c"), false, Some(&report))).changes, Revisions(3, 3));
+        report.resource_counts.orphaned = 1;
+        assert_eq!(placed(step(Some(&second), version("c"), false, Some(&report))).changes, Revisions(1, 3));
     }
 
     #[test]

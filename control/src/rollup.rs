@@ -22,12 +22,20 @@ impl Deployment {
     }
 
     /// A Bundle measures against its newest version, so one that is held back is not applied.
-    pub(crate) fn state_for_bundle(&self) -> Option<State> {
+    fn state_for_bundle(&self) -> Option<State> {
         let is_held_back = self.placement.goal.live != Some(self.placement.goal.staged);
         self.state().map(|state| match state {
             State::OutOfSync | State::NotReady if is_held_back => State::WaitApplied,
             state => state,
         })
+    }
+
+    fn warnings(&self) -> &[String] {
+        let current = self
+            .report
+            .as_ref()
+            .filter(|report| report.observed_generation == self.placement.goal.generation);
+        current.filter(|_| !self.placement.is_removal()).map_or(&[], |report| &report.warnings)
     }
 
     pub(crate) fn describe(&self, name: String, state: State) -> NonReadyDeployment {
@@ -49,15 +57,19 @@ pub(crate) struct Tally {
     states: HashMap<Home, State>,
     counts: StateCounts,
     worst_first: BTreeSet<(State, Home)>,
+    warned: BTreeSet<Home>,
 }
 
 impl Tally {
-    pub(crate) fn set(&mut self, home: &Home, state: Option<State>) {
+    pub(crate) fn set(&mut self, home: &Home, deployment: Option<&Deployment>) {
+        self.warned.remove(home);
+        self.warned
+            .extend(deployment.filter(|deployment| !deployment.warnings().is_empty()).map(|_| home.clone()));
         if let Some(old) = self.states.remove(home) {
             self.counts -= StateCounts::one(old);
             self.worst_first.remove(&(old, home.clone()));
         }
-        if let Some(new) = state {
+        if let Some(new) = deployment.and_then(Deployment::state_for_bundle) {
             self.states.insert(home.clone(), new);
             self.counts += StateCounts::one(new);
             self.worst_first.extend((new != State::Ready).then(|| (new, home.clone())));
@@ -68,26 +80,45 @@ impl Tally {
         self.states.keys()
     }
 
-    pub(crate) fn status(
+    /// `find` gives a cluster's name for people, and the bundle's deployment on it.
+    pub(crate) fn status<'a>(
         &self,
         generation: i64,
-        describe: impl Fn(&Home, State) -> Option<NonReadyDeployment>,
+        spec: &BundleSpec,
+        find: impl Fn(&Home) -> Option<(String, &'a Deployment)>,
     ) -> BundleStatus {
-        let listed =
-            self.worst_first.iter().take(MAX_LISTED).filter_map(|(state, home)| describe(home, *state));
-        let summary = Summary { counts: self.counts, non_ready_resources: listed.collect() };
-        let ready = match self.counts.desired_ready {
-            0 => {
-                Condition::new("Ready", false, "NoTargets", "no cluster matches the bundle's targets".into())
-            }
-            _ => ready_condition(&summary, "Cluster"),
+        let describe = |(state, home): &(State, Home)| {
+            find(home).map(|(name, deployment)| deployment.describe(name, *state))
         };
+        let summary = Summary {
+            counts: self.counts,
+            non_ready_resources: self.worst_first.iter().take(MAX_LISTED).filter_map(describe).collect(),
+        };
+        let warnings = self
+            .warned
+            .first()
+            .and_then(&find)
+            .map(|(_, deployment)| deployment.warnings().to_vec())
+            .unwrap_or_default();
+        let mut ready = ready_condition(&summary, "Cluster");
+        if self.counts.desired_ready == 0 {
+            let also = if spec.target_restrictions.is_empty() { "" } else { " and its targetRestrictions" };
+            ready = Condition::new(
+                "Ready",
+                false,
+                "NoTargets",
+                format!("no cluster matches the bundle's targets{also}"),
+            );
+        } else if let Some(first) = warnings.first().filter(|_| ready.holds()) {
+            ready.message = format!("Warnings({}) [{first}]", self.warned.len());
+        }
         BundleStatus {
             observed_generation: generation,
             conditions: vec![ready],
             display: BundleDisplay { ready_clusters: self.counts.fraction(), state: worst(&self.counts) },
             unavailable: self.counts.desired_ready - self.counts.ready - self.counts.modified,
             summary: Some(summary),
+            warnings,
             ..BundleStatus::default()
         }
     }

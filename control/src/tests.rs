@@ -79,9 +79,14 @@ impl World {
                     edited.insert((kind, name));
                 }
                 Change::Delete(kind, name) => {
-                    input.deleted.extend(
-                        self.objects.remove(&(kind, name.clone())).map(|_| (kind, Id::new("ns", &name))),
-                    );
+                    match (kind, self.objects.remove(&(kind, name.clone()))) {
+                        (_, None) => {}
+                        (Kind::Bundle, Some(last)) => {
+                            input.deleted_bundles.push((from_value(last).unwrap(), Digest::of("files")))
+                        }
+                        (Kind::Cluster, _) => input.deleted_clusters.push(Id::new("ns", &name)),
+                        _ => input.deleted_groups.push(Id::new("ns", &name)),
+                    }
                     edited.remove(&(kind, name));
                 }
                 Change::Obey => {
@@ -236,5 +241,39 @@ fn an_event_costs_what_it_touches() {
         let effects = fleet.step(world.change(vec![change]), 2);
         assert_eq!(fleet.examined - before, 2);
         assert_eq!(effects.iter().filter(|effect| matches!(effect, Effect::Place { .. })).count(), 2);
+    }
+}
+
+#[test]
+fn keep_resources_counts_when_it_arrives_together_with_the_removal() {
+    let bundle = |spec: Value| Change::Put(Kind::Bundle, "app".into(), json!({"spec": spec}));
+    let targets = json!([{"clusterSelector": {}}]);
+    let deleted = vec![
+        bundle(json!({"keepResources": true, "targets": targets})),
+        Change::Delete(Kind::Bundle, "app".into()),
+    ];
+    let untargeted = vec![bundle(json!({"keepResources": true}))];
+    for (changes, has_restarted) in
+        [(deleted.clone(), false), (deleted, true), (untargeted.clone(), false), (untargeted, true)]
+    {
+        let (mut world, mut fleet) = (World::default(), Fleet::new(Drift::Correct));
+        let input = world.change(vec![
+            Change::Put(Kind::Cluster, "c".into(), json!({})),
+            bundle(json!({"targets": targets})),
+        ]);
+        world.write(fleet.step(input, 1));
+        let mut input = world.change(changes);
+        if has_restarted {
+            fleet = Fleet::new(Drift::Correct);
+            world.add(&mut input, Kind::Cluster, "c");
+            world.add_rows(&mut input);
+        }
+        world.write(fleet.step(input, 2));
+        let (order, _) = &world.rows[&(home("c"), "app".into())];
+        assert!(order.is_removal());
+        assert_eq!(
+            order.goal.staged.options,
+            Digest::of(r#"{"correctDrift":{"enabled":true},"keepResources":true}"#)
+        );
     }
 }

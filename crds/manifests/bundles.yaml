@@ -417,7 +417,7 @@ spec:
                 description: A ServiceAccount in the agent's namespace whose rights limit the deployment.
                 type: string
               targetRestrictions:
-                description: If there are any, a cluster must also match one of these, and all targets but as many last ones only customize.
+                description: If there are any, a cluster must also match one of these. With N of them, only the last N targets select clusters, and the earlier ones only change their options.
                 items:
                   description: Picks clusters. All criteria that are set must hold, and an entry without any matches nothing.
                   properties:
@@ -1181,6 +1181,11 @@ spec:
                 description: How many partitions are over their limit.
                 format: int64
                 type: integer
+              warnings:
+                description: What agents skipped or changed in order to apply the bundle, from the first cluster that has any.
+                items:
+                  type: string
+                type: array
             type: object
         type: object
     served: true

@@ -20,8 +20,8 @@ record! {
         resources: Vec<BundleResource>,
         /// A cluster gets the bundle with the options of the first entry that matches it.
         targets: Vec<Target>,
-        /// If there are any, a cluster must also match one of these, and all targets but as many
-        /// last ones only customize.
+        /// If there are any, a cluster must also match one of these. With N of them, only the last N
+        /// targets select clusters, and the earlier ones only change their options.
         target_restrictions: Vec<TargetMatch>,
         /// Holds new versions back. The deployed one is still watched and repaired.
         paused: bool,
@@ -93,6 +93,8 @@ record! {
         summary: Option<Summary>,
         /// Text for tables.
         display: BundleDisplay,
+        /// What agents skipped or changed in order to apply the bundle, from the first cluster that has any.
+        warnings: Vec<String>,
         /// How many deployments are not applied or not ready.
         unavailable: i64,
         /// The rollout's limit on unavailable clusters, as a count.
@@ -131,5 +133,11 @@ record! {
         unavailable: i64,
         /// Its deployments, counted by state.
         summary: Option<Summary>,
+    }
+}
+
+impl From<TargetMatch> for Target {
+    fn from(criteria: TargetMatch) -> Self {
+        Self { criteria, ..Self::default() }
     }
 }

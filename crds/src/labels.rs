@@ -13,8 +13,8 @@ pub const DISPLAY_NAME: &str = "management.cattle.io/cluster-display-name";
 pub const TOKEN_UID: &str = "pinnace/token-uid";
 /// On a Bundle: the NAME of the `pinnace apply` that owns it.
 pub const APPLIED_AS: &str = "pinnace/applied-as";
-/// On a Bundle: the targets that `pinnace apply` was last given, as JSON.
-pub const APPLIED_TARGETS: &str = "pinnace/applied-targets";
+/// On a Bundle: which of its safeguards came from the directory, and not from someone's kubectl.
+pub const APPLIED_SAFEGUARDS: &str = "pinnace/applied-safeguards";
 
 /// Whether only operators and the upstream may set this label on a Cluster.
 pub fn is_reserved(key: &str) -> bool {

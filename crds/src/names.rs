@@ -38,6 +38,11 @@ pub fn cluster(client_id: &str) -> String {
     format!("cluster-{}", short_hash(client_id))
 }
 
+/// The ClusterRegistration that records the grant of a client ID.
+pub fn registration(client_id: &str) -> String {
+    format!("request-{}", Digest::of(client_id).short(12))
+}
+
 /// The namespace that shows a Cluster's BundleDeployments.
 pub fn cluster_home(namespace: &str, name: &str) -> String {
     fit(&format!("cluster-{namespace}-{name}-{}", short_hash(&format!("{namespace}::{name}"))))

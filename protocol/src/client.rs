@@ -179,6 +179,12 @@ impl Upstream {
             Some(rustls::Error::InvalidCertificate(NotValidForName | NotValidForNameContext { .. })) => {
                 CallError::WrongName { url, cause }
             }
+            _ if root
+                .downcast_ref::<std::io::Error>()
+                .is_some_and(|error| error.kind() == std::io::ErrorKind::UnexpectedEof) =>
+            {
+                CallError::Unreachable { url, cause: "the connection was cut".into() }
+            }
             _ => CallError::Unreachable { url, cause },
         }
     }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use pinnace_crds::{AgentStatus, DeploymentReport, Digest, StringMap, Version};
+use pinnace_crds::{AgentStatus, DeploymentReport, Digest, Revisions, StringMap, Version};
 use serde::{Deserialize, Serialize};
 
 use crate::Credential;
@@ -44,6 +44,15 @@ pub struct Desired {
     pub deployments: Vec<Order>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub removals: Vec<Order>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub held: Vec<Held>,
+}
+
+/// A deployment whose newest version is held back. It orders nothing, but others may have to wait for it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Held {
+    pub name: String,
+    pub changes: Revisions,
 }
 
 /// A deployment to have, or to remove.
@@ -55,6 +64,7 @@ pub struct Order {
     pub generation: i64,
     pub content: Digest,
     pub options: Digest,
+    pub changes: Revisions,
 }
 
 impl Order {

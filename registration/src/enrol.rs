@@ -1,7 +1,7 @@
 //! Decides whether an agent is let in, and as which Cluster.
 
 use pinnace_crds::{
-    Cluster, ClusterRegistration, ClusterRegistrationToken, Digest, Kind, ObjectMeta, RegistrationSpec,
+    Cluster, ClusterRegistration, ClusterRegistrationToken, Kind, ObjectMeta, RegistrationSpec,
     RegistrationStatus, StringMap, labels, names,
 };
 use pinnace_protocol::{Enrolled, Enrolment, Reason, Refusal};
@@ -179,7 +179,7 @@ async fn record(
     request: &Enrolment,
     status: RegistrationStatus,
 ) -> Result<()> {
-    let granted = format!("request-{}", Digest::of(&request.client_id).short(12));
+    let granted = names::registration(&request.client_id);
     let refused = format!("{granted}-refused");
     let spec = RegistrationSpec {
         client_id: request.client_id.clone(),

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use parking_lot::{Mutex, RwLock};
 use pinnace_crds::Digest;
-use pinnace_protocol::{Desired, Order};
+use pinnace_protocol::{Desired, Held, Order};
 use pinnace_store::{Changes, Deployment, Home, Revision};
 use tokio::sync::watch;
 
@@ -50,11 +50,16 @@ impl Seat {
         let desired = Arc::make_mut(&mut self.desired);
         desired.deployments.retain(|order| order.name != name);
         desired.removals.retain(|order| order.name != name);
+        desired.held.retain(|held| held.name != name);
     }
 
     fn place(&mut self, Deployment { name, placement, .. }: &Deployment) {
         self.forget(name);
         let desired = Arc::make_mut(&mut self.desired);
+        if !placement.is_removal() && placement.goal.live != Some(placement.goal.staged) {
+            let held = Held { name: name.clone(), changes: placement.changes };
+            desired.held.insert(desired.held.partition_point(|other| other.name < held.name), held);
+        }
         // A removal names the newest options, which may ask to keep more than the deployed ones.
         let (orders, version) = match placement.goal.live {
             _ if placement.is_removal() => (&mut desired.removals, placement.goal.staged),
@@ -67,6 +72,7 @@ impl Seat {
             generation: placement.goal.generation,
             content: version.content,
             options: version.options,
+            changes: placement.changes,
         };
         orders.insert(orders.partition_point(|other| other.name < order.name), order);
     }
@@ -175,7 +181,8 @@ mod tests {
     fn deployment(home: &str, live: &str, staged: &str) -> Deployment {
         let version = |text: &str| Version { content: Digest::of(text), options: Digest::of("options") };
         let goal = Goal { generation: 1, live: Some(version(live)), staged: version(staged) };
-        let placement = Placement { uid: "uid".into(), created_at: 1, goal, removed_at: 0 };
+        let placement =
+            Placement { uid: "uid".into(), created_at: 1, goal, changes: Default::default(), removed_at: 0 };
         Deployment {
             home: home.into(),
             name: "app".into(),
@@ -203,7 +210,7 @@ mod tests {
             deployments: vec![deployment("a", "v2", "v2"), deployment("paused", "v1", "v2")],
             ..Changes::default()
         });
-        assert_eq!(callers.each_ref().map(|caller| caller.seat.has_changed().unwrap()), [true, false, false]);
+        assert_eq!(callers.each_ref().map(|caller| caller.seat.has_changed().unwrap()), [true, true, false]);
         assert_eq!(
             callers.each_ref().map(|caller| caller.seat.borrow().may_read(Digest::of("v2"))),
             [true, false, false]

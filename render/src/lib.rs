@@ -27,6 +27,8 @@ pub struct Render {
     pub objects: Vec<Object>,
     /// What was skipped or changed on the way. Each starts with a file's name.
     pub warnings: Vec<String>,
+    /// The `metadata.name` of each skipped document that has one, and the warning about it.
+    pub skipped: Vec<(String, String)>,
 }
 
 /// The bundle's objects, fit for server-side apply. Their namespaces are still as the files give them.

@@ -62,7 +62,10 @@ fn read_file(name: &str, bytes: &[u8], render: &mut Render) -> Result<(), String
             .first()
             .and_then(|document| lacks(&document.value))
             .map_or("it is empty".into(), |key| format!("it has no {key}"));
-        render.warnings.push(format!("{name}: the file holds no manifests and is skipped: {why}"));
+        let warning = format!("{name}: the file holds no manifests and is skipped: {why}");
+        let names = documents.iter().filter_map(|document| document.value["metadata"]["name"].as_str());
+        render.skipped.extend(names.map(|name| (name.to_owned(), warning.clone())));
+        render.warnings.push(warning);
         return Ok(());
     }
     for (number, document) in (1..).zip(documents) {

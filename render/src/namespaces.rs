@@ -68,7 +68,7 @@ mod tests {
             )
             .unwrap()
         };
-        let mut render = Render { objects: objects.iter().map(object).collect(), warnings: Vec::new() };
+        let mut render = Render { objects: objects.iter().map(object).collect(), ..Render::default() };
         let scope = |id: &ObjectRef| if id.kind == "Node" { Scope::Cluster } else { Scope::Namespaced };
         fill_namespaces(&mut render, &serde_json::from_value(options).unwrap(), scope)?;
         Ok(render.objects.iter().map(|object| object.value["metadata"]["namespace"].clone()).collect())

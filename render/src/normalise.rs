@@ -37,6 +37,15 @@ pub(crate) fn normalise(object: &mut Object, warnings: &mut Vec<String>) -> Resu
                 drop_blank_ca(webhook, "/clientConfig");
             }
         }
+        // In a dump, these tie the Job to the UID that it had.
+        ("batch", "Job") if value["spec"]["manualSelector"] != true => {
+            remove(value, "/spec", "selector");
+            for labels in ["/metadata/labels", "/spec/template/metadata/labels"] {
+                ["controller-uid", "batch.kubernetes.io/controller-uid"]
+                    .iter()
+                    .for_each(|key| remove(value, labels, key));
+            }
+        }
         ("apiregistration.k8s.io", "APIService") => drop_blank_ca(value, "/spec"),
         ("apiextensions.k8s.io", _) => drop_blank_ca(value, "/spec/conversion/webhook/clientConfig"),
         _ => {}

@@ -1,6 +1,6 @@
 //! The small rows behind BundleDeployments.
 
-use pinnace_crds::{DeploymentReport, Goal, Kind};
+use pinnace_crds::{DeploymentReport, Goal, Kind, Revisions};
 use serde::{Deserialize, Serialize};
 use sqlx::Row;
 use sqlx::any::AnyRow;
@@ -13,7 +13,7 @@ macro_rules! select {
     ($rest:literal) => {
         sqlx::query(concat!(
             "SELECT home, name, namespace, cluster, uid, created_at, generation, live, staged, removed_at, ",
-            "revision, created, reported_at, report FROM deployments ",
+            "revision, created, reported_at, report, first_change, last_change FROM deployments ",
             $rest
         ))
     };
@@ -25,6 +25,7 @@ pub struct Placement {
     pub uid: String,
     pub created_at: i64,
     pub goal: Goal,
+    pub changes: Revisions,
     /// When its removal was ordered, or zero.
     pub removed_at: i64,
 }
@@ -63,6 +64,7 @@ impl Deployment {
                 uid: row.try_get(4)?,
                 created_at: row.try_get(5)?,
                 goal: Goal { generation: row.try_get(6)?, live, staged },
+                changes: Revisions(row.try_get(14)?, row.try_get(15)?),
                 removed_at: row.try_get(9)?,
             },
             revision: row.try_get(10)?,
@@ -116,10 +118,12 @@ impl Transaction {
         let Goal { generation, live, staged } = placement.goal;
         let query = sqlx::query(
             "INSERT INTO deployments
-               (home, name, uid, namespace, cluster, created_at, generation, live, staged, removed_at, revision, created, placed)
-             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $11, $11)
+               (home, name, uid, namespace, cluster, created_at, generation, live, staged, removed_at,
+                revision, created, placed, first_change, last_change)
+             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $11, $11, $12, $13)
              ON CONFLICT (home, name) DO UPDATE SET
-               uid = $3, generation = $7, live = $8, staged = $9, removed_at = $10, revision = $11, placed = $11",
+               uid = $3, generation = $7, live = $8, staged = $9, removed_at = $10, revision = $11, placed = $11,
+               first_change = $12, last_change = $13",
         )
         .bind(home)
         .bind(name)
@@ -130,8 +134,7 @@ impl Transaction {
         .bind(generation)
         .bind(live.map(|live| live.to_string()).unwrap_or_default())
         .bind(if live == Some(staged) { String::new() } else { staged.to_string() })
-        .bind(placement.removed_at)
-        .bind(self.revision);
+        .bind(placement.removed_at).bind(self.revision).bind(placement.changes.0).bind(placement.changes.1);
         self.write(query).await
     }
 

@@ -48,7 +48,7 @@ pub struct Feed {
 }
 
 impl Store {
-    /// From revision zero, the first read is a snapshot.
+    /// From revision zero, the first read is a snapshot, with whatever deletions are still on record.
     pub fn feed(&self, since: Revision, interest: Interest) -> Feed {
         Feed { store: self.clone(), interest, cursor: since, committed: self.committed.subscribe() }
     }

@@ -226,13 +226,19 @@ impl Transaction {
         .await
     }
 
-    /// Deleting a Cluster also revokes its agent's credential.
+    /// Deleting a Cluster also revokes its agent's credential, and deletes the record of its grant.
     pub async fn delete(&mut self, record: &Record) -> Result<()> {
         let query = sqlx::query("DELETE FROM objects WHERE kind = $1 AND namespace = $2 AND name = $3");
         self.write(query.bind(&record.kind).bind(&record.namespace).bind(&record.name)).await?;
         let mut last = Record { revision: self.revision, ..record.clone() };
         match record.kind() {
-            Some(Kind::Cluster) => self.revoke(&names::cluster_home(&record.namespace, &record.name)).await?,
+            Some(Kind::Cluster) => {
+                self.revoke(&names::cluster_home(&record.namespace, &record.name)).await?;
+                let grant = names::registration(&text(&record.value()?["spec"]["clientID"]));
+                if let Some(grant) = self.get(Kind::ClusterRegistration, &record.namespace, &grant).await? {
+                    Box::pin(self.delete(&grant)).await?;
+                }
+            }
             // The values go now, not when the tombstone does.
             Some(Kind::Secret) => {
                 let mut metadata = record.value()?["metadata"].take();

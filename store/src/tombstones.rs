@@ -11,10 +11,6 @@ impl View {
         kind: &str,
         since: Revision,
     ) -> Result<Vec<T>> {
-        // A reader that starts from nothing has nothing to forget.
-        if since == 0 {
-            return Ok(Vec::new());
-        }
         let query = sqlx::query_scalar(
             "SELECT last FROM tombstones WHERE kind = $1 AND revision > $2 ORDER BY revision",
         );

@@ -81,3 +81,12 @@ fn a_lost_render_is_fetched_again() {
     site.prove_repair("a");
     site.await_ready("app");
 }
+
+#[test]
+fn it_refuses_to_take_the_upstream_for_its_cluster() {
+    let hub = Hub::new("");
+    let mut agent = start_agent(&hub.bootstrap, &hub.admin, "--client-id a", &hub.path("agent.log")).unwrap();
+    assert_eq!(agent.await_exit().unwrap().code(), Some(1));
+    assert_has(&agent.log(), &["the kubeconfig points at a Pinnace upstream"]);
+    await_names(&hub.admin, "namespaces", &["fleet-default"]);
+}

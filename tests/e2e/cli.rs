@@ -115,3 +115,37 @@ fn it_says_plainly_when_the_kubeconfig_points_elsewhere() {
     hub.upstream.process.kill();
     assert_has(&create(&hub.admin.kubeconfig), &["Connection refused", "is `pinnace serve` running"]);
 }
+
+#[test]
+fn apply_keeps_the_targets_and_safeguards_that_were_set_by_hand() {
+    let hub = Hub::new("");
+    let (plain, paused) = (
+        hub.directory(&[("a.yaml", &config_map("a", "1"))]),
+        hub.directory(&[("a.yaml", &config_map("a", "1")), ("fleet.yaml", "paused: true")]),
+    );
+    let spec = |field: &str| hub.admin.get("bundle app").unwrap()["spec"][field].take();
+    hub.admin
+        .apply(&resource(
+            "Bundle",
+            "app",
+            json!({}),
+            json!({"targets": [{"clusterGroup": "g"}], "keepResources": true}),
+        ))
+        .unwrap();
+    assert_has(
+        &hub.upstream.apply("app", &paused, "").unwrap().stderr,
+        &["spec.keepResources was set by hand"],
+    );
+    assert_eq!([spec("targets"), spec("paused")], [json!([{"clusterGroup": "g"}]), json!(true)]);
+
+    hub.admin.run(r#"patch bundle app --type merge -p {"spec":{"targets":[{"clusterName":"a"}]}}"#).unwrap();
+    hub.upstream.apply("app", &plain, "").unwrap().ok().unwrap();
+    assert_eq!(
+        [spec("targets"), spec("paused"), spec("keepResources")],
+        [json!([{"clusterName": "a"}]), Value::Null, json!(true)]
+    );
+
+    let edit = r#"patch bundle app --type merge -p {"spec":{"targetRestrictions":[{"clusterName":"b"}]}}"#;
+    assert_has(&hub.admin.attempt(edit, "").unwrap().stderr, &["a cluster must match both"]);
+    assert_has(&refused(hub.upstream.apply("app", &plain, "")), &["were set by hand"]);
+}

@@ -119,6 +119,8 @@ fn an_autoscaler_keeps_its_replica_count() {
     // At zero an autoscaler switches itself off, so that is drift.
     site.edge.run("scale deployment web --replicas 0").unwrap();
     await_field(&site.edge, "deployment web", "/spec/replicas", 1);
+    site.edge.run("delete horizontalpodautoscaler outside").unwrap();
+    await_field(&site.edge, "deployment outside", "/spec/replicas", 1);
 }
 
 #[test]
@@ -233,4 +235,79 @@ fn repair_backs_off_from_a_rival_and_names_it() {
     site.prove_repair("other");
     assert!(site.writes().iter().filter(|write| write.contains("contested")).count() < 16);
     assert_eq!(state(), before);
+}
+
+#[test]
+fn an_edited_port_is_put_back_and_an_added_one_stays() {
+    let site = Site::new();
+    let service = |name: &str, ports: &str| {
+        format!(
+            "---\n{{apiVersion: v1, kind: Service, metadata: {{name: {name}}}, spec: {{ports: [{ports}]}}}}\n"
+        )
+    };
+    site.deploy(
+        "app",
+        "",
+        &(service("bare", "{port: 80}")
+            + &service("named", "{name: web, port: 80}")
+            + &workload("web", "", "ports: [{containerPort: 80}]")),
+    );
+    site.edge.run(r#"patch service named -p {"spec":{"ports":[{"name":"debug","port":9000}]}}"#).unwrap();
+    let script =
+        site.directory(&[("edit.sed", r"s/ \(port\|containerPort\): 80$/ \1: 81/")]).join("edit.sed");
+    let editor = format!("sed -i -f {}", script.display());
+    for object in ["service bare", "service named", "deployment web"] {
+        run(site.edge.command(&format!("edit {object}")).unwrap().env("KUBE_EDITOR", &editor), "")
+            .unwrap()
+            .ok()
+            .unwrap();
+    }
+    for (object, ports, expected) in [
+        ("service bare", "port", &["80"][..]),
+        ("service named", "port", &["80", "9000"]),
+        ("deployment web", "containerPort", &["80"]),
+    ] {
+        let repaired = eventually(|| {
+            let found = site.edge.run(&format!("get {object} -o jsonpath={{..ports[*].{ports}}}"))?;
+            ensure!(
+                found.split(' ').collect::<std::collections::BTreeSet<_>>().iter().eq(expected),
+                "{object}: {found}"
+            );
+            Ok(())
+        });
+        repaired.unwrap();
+    }
+    site.await_status("app", "/modifiedStatus", Value::Null);
+    assert_eq!(site.agent.log().matches("repaired").count(), 3, "the edits were made");
+}
+
+#[test]
+fn a_kind_that_cannot_be_watched_is_named_and_still_repaired() {
+    let site = Site::new();
+    let id = &site.id;
+    let account = format!("system:serviceaccount:{id}-agent:default");
+    site.edge.run(&format!("create namespace {id}")).unwrap();
+    for kubectl in [&site.edge, &site.agent_state()] {
+        kubectl
+            .run(&format!("create rolebinding narrow --clusterrole cluster-admin --user {account}"))
+            .unwrap();
+    }
+    let mut kubeconfig: Value =
+        serde_json::from_slice(&std::fs::read(&site.edge.kubeconfig).unwrap()).unwrap();
+    kubeconfig["users"][0]["user"]["as"] = account.into();
+    let folder = site.directory(&[("kubeconfig", &kubeconfig.to_string())]);
+    let mut site = site;
+    site.agent.kill();
+    let flags = format!("--namespace {}-agent --client-id narrow", site.id);
+    site.agent = start_agent(
+        &site.bootstrap,
+        &Kubectl::new(&folder.join("kubeconfig"), &folder),
+        &flags,
+        &site.path("narrow.log"),
+    )
+    .unwrap();
+
+    site.deploy("app", "", &config_map("a", "1"));
+    site.await_message("app", &["Warnings(1)", "ConfigMap cannot be watched", "forbidden"]);
+    site.prove_repair("a");
 }

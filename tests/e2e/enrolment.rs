@@ -120,6 +120,7 @@ fn a_deleted_cluster_keeps_its_workloads_and_returns_only_when_invited() {
     site.agent.await_log("this agent's Cluster was deleted").unwrap();
     site.prove_repair("a");
     await_names(&site.admin, "clusters,bundledeployments -A", &[]);
+    assert_eq!(site.admin.run("get clusterregistrations -o jsonpath={..granted}").unwrap(), "false");
 
     site.admin.apply(&resource("Cluster", "back", json!({}), cluster["spec"].clone())).unwrap();
     site.await_ready("app");

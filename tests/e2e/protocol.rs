@@ -150,5 +150,6 @@ fn a_request_over_the_limit_gets_413() {
         }
         assert_has(&reply, &["HTTP/1.1 413", limit]);
     }
+    assert_eq!(answer(caller.request(Method::POST, "/v1/status").body(vec![b' '; 2 << 20])).0, 413);
     assert_eq!(answer(caller.request(Method::POST, "/v1/status").body("{nonsense")).0, 400);
 }

@@ -109,3 +109,98 @@ fn an_upstream_that_knows_nothing_removes_nothing() {
     await_names(&site.edge, "configmaps -l pinnace/agent", &["b"]);
     await_field(&site.admin, "clusters", "/items/0/status/agent/orphanedDeployments", Value::Null);
 }
+
+#[test]
+fn a_renamed_bundle_deletes_nothing_while_its_successor_is_broken_or_paused() {
+    let site = Site::new();
+    site.deploy("app", "", &(config_map("moves", "1") + &config_map("goes", "1")));
+    site.deploy("unrelated", "", &config_map("other", "1"));
+    let uid = site.edge.get("configmap moves").unwrap()["metadata"]["uid"].take();
+    let waits = |why: &str| {
+        site.await_status(
+            "app",
+            "/modifiedStatus/0/message",
+            format!(
+                "no longer declared, and still there: bundle new changed together with this one, and is {why}"
+            ),
+        )
+    };
+
+    site.publish("app", "name: new", &(config_map("moves", "2") + &widget("absent.example.com", "w", "{}")));
+    site.await_message("new", &["ErrApplied(1)"]);
+    waits("not applied yet");
+    site.remove("unrelated");
+    await_names(&site.edge, "configmaps -l pinnace/agent", &["goes", "moves"]);
+    site.publish("app", "name: new", &config_map("moves", "2"));
+    await_names(&site.admin, "bundledeployments -A", &["new"]);
+    await_names(&site.edge, "configmaps -l pinnace/agent", &["moves"]);
+
+    let cluster = site.admin.run("get clusters -o name").unwrap();
+    let pause = |paused: bool| {
+        site.admin
+            .run(&format!(r#"patch {cluster} --type merge -p {{"spec":{{"paused":{paused}}}}}"#))
+            .unwrap()
+    };
+    pause(true);
+    site.publish("app", "", &config_map("moves", "3"));
+    site.await_status(
+        "new",
+        "/modifiedStatus/0/message",
+        "no longer declared, and still there: bundle app changed together with this one, and is paused",
+    );
+    pause(false);
+    await_names(&site.admin, "bundledeployments -A", &["app"]);
+    assert_eq!(await_field(&site.edge, "configmap moves", "/data/key", "3")["metadata"]["uid"], uid);
+}
+
+#[test]
+fn a_namespace_that_was_there_or_that_holds_kept_objects_is_never_deleted() {
+    let site = Site::new();
+    let (made, found) = (site.id.clone(), format!("{}-found", site.id));
+    site.edge
+        .apply(&format!(
+            "{{apiVersion: v1, kind: Namespace, metadata: {{name: {found}, labels: {{guard: strict}}}}}}"
+        ))
+        .unwrap();
+    let namespace =
+        |name: &str| format!("---\n{{apiVersion: v1, kind: Namespace, metadata: {{name: {name}}}}}\n");
+    let account = format!(
+        "---\n{{apiVersion: v1, kind: ServiceAccount, metadata: {{name: default, namespace: {found}}}}}\n"
+    );
+    await_names(&site.edge.in_namespace(&found), "serviceaccounts", &["default"]);
+    let options = "deleteDataResources: true\ncorrectDrift: {force: true}";
+    site.deploy("account", "", &account);
+    site.deploy("ground", options, &(namespace(&made) + &namespace(&found)));
+    site.deploy("tenant", "keepResources: true", &config_map("precious", "1"));
+    site.remove("tenant");
+    site.remove("ground");
+    site.remove("account");
+    assert_eq!(
+        site.edge
+            .run(&format!("get namespace {made} {found} -o jsonpath={{..phase}},{{..labels.guard}}"))
+            .unwrap(),
+        "Active Active,strict"
+    );
+    let status = site.admin.get("clusters").unwrap()["items"][0]["status"]["agent"].take();
+    assert_eq!(kept(&status), ["ConfigMap", "Namespace", "Namespace", "ServiceAccount"]);
+    assert_has(&status.to_string(), &["it was there before the bundle", "it holds objects that are kept"]);
+}
+
+#[test]
+fn a_slip_that_hides_a_manifest_prunes_nothing() {
+    let site = Site::new();
+    let apply = |second: &str| {
+        let directory = site.directory(&[
+            ("fleet.yaml", &format!("namespace: {}", site.id)),
+            ("a.yaml", &config_map("a", "1")),
+            ("b.yaml", second),
+        ]);
+        site.upstream.apply("app", &directory, "--all-clusters --wait")
+    };
+    apply(&config_map("b", "1")).unwrap().ok().unwrap();
+    assert_has(
+        &refused(apply(&config_map("b", "1").replace("apiVersion", "apiversion"))),
+        &["it has no apiVersion", "would prune ConfigMap"],
+    );
+    await_names(&site.edge, "configmaps -l pinnace/agent", &["a", "b"]);
+}

@@ -231,3 +231,49 @@ fn text_beyond_the_basic_plane_arrives_whole() {
     site.deploy("app", "", r#"{"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "a"}, "data": {"key": "\ud83d\udea2 ⛵ \u0085\u007f\u2028 \ufffe"}}"#);
     assert_eq!(site.edge.get("configmap a").unwrap()["data"]["key"], "🚢 ⛵ \u{85}\u{7f}\u{2028} \u{fffe}");
 }
+
+#[test]
+fn a_refused_pod_update_shows_neither_the_old_value_nor_the_new() {
+    let site = Site::new();
+    let pod = |value: &str| {
+        format!(
+            "{{apiVersion: v1, kind: Pod, metadata: {{name: p}}, spec: {{containers: [{{name: c, image: i, env: [{{name: A, value: {value}}}]}}]}}}}"
+        )
+    };
+    site.edge.run(&format!("create namespace {}", site.id)).unwrap();
+    await_names(&site.edge, "serviceaccounts", &["default"]);
+    site.deploy("app", "", &pod("old-password"));
+    site.publish("app", "", &pod("new-password"));
+    let told = site.await_message("app", &["ErrApplied(1)", "pod updates may not change"])["status"]
+        .to_string()
+        + &site.agent.log();
+    assert!(!told.contains("-password"), "{told}");
+}
+
+#[test]
+fn a_field_that_was_left_out_arrives_once_its_crd_has_it() {
+    let site = Site::new();
+    let group = format!("{}.example.com", site.id);
+    site.deploy("crds", "", &widget_crd(&group));
+    let directory = site.directory(&[
+        ("fleet.yaml", &format!("namespace: {}", site.id)),
+        ("w.yaml", &widget(&group, "w", "{weight: 2}")),
+    ]);
+    assert_has(
+        &site.upstream.apply("app", &directory, "--all-clusters --wait").unwrap().stderr,
+        &["warning: bundle app: Widget", "spec.weight is left out"],
+    );
+    site.deploy("crds", "", &widget_crd(&group).replace("size:", "weight:"));
+    await_field(&site.edge, &format!("widgets.{group} w"), "/spec/weight", 2);
+}
+
+#[test]
+fn a_dump_from_kubectl_deploys() {
+    let site = Site::new();
+    site.edge.run(&format!("create namespace {}", site.id)).unwrap();
+    site.edge.run("create job j --image i").unwrap();
+    site.edge.run("create deployment d --image i").unwrap();
+    let dump = site.edge.run("get job/j deployment/d -o yaml --show-managed-fields").unwrap();
+    site.edge.run("delete job/j deployment/d").unwrap();
+    assert_eq!(site.deploy("app", "", &dump)["warnings"], Value::Null);
+}

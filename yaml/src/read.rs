@@ -78,6 +78,7 @@ pub fn read_one(bytes: &[u8]) -> Result<(Value, KeyLines), Error> {
 }
 
 struct Reader<'a> {
+    text: &'a str,
     parser: Parser<'a, StrInput<'a>>,
     anchors: HashMap<usize, Value>,
     copied: usize,
@@ -88,7 +89,7 @@ struct Reader<'a> {
 impl<'a> Reader<'a> {
     fn new(text: &'a str, lines: Option<KeyLines>) -> Self {
         let parser = Parser::new_from_str(text);
-        Self { parser, anchors: HashMap::new(), copied: 0, lines, path: String::new() }
+        Self { text, parser, anchors: HashMap::new(), copied: 0, lines, path: String::new() }
     }
 
     fn documents(&mut self) -> Result<Vec<Document>, Error> {
@@ -110,9 +111,21 @@ impl<'a> Reader<'a> {
             return match self.parser.next_event() {
                 Some(Ok((Event::Comment(..), _))) => continue,
                 Some(Ok((event, span))) => Ok((event, span.start.line())),
-                Some(Err(error)) => Err(Error::new(error.marker().line(), error.info())),
+                Some(Err(error)) => Err(self.syntax_error(error.marker().line(), error.info())),
                 None => Ok((Event::StreamEnd, 0)),
             };
+        }
+    }
+
+    /// Text pasted from a web page can hold no-break spaces, which look right and are not.
+    fn syntax_error(&self, line: usize, message: String) -> Error {
+        let mut nearby = (1..).zip(self.text.lines()).skip(line.saturating_sub(2)).take(2);
+        match nearby.find(|(_, text)| text.contains('\u{a0}')) {
+            Some((odd, _)) => Error::new(
+                line,
+                format!("{message}; line {odd} has a no-break space, where a plain one may be meant"),
+            ),
+            None => Error::new(line, message),
         }
     }
 
@@ -303,6 +316,9 @@ mod tests {
     fn errors_name_their_line() {
         assert_eq!(read(b"a: 1\nb: 2\n  c: 3\n").unwrap_err().line, 3);
         assert_eq!(read(b"a: 1\nb: caf\xe9\n").unwrap_err().line, 2);
+        assert!(
+            read("a:\u{a0}1\nb: 2\n".as_bytes()).unwrap_err().message.contains("line 1 has a no-break space")
+        );
         assert_eq!(read_one(b"a: 1\n---\nb: 2\n").unwrap_err().line, 3);
     }
 

@@ -17,8 +17,10 @@ use super::error::{ApiError, Refusal};
 use crate::decide::fields::MANAGER;
 use crate::decide::{items, text};
 
-/// More than one deployment's share, so that one stuck behind a slow webhook holds up no other.
-const MAX_IN_FLIGHT: usize = 24;
+/// Bounds the connections and the memory of a start with many deployments.
+const MAX_IN_FLIGHT: usize = 16;
+/// After this a request no longer counts as in flight, so that a hanging webhook holds up no other bundle.
+const SLOW: Duration = Duration::from_secs(1);
 const DEADLINE: Duration = Duration::from_secs(70);
 const JSON: &str = "application/json";
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.');
@@ -90,6 +92,11 @@ fn absent_as_none<T>(result: Result<T>) -> Result<Option<T>> {
 impl Api {
     pub fn new(client: kube::Client) -> Self {
         Self { client, served: Arc::default(), in_flight: Arc::new(Semaphore::new(MAX_IN_FLIGHT)) }
+    }
+
+    /// The server's `gitVersion`.
+    pub async fn version(&self) -> Result<String> {
+        Ok(text(&self.read("/version", JSON).await?["gitVersion"]).into())
     }
 
     pub async fn served(&self, id: &ObjectRef) -> Result<Served> {
@@ -274,10 +281,16 @@ impl Api {
                 .body(encode(body).into()),
             None => request.header(header::ACCEPT, media_type).body(Vec::new().into()),
         };
-        let _turn = self.in_flight.acquire().await;
+        let turn = self.in_flight.acquire().await;
         let exchange = async {
             let (head, body) = self.client.send(request?).await?.into_parts();
             anyhow::Ok((head, body.collect().await?.to_bytes()))
+        };
+        let exchange = async {
+            let mut exchange = std::pin::pin!(exchange);
+            let quick = tokio::time::timeout(SLOW, &mut exchange).await;
+            drop(turn);
+            if let Ok(outcome) = quick { outcome } else { exchange.await }
         };
         let outcome = tokio::time::timeout(DEADLINE, exchange)
             .await

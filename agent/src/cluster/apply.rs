@@ -5,7 +5,8 @@ use serde_json::{Value, json};
 
 use super::error::Refusal;
 use super::{Api, ApiError, Mode};
-use crate::decide::fields::{Ownership, Path, locate};
+use crate::decide::fields::Ownership;
+use crate::decide::rivals::is_rival_choice;
 
 /// Each cure is needed at most once.
 const MAX_ATTEMPTS: usize = 6;
@@ -93,27 +94,10 @@ impl Applier<'_> {
             }
         }
         let mut ownership = Ownership::of(&live);
-        if !ownership.take_added(|path| clashes.iter().any(|field| is_rival_choice(path, field, object))) {
-            return Ok(false);
-        }
-        self.api.patch(self.id, &ownership.patch()).await.map(|_| true)
+        ownership.take_added(|path| clashes.iter().any(|field| is_rival_choice(path, field, object)));
+        let Some(patch) = ownership.patch() else { return Ok(false) };
+        self.api.patch(self.id, &patch).await.map(|_| true)
     }
-}
-
-/// Whether someone's field sits in the same declared place as the one that the server refused, as
-/// `valueFrom` does beside our `value`. Such fields exclude each other.
-fn is_rival_choice(path: &Path, refused: &str, declared: &Value) -> bool {
-    let parent: Vec<_> = refused.split('.').collect();
-    let Some((_, parent)) = parent.split_last().filter(|(_, parent)| parent.len() > 1) else { return false };
-    let mut depth = 0;
-    for step in parent {
-        let (field, is_item) = step.split_once('[').map_or((*step, false), |(field, _)| (field, true));
-        if path.get(depth).and_then(|step| step.strip_prefix("f:")) != Some(field) {
-            return false;
-        }
-        depth += 1 + usize::from(is_item);
-    }
-    path.len() > depth && path.get(..depth).is_some_and(|place| locate(declared, place).is_some())
 }
 
 /// Removes a field that the server names as `a.b[0].c`, where a key may itself hold dots.
@@ -149,18 +133,5 @@ mod tests {
         );
         assert!(remove(&mut object, "spec.a.b[1].c.d", |_| true));
         assert_eq!(object, json!({"spec": {"a.b": [{}, {"e": null}]}}));
-    }
-
-    #[test]
-    fn only_the_clashing_variable_is_a_rival() {
-        let declared = json!({"spec": {"env": [{"name": "A", "value": "1"}]}});
-        let path = |name: &str| {
-            ["f:spec", "f:env", &format!(r#"k:{{"name":"{name}"}}"#), "f:valueFrom"]
-                .map(String::from)
-                .to_vec()
-        };
-        assert!(is_rival_choice(&path("A"), "spec.env[0].valueFrom", &declared));
-        assert!(!is_rival_choice(&path("THEIRS"), "spec.env[0].valueFrom", &declared));
-        assert!(!is_rival_choice(&path("A"), "spec.other", &declared));
     }
 }

@@ -10,8 +10,12 @@ use crate::decide::{items, text};
 pub enum ApiError {
     #[error("cannot reach the cluster's API server: {0}")]
     Unreachable(String),
-    #[error("the cluster does not serve the kind {kind} in {api_version}; is its CRD installed?")]
+    #[error(
+        "the cluster does not serve the kind {kind} in {api_version}; its CRD is missing, or that API version has been removed"
+    )]
     UnknownKind { api_version: String, kind: String },
+    #[error("it keeps changing while it is being read")]
+    Raced,
     #[error("{}", .0.message)]
     Refused(Box<Refusal>),
 }
@@ -42,18 +46,19 @@ impl ApiError {
         if let Self::Refused(refusal) = self { Some(refusal.code) } else { None }
     }
 
+    /// The object changed between two of our requests, so starting over is likely to work.
+    pub fn is_race(&self) -> bool {
+        matches!(self, Self::Raced) || self.code() == Some(409)
+    }
+
     pub fn is_final(&self) -> bool {
         matches!(self, Self::Refused(refusal) if refusal.is_misfit())
     }
 
-    /// The reason, without the values of `object` that the server echoed.
-    pub fn explain(&self, object: &Value) -> String {
+    /// The reason, without the values that the server echoed from these objects.
+    pub fn explain(&self, objects: &[&Value]) -> String {
         let Self::Refused(refusal) = self else { return self.to_string() };
-        let causes: Vec<_> = refusal
-            .causes()
-            .take(3)
-            .map(|(field, message)| format!("{field}: {}", redact::without_value(message)))
-            .collect();
+        let causes: Vec<_> = refusal.causes().take(3).map(describe_cause).collect();
         let message = match refusal.message.split_once("): ") {
             _ if refusal.code == 422 && refusal.causes().any(|(field, _)| !field.is_empty()) => {
                 causes.join("; ")
@@ -61,6 +66,20 @@ impl ApiError {
             Some((_, problems)) if refusal.is_misfit() => redact::without_go_values(problems),
             _ => refusal.message.clone(),
         };
-        redact::without_secrets(message, object)
+        objects.iter().copied().fold(message, redact::without_secrets)
+    }
+}
+
+fn describe_cause((field, message): (&str, &str)) -> String {
+    let reason = redact::without_value(message);
+    let remedy = if reason.contains("immutable") {
+        " (give the object a new name, or delete it on the cluster)"
+    } else {
+        ""
+    };
+    if matches!(field, "" | "[]") {
+        format!("{reason}{remedy}")
+    } else {
+        format!("{field}: {reason}{remedy}")
     }
 }

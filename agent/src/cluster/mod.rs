@@ -2,6 +2,8 @@
 
 mod api;
 pub mod apply;
+pub mod autoscalers;
+pub mod crd;
 mod error;
 pub mod nodes;
 mod redact;

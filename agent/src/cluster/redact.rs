@@ -10,6 +10,8 @@ const SHORTEST_SECRET: usize = 4;
 
 /// `Invalid value: {…}: field is immutable` becomes `field is immutable`.
 pub fn without_value(message: &str) -> &str {
+    // Further lines are a diff of the old object and the new.
+    let message = message.lines().next().unwrap_or_default();
     let Some((problem, rest)) = message
         .split_once(": ")
         .filter(|(problem, _)| problem.ends_with(" value") || *problem == "Not found")
@@ -83,7 +85,7 @@ mod tests {
             ("Invalid value: -1: must be positive", "must be positive"),
             (r#"Duplicate value: "twin""#, "Duplicate value"),
             ("Required value: must name an image", "Required value: must name an image"),
-            ("Forbidden: may not change", "Forbidden: may not change"),
+            ("Forbidden: may not change\n- \"Value\": \"old\"", "Forbidden: may not change"),
         ] {
             assert_eq!(without_value(message), expected);
         }

@@ -3,7 +3,7 @@
 //! No object is cached. Each event is boiled down to a sighting and left in the inbox of the
 //! deployments that care, where a newer one replaces it.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -16,6 +16,7 @@ use pinnace_protocol::Backoff;
 use pinnace_render::ObjectKey;
 use tokio::sync::Notify;
 use tokio::task::AbortHandle;
+use tokio::time::Instant;
 
 use super::Api;
 use crate::decide::marks;
@@ -25,6 +26,10 @@ use crate::decide::sighting::Sighting;
 const PAGE_SIZE: u32 = 20;
 /// Between one and two of these pass before a watch starts over from a list, as a safety net.
 const FULL_PASS: Duration = Duration::from_secs(1800);
+/// Errors with less than this between them are one outage. It is also how often objects are then read.
+const MINUTE: Duration = Duration::from_secs(60);
+/// A few errors in a row are usual: a watch expires, the API server restarts, or a CRD is on its way.
+const USUAL_FAILURES: u32 = 6;
 
 pub enum Notice {
     Seen(Sighting),
@@ -32,17 +37,31 @@ pub enum Notice {
     Gone(Sighting),
     /// A full list did not have it.
     Unlisted,
+    /// Its kind cannot be watched, so only a look can tell how it is.
+    Unwatched,
 }
 
 #[derive(Default)]
 pub struct Inbox {
     notices: Mutex<HashMap<ObjectKey, Notice>>,
+    /// Why each kind that cannot be watched cannot.
+    troubles: Mutex<BTreeMap<ObjectRef, String>>,
     pub arrived: Notify,
 }
 
 impl Inbox {
     pub fn take(&self) -> HashMap<ObjectKey, Notice> {
         std::mem::take(&mut self.notices.lock())
+    }
+
+    pub fn warnings(&self) -> Vec<String> {
+        let describe = |(kind, why): (&ObjectRef, &String)| {
+            format!(
+                "the kind {} cannot be watched, so its drift is looked for once a minute: {why}",
+                kind.kind
+            )
+        };
+        self.troubles.lock().iter().map(describe).collect()
     }
 
     fn put(&self, key: ObjectKey, notice: Notice) {
@@ -95,6 +114,7 @@ impl Watches {
             };
             keys.entry(kind).or_default().insert(ObjectKey::of(id));
         }
+        inbox.troubles.lock().retain(|kind, _| keys.contains_key(kind));
         let mut subscribers = self.subscribers.lock();
         subscribers.insert(
             deployment.clone(),
@@ -201,12 +221,22 @@ async fn follow(api: Api, kind: ObjectRef, selector: String, subscribers: Subscr
         }
         key
     };
+    let mut outage = Outage { failures: 0, last_failure: Instant::now(), last_look: None };
     loop {
         let until = tokio::time::sleep(FULL_PASS.mul_f64(1.0 + rand::random::<f64>()));
         let mut events =
             std::pin::pin!(events(api.clone(), kind.clone(), selector.clone()).take_until(until));
-        let (mut listed, mut failures) = (HashSet::new(), 0);
-        while let Some(event) = events.next().await {
+        let mut listed = HashSet::new();
+        loop {
+            let next = match outage.failures {
+                0 => Ok(events.next().await),
+                _ => tokio::time::timeout_at(outage.last_failure + MINUTE, events.next()).await,
+            };
+            let Ok(event) = next else {
+                outage.end(&kind, &subscribers);
+                continue;
+            };
+            let Some(event) = event else { break };
             match event {
                 Ok(Event::Init) => listed.clear(),
                 Ok(Event::InitApply(object)) => drop(listed.insert(tell(object, Notice::Seen))),
@@ -220,10 +250,43 @@ async fn follow(api: Api, kind: ObjectRef, selector: String, subscribers: Subscr
                 }
                 Ok(Event::Apply(object)) => drop(tell(object, Notice::Seen)),
                 Ok(Event::Delete(object)) => drop(tell(object, Notice::Gone)),
-                // The first few are usual: a watch expires, or a CRD is about to be applied.
-                Err(_) if failures < 3 => failures += 1,
-                Err(error) => tracing::warn!(kind = kind.kind, "cannot watch for drift: {error}"),
+                Err(error) => outage.note(error, &kind, &subscribers),
             }
+        }
+    }
+}
+
+/// A run of failures of one kind's watch.
+struct Outage {
+    failures: u32,
+    last_failure: Instant,
+    last_look: Option<Instant>,
+}
+
+impl Outage {
+    fn note(&mut self, error: String, kind: &ObjectRef, subscribers: &Subscribers) {
+        (self.failures, self.last_failure) = (self.failures.saturating_add(1), Instant::now());
+        let is_lasting = self.failures > USUAL_FAILURES || error.contains("forbidden");
+        if !is_lasting || self.last_look.is_some_and(|look| look.elapsed() < MINUTE) {
+            return;
+        }
+        self.last_look = Some(Instant::now());
+        tracing::warn!(kind = kind.kind, "cannot watch for drift: {error}");
+        for subscriber in subscribers.lock().values() {
+            let Some(keys) = subscriber.keys.get(kind) else { continue };
+            subscriber.inbox.troubles.lock().insert(kind.clone(), error.clone());
+            keys.iter().for_each(|key| subscriber.inbox.put(key.clone(), Notice::Unwatched));
+        }
+    }
+
+    fn end(&mut self, kind: &ObjectRef, subscribers: &Subscribers) {
+        self.failures = 0;
+        for subscriber in subscribers
+            .lock()
+            .values()
+            .filter(|subscriber| subscriber.inbox.troubles.lock().remove(kind).is_some())
+        {
+            subscriber.inbox.arrived.notify_one();
         }
     }
 }

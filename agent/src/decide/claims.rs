@@ -1,32 +1,28 @@
-//! Which deployment wants and holds each object, across all of the agent's deployments.
+//! Which deployment wants and holds each object, and which must wait for which before it deletes.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use pinnace_crds::Version;
+use pinnace_crds::{Revisions, Version};
+use pinnace_protocol::Desired;
 use pinnace_render::ObjectKey;
 
 #[derive(Default)]
 pub struct Claims {
     deployments: HashMap<Arc<str>, Claimant>,
+    desired: Desired,
 }
 
 #[derive(Default)]
 struct Claimant {
     /// The objects of its stored render, and whether it holds each.
     wanted: HashMap<ObjectKey, bool>,
-    /// The version that it was told to have.
-    expected: Option<Version>,
+    /// What it no longer wants, and has not dealt with yet.
+    dropped: Vec<ObjectKey>,
     /// The last version that it rendered, or found that it cannot.
     settled: Option<Version>,
-    is_leaving: bool,
-}
-
-impl Claimant {
-    /// What it wants is about to change, in ways that are not known yet.
-    fn is_loading(&self) -> bool {
-        self.expected.is_some() && self.expected != self.settled
-    }
+    /// The version that it has on the cluster in full.
+    applied: Option<Version>,
 }
 
 #[derive(Debug, PartialEq)]
@@ -45,10 +41,9 @@ impl Claims {
         self.deployments.iter().filter(move |(name, _)| ***name != *deployment)
     }
 
-    /// Notes an order. All orders of one poll are noted before any is acted on.
-    pub fn expect(&mut self, deployment: &str, version: Option<Version>, is_leaving: bool) {
-        let claimant = self.of(deployment);
-        (claimant.expected, claimant.is_leaving) = (version, is_leaving);
+    /// Notes all orders of one poll, before any is acted on.
+    pub fn expect(&mut self, desired: Desired) {
+        self.desired = desired;
     }
 
     /// Returns whether that is news.
@@ -56,13 +51,30 @@ impl Claims {
         self.of(deployment).settled.replace(version) != Some(version)
     }
 
-    pub fn want(&mut self, deployment: &str, keys: HashSet<ObjectKey>) {
-        let wanted = &mut self.of(deployment).wanted;
-        *wanted = keys.into_iter().map(|key| (key.clone(), wanted.get(&key) == Some(&true))).collect();
+    /// Returns whether that is news.
+    pub fn note_applied(&mut self, deployment: &str, version: Option<Version>) -> bool {
+        std::mem::replace(&mut self.of(deployment).applied, version) != version
+    }
+
+    pub fn want(&mut self, deployment: &str, keys: HashSet<ObjectKey>, dropped: Vec<ObjectKey>) {
+        let claimant = self.of(deployment);
+        claimant.wanted =
+            keys.into_iter().map(|key| (key.clone(), claimant.wanted.get(&key) == Some(&true))).collect();
+        claimant.dropped = dropped;
     }
 
     pub fn forget(&mut self, deployment: &str) {
         self.deployments.remove(deployment);
+    }
+
+    /// The deployments whose wants are about to change, in ways that are not known yet.
+    fn loading(&self) -> impl Iterator<Item = &str> {
+        let settled = |name: &str| self.deployments.get(name).and_then(|claimant| claimant.settled);
+        self.desired
+            .deployments
+            .iter()
+            .filter(move |order| settled(&order.name) != Some(order.version()))
+            .map(|order| order.name.as_str())
     }
 
     /// `marked` is the deployment that the live object's label names. It decides after a restart,
@@ -76,10 +88,11 @@ impl Claims {
         let rival = self
             .others(deployment)
             .find(|(name, other)| other.wanted.get(key).is_some_and(|holds| *holds || marked == Some(name)));
-        if let Some((holder, other)) = rival {
+        if let Some((holder, _)) = rival {
+            let leaving = self.desired.removals.iter().map(|order| order.name.as_str());
             return Err(Conflict {
                 holder: holder.clone(),
-                may_pass: other.is_loading() || other.is_leaving,
+                may_pass: self.loading().chain(leaving).any(|name| name == &**holder),
             });
         }
         self.of(deployment).wanted.entry(key.clone()).and_modify(|holds| *holds = true);
@@ -94,41 +107,86 @@ impl Claims {
             .cloned()
     }
 
-    /// A deployment that could still turn out to want what this one is about to delete.
-    pub fn loading_other(&self, deployment: &str) -> Option<Arc<str>> {
-        self.others(deployment).filter(|(_, other)| other.is_loading()).map(|(name, _)| name).min().cloned()
+    /// Why this deployment may delete nothing yet: another could still take over what it gives up.
+    pub fn reason_to_wait(&self, deployment: &str) -> Option<String> {
+        if let Some(other) = self.loading().find(|name| *name != deployment) {
+            return Some(format!("bundle {other} is still arriving, and might take it over"));
+        }
+        let Desired { deployments, removals, held } = &self.desired;
+        let own = deployments.iter().chain(removals).find(|order| order.name == deployment)?.changes;
+        let is_sibling = |name: &str, changes: Revisions| name != deployment && changes.overlaps(own);
+        let applied = |name: &str| self.deployments.get(name).and_then(|claimant| claimant.applied);
+        let unapplied = deployments.iter().find(|order| {
+            is_sibling(&order.name, order.changes) && applied(&order.name) != Some(order.version())
+        });
+        let paused = held.iter().find(|held| is_sibling(&held.name, held.changes));
+        let (other, state) = unapplied
+            .map(|order| (&order.name, "not applied yet"))
+            .or(paused.map(|held| (&held.name, "paused")))?;
+        Some(format!("bundle {other} changed together with this one, and is {state}"))
     }
 
-    pub fn any_wanted(&self, test: impl Fn(&ObjectKey) -> bool) -> bool {
+    /// Whether any deployment wants such an object, or another one still has it.
+    pub fn is_in_use(&self, deployment: &str, test: impl Fn(&ObjectKey) -> bool) -> bool {
         self.deployments.values().any(|claimant| claimant.wanted.keys().any(&test))
+            || self.others(deployment).any(|(_, other)| other.dropped.iter().any(&test))
     }
 }
 
 #[cfg(test)]
 mod tests {
     use pinnace_crds::Digest;
+    use pinnace_protocol::{Held, Order};
 
     use super::*;
+
+    fn order(name: &str, first: i64, last: i64) -> Order {
+        Order {
+            name: name.into(),
+            uid: name.into(),
+            generation: 1,
+            content: Digest::of(name),
+            options: Digest::of(""),
+            changes: Revisions(first, last),
+        }
+    }
 
     #[test]
     fn an_object_has_one_holder_until_that_gives_it_up() {
         let (key, mut claims) = (ObjectKey::new("", "ConfigMap", "ns", "x"), Claims::default());
         for deployment in ["a", "b"] {
-            claims.want(deployment, [key.clone()].into());
+            claims.want(deployment, [key.clone()].into(), Vec::new());
         }
         let conflict = |may_pass| Err(Conflict { holder: "a".into(), may_pass });
         assert_eq!(claims.acquire("b", &key, Some("a")), conflict(false));
         assert_eq!(claims.acquire("a", &key, None), Ok(()));
         assert_eq!(claims.acquire("b", &key, None), conflict(false));
 
-        let next = Version { content: Digest::of("next"), options: Digest::of("") };
-        claims.expect("a", Some(next), false);
-        assert_eq!(
-            (claims.acquire("b", &key, Some("a")), claims.loading_other("b")),
-            (conflict(true), Some("a".into()))
-        );
-        claims.want("a", HashSet::new());
-        claims.settle("a", next);
-        assert_eq!((claims.acquire("b", &key, Some("a")), claims.loading_other("b")), (Ok(()), None));
+        claims.expect(Desired { deployments: vec![order("a", 1, 1)], ..Desired::default() });
+        assert_eq!(claims.acquire("b", &key, Some("a")), conflict(true));
+        claims.want("a", HashSet::new(), vec![key.clone()]);
+        assert_eq!(claims.acquire("b", &key, Some("a")), Ok(()));
+    }
+
+    #[test]
+    fn deleting_waits_for_the_same_transaction_but_not_for_an_unrelated_failure() {
+        let mut claims = Claims::default();
+        let (broken, sibling) = (order("broken", 2, 4), order("sibling", 5, 9));
+        let mut desired = Desired {
+            deployments: vec![broken.clone(), sibling.clone()],
+            removals: vec![order("old", 5, 5)],
+            held: Vec::new(),
+        };
+        claims.expect(desired.clone());
+        claims.settle("sibling", sibling.version());
+        assert!(claims.reason_to_wait("old").unwrap().contains("broken is still arriving"));
+        claims.settle("broken", broken.version());
+        assert!(claims.reason_to_wait("old").unwrap().contains("sibling changed together"));
+        claims.note_applied("sibling", Some(sibling.version()));
+        assert_eq!(claims.reason_to_wait("old"), None);
+
+        desired.held.push(Held { name: "resting".into(), changes: Revisions(5, 5) });
+        claims.expect(desired);
+        assert!(claims.reason_to_wait("old").unwrap().contains("is paused"));
     }
 }

@@ -18,6 +18,17 @@ pub struct Drift {
     pub rivals: String,
 }
 
+impl Drift {
+    /// What `force` removes.
+    pub fn of_additions(manager: &str, fields: &[String]) -> Self {
+        Self {
+            message: format!("{} added by {manager}", fields.join(", ")),
+            patch: String::new(),
+            rivals: manager.into(),
+        }
+    }
+}
+
 /// `preview` is the answer to a dry run of the apply.
 pub fn compare(live: &Value, preview: &Value) -> Option<Drift> {
     let declared = Ownership::of(preview);

@@ -139,11 +139,12 @@ pub struct Ownership<'a> {
     live: &'a Value,
     pub ours: Fields,
     others: Vec<Other<'a>>,
+    is_reassigned: bool,
 }
 
 impl<'a> Ownership<'a> {
     pub fn of(live: &'a Value) -> Self {
-        let mut ownership = Self { live, ours: Fields::default(), others: Vec::new() };
+        let mut ownership = Self { live, ours: Fields::default(), others: Vec::new(), is_reassigned: false };
         for entry in items(&live["metadata"]["managedFields"]) {
             let (manager, fields) = (text(&entry["manager"]), Fields::from_tree(&entry["fieldsV1"]));
             if manager == MANAGER && entry["operation"] == "Apply" {
@@ -195,7 +196,7 @@ impl<'a> Ownership<'a> {
     }
 
     /// Makes ours the added fields that `wanted` picks, so that the next apply removes them.
-    pub fn take_added(&mut self, wanted: impl Fn(&Path) -> bool) -> bool {
+    pub fn take_added(&mut self, wanted: impl Fn(&Path) -> bool) {
         let added: Vec<_> = self.others.iter().map(|other| self.added_by(other)).collect();
         self.take(|index, _, path| {
             added.get(index).is_some_and(|added| added.0.contains(path)) && wanted(path)
@@ -203,31 +204,33 @@ impl<'a> Ownership<'a> {
     }
 
     /// Makes ours all that these managers set, so that what the bundle does not declare goes.
-    pub fn take_from(&mut self, managers: &[&str]) -> bool {
+    pub fn take_from(&mut self, managers: &[&str]) {
         self.take(|_, other, path| {
             managers.contains(&other.manager) && !other.writes_status() && !is_lifeline(path)
         })
     }
 
-    fn take(&mut self, picks: impl Fn(usize, &Other<'_>, &Path) -> bool) -> bool {
-        let mut has_moved = false;
+    fn take(&mut self, picks: impl Fn(usize, &Other<'_>, &Path) -> bool) {
         for (index, other) in self.others.iter_mut().enumerate() {
             let (taken, left): (BTreeSet<_>, _) =
                 other.fields.0.iter().cloned().partition(|path| picks(index, other, path));
-            has_moved |= !taken.is_empty();
+            self.is_reassigned |= !taken.is_empty();
             self.ours.0.extend(taken);
             other.fields.0 = left;
         }
-        has_moved
     }
 
     /// Lets go of a field, so that leaving it out of the next apply does not reset it.
-    pub fn give_up(&mut self, steps: &[&str]) -> bool {
-        self.ours.0.remove(&steps.iter().map(|step| step.to_string()).collect::<Path>())
+    pub fn give_up(&mut self, steps: &[&str]) {
+        self.is_reassigned |=
+            self.ours.0.remove(&steps.iter().map(|step| step.to_string()).collect::<Path>());
     }
 
-    /// A JSON Patch that records this ownership, unless the object has changed since it was read.
-    pub fn patch(&self) -> Value {
+    /// A JSON Patch that records what was reassigned, if anything was. It fails if the object has changed since.
+    pub fn patch(&self) -> Option<Value> {
+        if !self.is_reassigned {
+            return None;
+        }
         let mut entries = vec![json!({
             "manager": MANAGER, "operation": "Apply", "apiVersion": self.live["apiVersion"], "fieldsType": "FieldsV1", "fieldsV1": self.ours.to_tree(),
         })];
@@ -236,10 +239,10 @@ impl<'a> Ownership<'a> {
             entry["fieldsV1"] = other.fields.to_tree();
             entries.push(entry);
         }
-        json!([
+        Some(json!([
             {"op": "add", "path": "/metadata/managedFields", "value": entries},
             {"op": "replace", "path": "/metadata/resourceVersion", "value": self.live["metadata"]["resourceVersion"]},
-        ])
+        ]))
     }
 }
 
@@ -302,8 +305,9 @@ mod tests {
     fn taken_fields_change_hands_in_the_patch() {
         let mut pod = pod();
         let mut ownership = Ownership::of(&pod);
-        assert!(ownership.take_added(|_| true));
-        pod["metadata"]["managedFields"] = ownership.patch()[0]["value"].take();
+        assert_eq!(ownership.patch(), None);
+        ownership.take_added(|_| true);
+        pod["metadata"]["managedFields"] = ownership.patch().unwrap()[0]["value"].take();
         assert_eq!(
             pod["metadata"]["managedFields"][1]["fieldsV1"],
             json!({"f:metadata": {"f:annotations": {".": {}, "f:pinnace/hold": {}}}})

@@ -8,6 +8,8 @@ use super::text;
 pub const AGENT: &str = "pinnace/agent";
 pub const DEPLOYMENT: &str = "pinnace/deployment";
 pub const HOLD: &str = "pinnace/hold";
+/// On a namespace: whether it was there before its bundle. This outlasts our state, and our labels.
+const PREEXISTING: &str = "pinnace/preexisting";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Owner<'a> {
@@ -30,6 +32,14 @@ pub fn owner<'a>(live: &'a Value, agent: &str) -> Owner<'a> {
         (other, _) if other != agent => Owner::OtherAgent(other),
         (_, deployment) => Owner::Deployment(deployment),
     }
+}
+
+pub fn mark_namespace(namespace: &mut Value, is_shared: bool) {
+    namespace["metadata"]["annotations"][PREEXISTING] = is_shared.to_string().into();
+}
+
+pub fn is_shared(live: &Value) -> bool {
+    live["metadata"]["annotations"][PREEXISTING] == "true"
 }
 
 pub fn is_held(live: &Value) -> bool {

@@ -3,6 +3,7 @@
 pub mod claims;
 pub mod drift;
 pub mod fields;
+pub mod licence;
 pub mod marks;
 pub mod order;
 pub mod pace;
@@ -10,6 +11,8 @@ pub mod policy;
 pub mod prune;
 pub mod readiness;
 pub mod replicas;
+pub mod revise;
+pub mod rivals;
 pub mod sighting;
 
 use serde_json::Value;

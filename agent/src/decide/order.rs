@@ -21,6 +21,15 @@ pub fn is_crd(id: &ObjectRef) -> bool {
     (id.group(), id.kind.as_str()) == ("apiextensions.k8s.io", "CustomResourceDefinition")
 }
 
+pub fn is_namespace(id: &ObjectRef) -> bool {
+    (id.group(), id.kind.as_str()) == ("", "Namespace")
+}
+
+/// Kubernetes makes one in every namespace, and all pods there may be using its tokens.
+pub fn is_default_account(id: &ObjectRef) -> bool {
+    (id.group(), id.kind.as_str(), id.name.as_str()) == ("", "ServiceAccount", "default")
+}
+
 pub fn stage(id: &ObjectRef) -> Stage {
     match (id.group(), id.kind.as_str()) {
         ("", "Namespace") | ("apiextensions.k8s.io", _) => Stage::Ground,

@@ -27,6 +27,8 @@ pub struct Dropping<'a> {
     /// The whole deployment goes, and not just this object.
     pub is_removal: bool,
     pub claims: &'a Claims,
+    /// What any deployment has left in place.
+    pub kept: &'a [ObjectKey],
 }
 
 impl Dropping<'_> {
@@ -40,8 +42,8 @@ impl Dropping<'_> {
             }
             _ => return Fate::Forget,
         }
-        if let Some(other) = self.claims.loading_other(self.deployment) {
-            return Fate::Wait(format!("bundle {other} is still arriving, and might take it over"));
+        if let Some(why) = self.claims.reason_to_wait(self.deployment) {
+            return Fate::Wait(why);
         }
         if let Some(other) = self.claims.wanted_by_other(self.deployment, &ObjectKey::of(id)) {
             return Fate::Wait(format!("bundle {other} is to take it over"));
@@ -52,12 +54,12 @@ impl Dropping<'_> {
     fn reason_to_keep(&self, id: &ObjectRef, live: &Value) -> Option<&'static str> {
         let metadata = &live["metadata"];
         let is_core = |kinds: &[&str]| id.group().is_empty() && kinds.contains(&id.kind.as_str());
-        let is_occupied = || id.name == self.agent || self.claims.any_wanted(|key| key.place()[2] == id.name);
-        let has_instances = || {
-            self.claims.any_wanted(|key| {
-                key.place()[..2] == [text(&live["spec"]["group"]), text(&live["spec"]["names"]["kind"])]
-            })
+        let exists = |test: &dyn Fn(&ObjectKey) -> bool| {
+            self.claims.is_in_use(self.deployment, test) || self.kept.iter().any(test)
         };
+        let is_occupied = || id.name == self.agent || exists(&|key| key.place()[2] == id.name);
+        let defined = [text(&live["spec"]["group"]), text(&live["spec"]["names"]["kind"])];
+        let has_instances = || exists(&|key| key.place()[..2] == defined);
         let reasons = [
             (self.is_removal && self.policy.keep_resources, "the bundle sets keepResources"),
             (marks::is_held(live), "it has the annotation pinnace/hold"),
@@ -78,8 +80,13 @@ impl Dropping<'_> {
                 order::is_crd(id) && !self.policy.delete_crds,
                 "its resources would go with it, and the bundle does not set deleteCRDResources",
             ),
-            (is_core(&["Namespace"]) && is_occupied(), "a bundle or the agent still has objects in it"),
-            (order::is_crd(id) && has_instances(), "a bundle still has resources of its kind"),
+            (order::is_default_account(id), "pods that are not the bundle's may be using it"),
+            (marks::is_shared(live), "it was there before the bundle, which does not set helm.takeOwnership"),
+            (
+                order::is_namespace(id) && is_occupied(),
+                "it holds objects that are kept, or that a bundle or the agent has",
+            ),
+            (order::is_crd(id) && has_instances(), "resources of its kind are kept, or a bundle has them"),
         ];
         reasons.into_iter().find_map(|(applies, reason)| applies.then_some(reason))
     }
@@ -100,9 +107,16 @@ mod tests {
         };
         let (mut live, mut claims) = (json!({}), Claims::default());
         marks::mark(&mut live, owner.0, owner.1);
-        claims.want("other", [wanted].into());
-        Dropping { agent: "agent", deployment: "app", policy: &policy, is_removal, claims: &claims }
-            .fate(&id, &live)
+        claims.want("other", [wanted].into(), Vec::new());
+        Dropping {
+            agent: "agent",
+            deployment: "app",
+            policy: &policy,
+            is_removal,
+            claims: &claims,
+            kept: &[],
+        }
+        .fate(&id, &live)
     }
 
     #[test]

@@ -26,6 +26,14 @@ pub fn is_finished_job(live: &Value) -> bool {
     live["apiVersion"] == "batch/v1" && items(&live["status"]["conditions"]).iter().any(ends)
 }
 
+/// Why a Job failed. Unlike its health, this can still be read while it is being deleted.
+pub fn job_failure(live: &Value) -> Option<String> {
+    let conditions = items(&live["status"]["conditions"]).iter().filter(|_| is_finished_job(live));
+    conditions
+        .map(|condition| of_condition(("batch/v1", "Job"), condition))
+        .find_map(|health| if let Health::Failing(why) = health { Some(why) } else { None })
+}
+
 pub fn health(live: &Value, ignored_conditions: &[StringMap]) -> Health {
     let (status, kind) = (&live["status"], (text(&live["apiVersion"]), text(&live["kind"])));
     if marks::is_terminating(live) {

@@ -4,15 +4,39 @@ use pinnace_crds::ObjectRef;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::fields::Ownership;
+
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Bounds {
     min: i64,
     max: i64,
 }
 
-impl Bounds {
-    pub fn allow(self, replicas: i64) -> bool {
-        (self.min..=self.max).contains(&replicas)
+fn count(object: &Value) -> Option<i64> {
+    object["spec"]["replicas"].as_i64()
+}
+
+pub fn differ(declared: &Value, live: &Value) -> bool {
+    count(declared).zip(count(live)).is_some_and(|(declared, running)| declared != running)
+}
+
+/// Leaves `replicas` out of `declared` where an autoscaler decides it. An apply resets a field that it
+/// drops, so whenever it is left out we let go of it first.
+pub fn spare(
+    id: &ObjectRef,
+    declared: &mut Value,
+    live: &Value,
+    bounds: Option<Bounds>,
+    ownership: &mut Ownership<'_>,
+) {
+    let Some(running) = count(live) else { return };
+    let is_spared = match count(declared) {
+        Some(_) => bounds.is_some_and(|Bounds { min, max }| (min..=max).contains(&running)),
+        None => id.group() == "apps" || bounds.is_some(),
+    };
+    if is_spared {
+        declared.get_mut("spec").and_then(Value::as_object_mut).map(|spec| spec.remove("replicas"));
+        ownership.give_up(&["f:spec", "f:replicas"]);
     }
 }
 

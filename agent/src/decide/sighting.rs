@@ -15,6 +15,7 @@ pub struct Sighting {
     pub health: Health,
     /// For a Job: whether it has run to its end, in either way.
     pub is_finished: bool,
+    pub failure: Option<String>,
     ours: u64,
     whole: u64,
 }
@@ -48,6 +49,7 @@ impl Sighting {
             uid: uid.into(),
             health: readiness::health(live, ignored_conditions),
             is_finished: readiness::is_finished_job(live),
+            failure: readiness::job_failure(live),
             ours,
             whole: hasher.finish(),
         }

@@ -13,10 +13,10 @@ use tokio::task::JoinSet;
 use tokio::time::Instant;
 
 use super::progress::{Finding, Progress, Retry};
-use super::{Deployment, Instruction, revise};
+use super::{Deployment, Instruction};
 use crate::cluster::ApiError;
-use crate::decide::order;
 use crate::decide::policy::Policy;
+use crate::decide::{order, revise};
 use crate::state::{Record, StateError};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -107,8 +107,9 @@ impl Intake {
 
 fn parse<T: DeserializeOwned>(packed: &Packed, what: &str) -> Result<T, Failure> {
     let bytes = packed.unpack().map_err(|error| Failure::Final(error.to_string()))?;
-    serde_json::from_slice(&bytes)
-        .map_err(|_| Failure::Final(format!("this agent cannot read the bundle's {what}; run a newer agent")))
+    serde_json::from_slice(&bytes).map_err(|_| {
+        Failure::Final(format!("the bundle's {what} are in a form that this agent does not know"))
+    })
 }
 
 impl Deployment {
@@ -143,17 +144,20 @@ impl Deployment {
     /// What must be downloaded to follow the instruction. What needs no download is done here.
     async fn wanted(&mut self) -> Result<Option<Wanted>, StateError> {
         match self.instruction.clone() {
-            Instruction::Deploy(order)
-                if self.record.version != Some(order.version()) || self.has_lost_render =>
-            {
-                Ok(Some(Wanted::Version(order.version())))
-            }
-            // A bundle of the same name takes an orphan up.
             Instruction::Deploy(order) => {
-                self.has_unsaved_progress |=
-                    std::mem::replace(&mut self.record.uid, order.uid.clone()) != order.uid;
+                // A bundle of the same name takes an orphan up, even if its version then fails.
+                if self.is_stored && self.record.uid != order.uid {
+                    (self.record.uid, self.has_unsaved_progress) = (order.uid.clone(), true);
+                }
+                if self.record.version != Some(order.version()) || self.has_lost_render {
+                    return Ok(Some(Wanted::Version(order.version())));
+                }
                 self.settle(order.version());
                 Ok(None)
+            }
+            // A first version's chunks may have been written without their head.
+            Instruction::Remove(_) if !self.is_stored => {
+                self.context.state.sweep(&self.name, &[]).await.map(|()| None)
             }
             Instruction::Remove(order) if self.record.uid == order.uid => match self.record.version {
                 Some(version) if version.options != order.options => Ok(Some(Wanted::Options(order.options))),

@@ -10,9 +10,9 @@ mod intake;
 mod progress;
 mod prune;
 mod report;
-mod revise;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures::future::OptionFuture;
 use pinnace_crds::{DeploymentReport, Version};
@@ -45,6 +45,7 @@ pub struct Deployment {
     name: Arc<str>,
     instructions: watch::Receiver<Instruction>,
     claims_changed: watch::Receiver<()>,
+    schemas_changed: watch::Receiver<()>,
     inbox: Arc<Inbox>,
     /// The instruction that this turn acts on.
     instruction: Instruction,
@@ -76,6 +77,7 @@ impl Deployment {
         let record = record.unwrap_or_default();
         let deployment = Self {
             claims_changed: context.claims_changed.subscribe(),
+            schemas_changed: context.schemas_changed.subscribe(),
             context,
             name,
             instructions,
@@ -147,6 +149,7 @@ impl Deployment {
         // A new version that cannot be stored must not stop the repair of the old one.
         let intake = self.take_in().await;
         self.converge().await?;
+        self.announce_applied();
         self.prune().await?;
         if self.has_unsaved_progress && self.is_stored {
             self.context.state.save(&self.record).await?;
@@ -158,7 +161,9 @@ impl Deployment {
     /// Tells the other deployments and the watches what the record now holds.
     fn announce(&self) {
         let declared = || self.record.objects.iter().map(|entry| &entry.id);
-        self.context.claims.lock().want(&self.name, declared().map(ObjectKey::of).collect());
+        let dropped = self.record.dropped.iter().map(ObjectKey::of).collect();
+        self.context.claims.lock().want(&self.name, declared().map(ObjectKey::of).collect(), dropped);
+        self.announce_applied();
         self.context.claims_changed.send_replace(());
         self.context.watches.subscribe(
             &self.name,
@@ -166,6 +171,17 @@ impl Deployment {
             &self.record.policy.ignored_conditions,
             &self.inbox,
         );
+    }
+
+    fn announce_applied(&self) {
+        if self
+            .context
+            .claims
+            .lock()
+            .note_applied(&self.name, self.record.version.filter(|_| self.is_fully_applied()))
+        {
+            self.context.claims_changed.send_replace(());
+        }
     }
 
     /// Tells the other deployments that this one's wants are known, as far as this version goes.
@@ -193,6 +209,11 @@ impl Deployment {
             () = self.inbox.arrived.notified() => {}
             Some(()) = OptionFuture::from(self.intake.as_mut().map(Intake::downloaded)) => {}
             Some(()) = OptionFuture::from(due.map(tokio::time::sleep_until)) => {}
+            // The server takes a moment to go by a new schema.
+            Ok(()) = self.schemas_changed.changed() => {
+                let misfits = self.progress.iter_mut().filter(|progress| progress.awaits_schema);
+                misfits.for_each(|progress| progress.look_within(Duration::from_secs(2)));
+            }
             Ok(()) = self.claims_changed.changed(), if waits_for_others => {
                 self.pruning.look_again();
                 self.progress.iter_mut().filter(|progress| progress.is_contested).for_each(Progress::look_again);

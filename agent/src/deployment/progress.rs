@@ -75,8 +75,8 @@ pub struct Progress {
     pub is_redeployed: bool,
     /// Another deployment holds it.
     pub is_contested: bool,
-    /// It was deleted while still running, so for a Job its absence is not its TTL's doing.
-    pub was_cut_short: bool,
+    /// Some of it does not fit its kind's schema, which a new CRD could change.
+    pub awaits_schema: bool,
     pub pace: Pace,
     /// Who changed it before the last repair.
     pub rivals: String,
@@ -97,7 +97,7 @@ impl Progress {
             warnings: Vec::new(),
             is_redeployed: false,
             is_contested: false,
-            was_cut_short: false,
+            awaits_schema: false,
             pace: Pace::default(),
             rivals: String::new(),
             retry: Retry::default(),
@@ -106,6 +106,11 @@ impl Progress {
 
     pub fn look_again(&mut self) {
         self.due = Some(Instant::now());
+    }
+
+    pub fn look_within(&mut self, time: Duration) {
+        let latest = Instant::now() + time;
+        self.due = Some(self.due.map_or(latest, |due| due.min(latest)));
     }
 
     /// Whether its finding rests on more than our own fields, and so can lapse without an event.
@@ -118,19 +123,20 @@ impl Progress {
         let is_news = match &notice {
             Notice::Seen(sighting) => !self.baseline.is_some_and(|baseline| sighting.matches(baseline)),
             Notice::Gone(_) => true,
+            // One that is failing has its own times for trying again.
+            Notice::Unwatched => entry.is_applied,
             // Someone may have put a missing object back without our label.
             Notice::Unlisted => self.baseline.is_some() || matches!(self.finding, Finding::Missing(_)),
         };
         if is_news {
-            let soon = Instant::now() + if self.finding == Finding::InSync { Duration::ZERO } else { CALM };
-            self.due = Some(self.due.map_or(soon, |due| due.min(soon)));
+            self.look_within(if self.finding == Finding::InSync { Duration::ZERO } else { CALM });
         }
         match notice {
             Notice::Seen(sighting) if !is_news => self.see(sighting, entry),
-            Notice::Gone(sighting) if sighting.uid == self.uid => {
-                self.was_cut_short = !sighting.is_finished;
-                // By now it only says that it is being deleted, so keep what it said before.
-                matches!(sighting.health, Health::Failing(_)) && self.see(sighting, entry)
+            Notice::Gone(sighting) if sighting.uid == self.uid && entry.id.api_version == "batch/v1" => {
+                entry.was_cut_short = !sighting.is_finished;
+                self.see(sighting, entry);
+                true
             }
             _ => false,
         }
@@ -138,12 +144,7 @@ impl Progress {
 
     /// Returns whether the entry changed.
     pub fn see(&mut self, sighting: Sighting, entry: &mut Entry) -> bool {
-        let failure = match &sighting.health {
-            Health::Failing(why) if sighting.is_finished => Some(why.clone()),
-            Health::InProgress(_) if sighting.is_finished => entry.failure.clone(),
-            _ => None,
-        };
         (self.uid, self.health) = (sighting.uid, sighting.health);
-        std::mem::replace(&mut entry.failure, failure.clone()) != failure
+        std::mem::replace(&mut entry.failure, sighting.failure) != entry.failure
     }
 }

@@ -4,7 +4,8 @@ use std::collections::{BTreeSet, HashMap};
 
 use futures::StreamExt;
 use pinnace_crds::{KeptResource, ObjectRef};
-use serde_json::{Value, json};
+use pinnace_render::ObjectKey;
+use serde_json::json;
 use tokio::time::Instant;
 
 use super::converge::IN_FLIGHT;
@@ -73,6 +74,7 @@ impl Deployment {
 
     async fn drop_objects(&mut self) -> Result<(), StateError> {
         let (mut reasons, mut kept) = (HashMap::new(), Vec::new());
+        let earlier = self.context.kept.lock().await.entries().to_vec();
         let mut finalizing = None;
         for stage in self.record.dropped.iter().map(order::stage).collect::<BTreeSet<_>>().into_iter().rev() {
             let ids: Vec<_> = self.record.dropped.iter().filter(|id| order::stage(id) == stage).collect();
@@ -80,10 +82,12 @@ impl Deployment {
                 reasons.extend(ids.into_iter().map(|id| (id.clone(), format!("{first} must go first"))));
                 continue;
             }
-            let drops: Vec<_> = ids.iter().map(|id| self.drop_object(id)).collect();
+            let staying: Vec<_> =
+                earlier.iter().chain(&kept).map(|entry| ObjectKey::of(&entry.object)).collect();
+            let drops: Vec<_> = ids.iter().map(|id| self.drop_object(id, &staying)).collect();
             let outcomes: Vec<_> = futures::stream::iter(drops).buffered(IN_FLIGHT).collect().await;
             for (id, outcome) in ids.into_iter().zip(outcomes) {
-                match outcome.unwrap_or_else(|error| Outcome::Waiting(error.explain(&Value::Null))) {
+                match outcome.unwrap_or_else(|error| Outcome::Waiting(error.explain(&[]))) {
                     Outcome::Done => {}
                     Outcome::Kept(reason) => kept.push(KeptResource {
                         object: id.clone(),
@@ -118,7 +122,7 @@ impl Deployment {
         Ok(())
     }
 
-    async fn drop_object(&self, id: &ObjectRef) -> Result<Outcome, ApiError> {
+    async fn drop_object(&self, id: &ObjectRef, kept: &[ObjectKey]) -> Result<Outcome, ApiError> {
         let (api, mut id) = (&self.context.api, id.clone());
         if let Err(ApiError::UnknownKind { .. }) = api.served(&id).await {
             let Some(served) = api.under_served_version(&id).await? else { return Ok(Outcome::Done) };
@@ -126,14 +130,14 @@ impl Deployment {
         }
         let mut races = 0;
         loop {
-            match self.try_drop(&id).await {
-                Err(error) if error.code() == Some(409) && races < 3 => races += 1,
+            match self.try_drop(&id, kept).await {
+                Err(error) if error.is_race() && races < 3 => races += 1,
                 outcome => return outcome,
             }
         }
     }
 
-    async fn try_drop(&self, id: &ObjectRef) -> Result<Outcome, ApiError> {
+    async fn try_drop(&self, id: &ObjectRef, kept: &[ObjectKey]) -> Result<Outcome, ApiError> {
         let api = &self.context.api;
         let Some(live) = api.get(id).await? else { return Ok(Outcome::Done) };
         if self.instructions.has_changed().unwrap_or(true) {
@@ -146,6 +150,7 @@ impl Deployment {
             deployment: &self.name,
             policy,
             is_removal,
+            kept,
             claims: &self.context.claims.lock(),
         }
         .fate(id, &live);

@@ -40,6 +40,7 @@ impl Deployment {
         let mut report =
             DeploymentReport { warnings: self.record.warnings.clone(), ..DeploymentReport::default() };
         let (mut errors, mut waits) = (Vec::new(), Vec::new());
+        report.warnings.splice(..0, self.inbox.warnings());
         if let Some(intake) = &self.intake {
             errors.extend(Some(intake.error.clone()).filter(|error| !error.is_empty()));
             waits.extend(Some(intake.waiting.clone()).filter(|wait| !wait.is_empty()));

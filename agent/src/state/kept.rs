@@ -5,7 +5,7 @@ use pinnace_crds::KeptResource;
 use super::{Result, State, StateError, unpack};
 
 const SECRET: &str = "pinnace-kept";
-const MAX_ENTRIES: usize = 100;
+const MAX_ENTRIES: usize = 1000;
 
 /// The newest first.
 pub struct Kept(Vec<KeptResource>);

@@ -26,6 +26,8 @@ pub enum StateError {
     Api { secret: String, cause: String },
     #[error("the agent's Secret {0} is missing or damaged")]
     Damaged(String),
+    #[error("cannot encode the agent's state for {0}")]
+    Unwritable(String),
     /// Going on would overwrite what a newer agent knows.
     #[error("the agent's Secret {0} has a newer format than this agent knows; run a newer agent")]
     TooNew(String),
@@ -40,7 +42,7 @@ pub struct State {
 }
 
 fn failed(secret: &str, sent: &Value) -> impl FnOnce(ApiError) -> StateError {
-    move |error| StateError::Api { secret: secret.into(), cause: error.explain(sent) }
+    move |error| StateError::Api { secret: secret.into(), cause: error.explain(&[sent]) }
 }
 
 impl State {
@@ -104,11 +106,11 @@ fn compress(name: &str, bytes: &[u8]) -> Result<Vec<u8>> {
     let packed = zstd::bulk::Compressor::new(3).and_then(|mut compressor| {
         compressor.include_checksum(true).and_then(|()| compressor.compress(bytes))
     });
-    packed.map_err(|_| StateError::Damaged(name.into()))
+    packed.map_err(|_| StateError::Unwritable(name.into()))
 }
 
 fn pack(name: &str, value: &impl Serialize) -> Result<Vec<u8>> {
-    compress(name, &serde_json::to_vec(value).map_err(|_| StateError::Damaged(name.into()))?)
+    compress(name, &serde_json::to_vec(value).map_err(|_| StateError::Unwritable(name.into()))?)
 }
 
 fn unpack<T: DeserializeOwned>(secret: &Value) -> Result<T> {

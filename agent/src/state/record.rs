@@ -46,6 +46,9 @@ pub struct Entry {
     /// How a Job failed. Its TTL may take the Job itself away.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub failure: Option<String>,
+    /// A Job was deleted while it ran, so its absence is not its TTL's doing.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub was_cut_short: bool,
 }
 
 /// A render as one line of JSON per object, so that a repair parses only the object that it needs.

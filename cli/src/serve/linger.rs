@@ -1,7 +1,7 @@
 //! Lets a refusal reach a client that is still sending.
 //!
-//! Under HTTP/1.1, closing a connection with unread data resets it, and a client that writes all before
-//! it reads then sees a broken pipe in place of our 413 or 401. So the rest is read and thrown away.
+//! Leaving a body unread resets the connection or the stream, and many clients then report the reset in
+//! place of our 413 or 401. So for a short while the rest is read and thrown away.
 
 use std::pin::Pin;
 use std::task::{Context, Poll};
@@ -9,14 +9,13 @@ use std::time::Duration;
 
 use axum::body::{Body, Bytes, HttpBody};
 use axum::extract::Request;
-use http::Version;
 use http_body_util::BodyExt;
 use hyper::body::Frame;
 
 const LINGER: Duration = Duration::from_secs(5);
 
 pub async fn linger(request: Request) -> Request {
-    if request.version() == Version::HTTP_2 || request.body().is_end_stream() {
+    if request.body().is_end_stream() {
         return request;
     }
     request.map(|body| Body::new(Lingering(Some(body))))

@@ -2,23 +2,21 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use pinnace_crds::{Bundle, Cluster, ClusterGroup, Digest, Kind, names};
+use pinnace_crds::{Bundle, Cluster, ClusterGroup, Digest, names};
 use pinnace_store::Home;
 
 use super::{BundleEntry, ClusterEntry, Effect, Fleet, Id, Input, Published, Work};
 use crate::index::Keys;
-use crate::rollup::Deployment;
+use crate::rollup::{Deployment, Tally};
 
 impl Fleet {
     pub(super) fn absorb(&mut self, input: Input, work: &mut Work) {
-        for (kind, id) in &input.deleted {
-            match kind {
-                Kind::Cluster => self.delete_cluster(id, work),
-                Kind::ClusterGroup => self.delete_group(id, work),
-                Kind::Bundle => self.delete_bundle(id, work),
-                _ => {}
-            }
-        }
+        input.deleted_clusters.iter().for_each(|id| self.delete_cluster(id, work));
+        input.deleted_groups.iter().for_each(|id| self.delete_group(id, work));
+        input
+            .deleted_bundles
+            .into_iter()
+            .for_each(|(bundle, content)| self.delete_bundle(bundle, content, work));
         input.groups.into_iter().for_each(|group| self.put_group(group, work));
         input.clusters.into_iter().for_each(|cluster| self.put_cluster(cluster, work));
         input.deployments.into_iter().for_each(|row| self.put_deployment(row, work));
@@ -64,12 +62,14 @@ impl Fleet {
         work.retarget.extend(self.groups.remove(id).iter().flat_map(|group| group.members.homes()).cloned());
     }
 
-    fn delete_bundle(&mut self, id: &Id, work: &mut Work) {
-        self.bundles_by_anchor.file(id, Vec::new());
-        let bundle = self.bundles.remove(id);
+    fn delete_bundle(&mut self, last: Bundle, content: Digest, work: &mut Work) {
+        let id = Id::of(&last.metadata);
+        self.bundles_by_anchor.file(&id, Vec::new());
+        let known = self.bundles.remove(&id);
         work.pairs.extend(
-            bundle.iter().flat_map(|bundle| bundle.tally.homes()).map(|home| (home.clone(), id.name.clone())),
+            known.iter().flat_map(|bundle| bundle.tally.homes()).map(|home| (home.clone(), id.name.clone())),
         );
+        work.departed.insert(id, BundleEntry::new(last, content, Tally::default()));
     }
 
     fn put_group(&mut self, group: ClusterGroup, work: &mut Work) {
@@ -168,11 +168,19 @@ impl Fleet {
         let homes = self.clusters_by_trait.find(&anchors).chain(tally.homes());
         work.pairs.extend(homes.map(|home| (home.clone(), id.name.clone())));
         self.bundles_by_anchor.file(&id, anchors);
-        let published = Published::new(&bundle.metadata, bundle.status.conditions);
-        self.bundles.insert(
-            id.clone(),
-            BundleEntry { spec: bundle.spec, content, versions: HashMap::new(), tally, published },
-        );
+        self.bundles.insert(id.clone(), BundleEntry::new(bundle, content, tally));
+        // A snapshot's tombstones may be from long before the bundle that has the name now.
+        if self.is_loading {
+            work.departed.remove(&id);
+        }
+        work.edited.insert(id.clone());
         work.bundle_statuses.insert(id);
+    }
+}
+
+impl BundleEntry {
+    fn new(bundle: Bundle, content: Digest, tally: Tally) -> Self {
+        let published = Published::new(&bundle.metadata, bundle.status.conditions);
+        Self { spec: bundle.spec, content, versions: HashMap::new(), tally, published }
     }
 }

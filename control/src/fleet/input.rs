@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use pinnace_crds::{Bundle, Cluster, ClusterGroup, Digest, Kind, ObjectMeta};
-use pinnace_store::{Agent, Changes, Deployment, Error, Home, Placement, Result};
+use pinnace_store::{Agent, Changes, Deployment, Error, Home, Placement, Record, Result, Revision};
 use serde_json::Value;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -29,7 +29,10 @@ impl Id {
 
 #[derive(Default)]
 pub(crate) struct Input {
-    pub deleted: Vec<(Kind, Id)>,
+    pub revision: Revision,
+    pub deleted_clusters: Vec<Id>,
+    pub deleted_groups: Vec<Id>,
+    pub deleted_bundles: Vec<(Bundle, Digest)>,
     pub bundles: Vec<(Bundle, Digest)>,
     pub clusters: Vec<Cluster>,
     pub groups: Vec<ClusterGroup>,
@@ -40,21 +43,23 @@ pub(crate) struct Input {
 impl Input {
     /// An object that cannot be read fails the whole batch. Going on without it would order removals.
     pub(crate) fn decode(changes: Changes) -> Result<Self> {
-        let deleted = changes
-            .deleted_objects
-            .iter()
-            .filter_map(|record| Some((record.kind()?, Id::new(&record.namespace, &record.name))));
-        let mut input = Self {
-            deleted: deleted.collect(),
-            deployments: changes.deployments,
-            agents: changes.agents,
-            ..Self::default()
+        let Changes { revision, deployments, agents, .. } = changes;
+        let mut input = Self { revision, deployments, agents, ..Self::default() };
+        let bundle = |record: &Record| {
+            Ok::<_, Error>((record.decode()?, record.content.ok_or(Error::Corrupt("Bundle"))?))
         };
+        for record in changes.deleted_objects {
+            let id = Id::new(&record.namespace, &record.name);
+            match record.kind() {
+                Some(Kind::Bundle) => input.deleted_bundles.push(bundle(&record)?),
+                Some(Kind::Cluster) => input.deleted_clusters.push(id),
+                Some(Kind::ClusterGroup) => input.deleted_groups.push(id),
+                _ => {}
+            }
+        }
         for record in changes.objects {
             match record.kind() {
-                Some(Kind::Bundle) => {
-                    input.bundles.push((record.decode()?, record.content.ok_or(Error::Corrupt("Bundle"))?))
-                }
+                Some(Kind::Bundle) => input.bundles.push(bundle(&record)?),
                 Some(Kind::Cluster) => input.clusters.push(record.decode()?),
                 Some(Kind::ClusterGroup) => input.groups.push(record.decode()?),
                 _ => {}

@@ -19,6 +19,7 @@ pub(crate) use self::input::{Effect, Id, Input};
 use self::publish::Published;
 use crate::Drift;
 use crate::index::Index;
+use crate::placement::Moment;
 use crate::rollup::{Deployment, Members, Tally};
 
 pub(crate) struct Fleet {
@@ -72,6 +73,9 @@ struct Work {
     cluster_statuses: BTreeSet<Home>,
     bundle_statuses: BTreeSet<Id>,
     group_statuses: BTreeSet<Id>,
+    /// The bundles that were deleted, as they were last, and those that were edited.
+    departed: HashMap<Id, BundleEntry>,
+    edited: BTreeSet<Id>,
     effects: Vec<Effect>,
 }
 
@@ -94,10 +98,11 @@ impl Fleet {
     /// The first input must be a snapshot of the store.
     pub(crate) fn step(&mut self, input: Input, now: i64) -> Vec<Effect> {
         let mut work = Work::default();
+        let moment = Moment { now, revision: input.revision };
         self.absorb(input, &mut work);
         #[cfg(test)]
         (self.examined += work.pairs.len());
-        self.settle(&mut work, now);
+        self.settle(&mut work, moment);
         self.publish(&mut work, now);
         self.is_loading = false;
         work.effects

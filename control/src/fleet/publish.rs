@@ -73,14 +73,12 @@ impl Fleet {
         }
         for id in &work.bundle_statuses {
             let Some(bundle) = self.bundles.get_mut(id) else { continue };
-            let mut status = bundle.tally.status(bundle.published.generation, |home: &Home, state| {
+            let mut status = bundle.tally.status(bundle.published.generation, &bundle.spec, |home: &Home| {
                 let cluster = self.clusters.get(home)?;
-                Some(
-                    cluster
-                        .deployments
-                        .get(&id.name)?
-                        .describe(format!("{}/{}", cluster.id.namespace, cluster.id.name), state),
-                )
+                Some((
+                    format!("{}/{}", cluster.id.namespace, cluster.id.name),
+                    cluster.deployments.get(&id.name)?,
+                ))
             });
             bundle.published.stamp(&mut status.conditions, &now);
             work.effects.extend(bundle.published.update(Kind::Bundle, id, &status));

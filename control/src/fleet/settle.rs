@@ -5,11 +5,11 @@ use pinnace_crds::{Digest, Version};
 
 use super::{BundleEntry, Effect, Fleet, Work};
 use crate::Drift;
-use crate::placement::{self, Situation, Step};
+use crate::placement::{self, Moment, Situation, Step};
 use crate::rollup::Deployment;
 
 impl Fleet {
-    pub(super) fn settle(&mut self, work: &mut Work, now: i64) {
+    pub(super) fn settle(&mut self, work: &mut Work, moment: Moment) {
         for (home, name) in std::mem::take(&mut work.pairs) {
             let Some(cluster) = self.clusters.get_mut(&home) else { continue };
             let id = cluster.id.beside(&name);
@@ -29,14 +29,25 @@ impl Fleet {
             if current.is_none() && wanted.is_none() {
                 continue;
             }
+            // The feed shows only a bundle's last state, so an edit that asked to keep its objects
+            // can arrive together with the deletion, or with the targets that leave this cluster out.
+            let is_leaving =
+                wanted.is_none() && current.is_some_and(|current| !current.placement.is_removal());
+            let last =
+                work.departed.get_mut(&id).or(bundle.as_deref_mut().filter(|_| work.edited.contains(&id)));
+            let parting = last.filter(|_| is_leaving).map(|last| {
+                let choice = pinnace_bundle::choose(&last.spec, &candidate).unwrap_or(Choice::NO_TARGET);
+                last.version(choice, self.drift, &mut work.effects)
+            });
             let situation = Situation {
                 current: current.map(|deployment| &deployment.placement),
                 report: current.and_then(|deployment| deployment.report.as_deref()),
                 wanted,
+                parting,
                 is_paused: cluster.is_paused || bundle.as_ref().is_some_and(|bundle| bundle.spec.paused),
                 has_agent: cluster.agent.is_some(),
             };
-            match placement::next(situation, now) {
+            match placement::next(situation, moment) {
                 Step::Stay => {}
                 Step::Place(placement) => {
                     let report = cluster.deployments.remove(&name).and_then(|old| old.report);
@@ -56,9 +67,7 @@ impl Fleet {
                 }
             }
             if let Some(bundle) = bundle {
-                bundle
-                    .tally
-                    .set(&home, cluster.deployments.get(&name).and_then(Deployment::state_for_bundle));
+                bundle.tally.set(&home, cluster.deployments.get(&name));
                 work.bundle_statuses.insert(id);
             }
             work.cluster_statuses.insert(home);

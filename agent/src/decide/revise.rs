@@ -1,4 +1,4 @@
-//! The record that follows from an old one and an order. It does no I/O.
+//! The record that follows from an old one and an order.
 
 use std::collections::{HashMap, HashSet};
 
@@ -6,8 +6,8 @@ use pinnace_crds::{DeploymentOptions, Digest, ObjectRef};
 use pinnace_render::{ObjectKey, Render, Scope};
 use serde_json::Value;
 
-use crate::decide::policy::Policy;
-use crate::decide::{replicas, text};
+use super::policy::Policy;
+use super::{replicas, text};
 use crate::state::{Entry, Record, StoredRender};
 
 /// The group and kind that a CRD defines, and their scope.
@@ -54,12 +54,21 @@ pub fn for_version(
             autoscaled: autoscalers
                 .iter()
                 .find_map(|autoscaler| replicas::bounds(&autoscaler.value, &object.id)),
+            was_cut_short: unchanged.is_some_and(|entry| entry.was_cut_short),
             failure: unchanged.and_then(|entry| entry.failure.clone()),
         });
         declared.insert(key);
         lines.extend(line.bytes().chain([b'\n']));
     }
-    let dropped = inventory(old).filter(|id| !declared.contains(&ObjectKey::of(id))).cloned().collect();
+    let dropped: Vec<_> =
+        inventory(old).filter(|id| !declared.contains(&ObjectKey::of(id))).cloned().collect();
+    for (name, warning) in &render.skipped {
+        if let Some(id) = dropped.iter().find(|id| id.name == *name) {
+            return Err(format!(
+                "{warning}. That looks like a slip, and would prune {id}; mend the file or delete it"
+            ));
+        }
+    }
     // A status shows ten at most, and one more tells it that the list is cut.
     render.warnings.truncate(pinnace_crds::MAX_LISTED + 1);
     let record = Record {
