@@ -3,12 +3,12 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use pinnace_crds::schema::{self, FieldError, Keys};
 use pinnace_crds::{
-    Bundle, ClusterGroup, Kind, ObjectMeta, Secret, Target, duration, labels, names, support,
+    Bundle, BundleSpec, ClusterGroup, Kind, ObjectMeta, Secret, Target, duration, labels, names, support,
 };
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::body::MAX_OBJECT_BYTES;
+use crate::body::{MAX_DEPTH, MAX_OBJECT_BYTES, depth, too_deep};
 use crate::error::{ApiError, Result};
 
 pub(crate) struct Admission<'a> {
@@ -30,6 +30,9 @@ pub(crate) struct Admitted {
 impl Admission<'_> {
     pub(crate) fn admit(&self, mut object: Value) -> Result<Admitted> {
         let kind = self.kind;
+        if depth(&object) > MAX_DEPTH {
+            return Err(too_deep());
+        }
         let Some(fields) = object.as_object_mut() else {
             return Err(ApiError::bad_request("the body is not an object"));
         };
@@ -151,6 +154,11 @@ impl Admission<'_> {
                         "spec.targets differs from spec.targetRestrictions, and a cluster must match both"
                             .into(),
                     );
+                }
+                let old = self.old.map(|old| BundleSpec::deserialize(&old["spec"])).transpose()?;
+                if old.is_some_and(|old| pinnace_bundle::demotes_a_target(&old, &spec)) {
+                    let message = "with N targetRestrictions only the last N targets select clusters, so this would take the bundle off some; add the new entry to both lists, or before the others if it only changes options";
+                    errors.push(FieldError::new("spec.targets", message));
                 }
                 // As the store will give them back, so that an unchanged bundle compares equal.
                 object["spec"]["resources"] = serde_json::to_value(&spec.resources)?;

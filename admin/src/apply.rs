@@ -30,6 +30,15 @@ pub(crate) async fn apply(
     }
     let mut transaction = service.store.begin().await?;
     let (mut names, mut outcomes, mut warnings) = (BTreeSet::new(), Vec::new(), Vec::new());
+    let mut owned = transaction
+        .list(Kind::Bundle, Page { namespace: Some(&namespace), after: ("", ""), limit: i64::MAX })
+        .await?;
+    owned.retain(|record| record.labels().is_ok_and(|labels| labels.get(labels::APPLIED_AS) == Some(&owner)));
+    // A sole bundle is the same one under any name.
+    let predecessor = match (owned.as_slice(), bundles.len()) {
+        ([only], 1) => only.value()?,
+        _ => Value::Null,
+    };
     for mut bundle in bundles {
         let name = bundle["metadata"]["name"].as_str().unwrap_or_default().to_owned();
         if bundle["metadata"]["labels"][labels::APPLIED_AS] != owner.as_str() || !names.insert(name.clone()) {
@@ -50,7 +59,7 @@ pub(crate) async fn apply(
                 &format!("it belongs to `pinnace apply {other}`"),
             ));
         }
-        for key in keep_safeguards(&mut bundle, old.as_ref().unwrap_or(&Value::Null)) {
+        for key in keep_safeguards(&mut bundle, old.as_ref().unwrap_or(&predecessor)) {
             warnings.push(format!(
                 "bundle {name}: spec.{key} was set by hand, and stays until it is removed by hand"
             ));
@@ -73,14 +82,9 @@ pub(crate) async fn apply(
             transaction.put(Kind::Bundle, admitted.object).await?;
         }
     }
-    for record in transaction
-        .list(Kind::Bundle, Page { namespace: Some(&namespace), after: ("", ""), limit: i64::MAX })
-        .await?
-    {
-        if record.labels()?.get(labels::APPLIED_AS) == Some(&owner) && !names.contains(&record.name) {
-            transaction.delete(&record).await?;
-            outcomes.push(json!({"name": record.name, "outcome": "deleted"}));
-        }
+    for record in owned.iter().filter(|record| !names.contains(&record.name)) {
+        transaction.delete(record).await?;
+        outcomes.push(json!({"name": record.name, "outcome": "deleted"}));
     }
     transaction.commit().await?;
     Ok(Json(json!({"bundles": outcomes, "warnings": warnings})))

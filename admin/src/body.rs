@@ -13,6 +13,22 @@ use crate::route::header_text;
 /// The limit for an object, leaving a Bundle's files aside.
 pub(crate) const MAX_OBJECT_BYTES: usize = 3 << 20;
 
+/// Low enough that a list of such objects can still be read back.
+pub(crate) const MAX_DEPTH: usize = 100;
+
+pub(crate) fn depth(value: &Value) -> usize {
+    let children = value
+        .as_object()
+        .into_iter()
+        .flat_map(|map| map.values())
+        .chain(value.as_array().into_iter().flatten());
+    children.map(|child| depth(child) + 1).max().unwrap_or(0)
+}
+
+pub(crate) fn too_deep() -> ApiError {
+    ApiError::bad_request(format!("values may be nested at most {MAX_DEPTH} levels deep"))
+}
+
 pub(crate) fn media_type(headers: &HeaderMap) -> &str {
     header_text(headers, header::CONTENT_TYPE).split(';').next().unwrap_or_default().trim()
 }

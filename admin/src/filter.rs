@@ -64,7 +64,7 @@ fn parse(text: &str) -> Result<LabelSelector> {
         requirement(term).ok_or_else(|| ApiError::bad_request(format!("cannot read the selector {term:?}")))
     };
     let match_expressions =
-        terms.map(str::trim).filter(|term| !term.is_empty()).map(read).collect::<Result<_>>()?;
+        terms.map(str::trim).filter(|_| !text.trim().is_empty()).map(read).collect::<Result<_>>()?;
     Ok(LabelSelector { match_expressions, ..LabelSelector::default() })
 }
 
@@ -84,7 +84,7 @@ fn requirement(term: &str) -> Option<Requirement> {
     } else {
         (term, Operator::Exists, Vec::new())
     };
-    Some(Requirement {
+    (!key.trim().is_empty()).then(|| Requirement {
         key: key.trim().into(),
         operator,
         values: values.into_iter().map(|value| value.trim().into()).collect(),
@@ -109,6 +109,10 @@ mod tests {
         ] {
             assert_eq!(parse(text).unwrap().matches(&labels), expected, "{text}");
         }
-        assert!(parse("env within (a)").is_err() && parse("env in (a").is_err());
+        assert!(
+            ["env within (a)", "env in (a", ",", "env=prod,", "=prod", "!"]
+                .iter()
+                .all(|text| parse(text).is_err())
+        );
     }
 }

@@ -1,5 +1,6 @@
 //! The kinds of patch.
 
+use json_patch::{AddOperation, CopyOperation, MoveOperation, PatchOperation, ReplaceOperation};
 use pinnace_crds::Kind;
 use serde_json::Value;
 
@@ -39,9 +40,45 @@ impl Patch {
     pub(crate) fn apply(&self, object: &mut Value) -> Result<()> {
         match self {
             Self::Merge(patch) => json_patch::merge(object, patch),
-            Self::Json(patch) => json_patch::patch(object, patch)
-                .map_err(|error| ApiError::bad_request(format!("the patch does not apply: {error}")))?,
+            Self::Json(patch) => {
+                let mut budget = body::MAX_OBJECT_BYTES;
+                for operation in &patch.0 {
+                    check_growth(object, operation, &mut budget)?;
+                    json_patch::patch(object, std::slice::from_ref(operation)).map_err(|error| {
+                        ApiError::bad_request(format!(
+                            "the patch does not apply at {}: {}",
+                            error.path, error.kind
+                        ))
+                    })?;
+                }
+            }
         }
+        Ok(())
+    }
+}
+
+/// Each `copy` can double an object's size or depth, so a short patch could otherwise exhaust either.
+fn check_growth(object: &Value, operation: &PatchOperation, budget: &mut usize) -> Result<()> {
+    let value = match operation {
+        PatchOperation::Add(AddOperation { value, .. })
+        | PatchOperation::Replace(ReplaceOperation { value, .. }) => value,
+        PatchOperation::Copy(CopyOperation { from, .. })
+        | PatchOperation::Move(MoveOperation { from, .. }) => {
+            let value = object.pointer(from.as_str()).unwrap_or(&Value::Null);
+            let too_much = || {
+                ApiError::too_large(format!(
+                    "a patch may copy or move at most {} MiB",
+                    body::MAX_OBJECT_BYTES >> 20
+                ))
+            };
+            *budget = budget.checked_sub(value.to_string().len()).ok_or_else(too_much)?;
+            value
+        }
+        PatchOperation::Remove(_) | PatchOperation::Test(_) => return Ok(()),
+    };
+    if operation.path().count() + body::depth(value) > body::MAX_DEPTH {
+        Err(body::too_deep())
+    } else {
         Ok(())
     }
 }
@@ -52,5 +89,27 @@ fn drop_directives(patch: &mut Value) {
     } else if let Value::Object(map) = patch {
         map.retain(|key, _| !key.starts_with('$'));
         map.values_mut().for_each(drop_directives);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_patch_that_doubles_an_object_again_and_again_is_refused() {
+        let deeper =
+            (0..15).map(|step| json!({"op": "copy", "from": "/a", "path": "/a".repeat((1 << step) + 1)}));
+        let wider = (0..60).map(|step| json!({"op": "copy", "from": "/a", "path": format!("/a/k{step}")}));
+        for (operations, expected) in
+            [(Value::from_iter(deeper), "levels deep"), (Value::from_iter(wider), "at most 3 MiB")]
+        {
+            let patch =
+                Patch::read(Kind::Bundle, "application/json-patch+json", operations.to_string().as_bytes())
+                    .unwrap();
+            assert!(patch.apply(&mut json!({"a": {}})).unwrap_err().message.contains(expected), "{expected}");
+        }
     }
 }

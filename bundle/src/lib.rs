@@ -13,4 +13,4 @@ mod targeting;
 pub use check::check;
 pub use merge::merge;
 pub use read::{Built, ReadError, read};
-pub use targeting::{Candidate, Choice, choose, given_targets, ordinary_targets, retarget};
+pub use targeting::{Candidate, Choice, choose, demotes_a_target, given_targets, ordinary_targets, retarget};

@@ -61,6 +61,14 @@ pub(crate) fn append_targets(spec: &mut BundleSpec, targets: Vec<TargetMatch>) {
     spec.targets.extend(targets.into_iter().map(Target::from));
 }
 
+/// Whether an edit of the targets alone has pushed one of them among the customizations.
+pub fn demotes_a_target(old: &BundleSpec, new: &BundleSpec) -> bool {
+    let is_demoted = |target: &Target| {
+        new.targets.contains(target) && !ordinary_targets(new).any(|other| other.criteria == target.criteria)
+    };
+    old.target_restrictions == new.target_restrictions && ordinary_targets(old).any(is_demoted)
+}
+
 pub fn choose(spec: &BundleSpec, cluster: &Candidate<'_>) -> Option<Choice> {
     let restrictions = &spec.target_restrictions;
     if !restrictions.is_empty() && !restrictions.iter().any(|restriction| cluster.matches(restriction)) {

@@ -17,7 +17,7 @@ pub(crate) struct Situation<'a> {
 #[derive(Debug, PartialEq)]
 pub(crate) enum Step {
     Stay,
-    Place(Placement),
+    Place(Box<Placement>),
     Forget,
 }
 
@@ -34,13 +34,13 @@ pub(crate) fn next(situation: Situation<'_>, Moment { now, revision }: Moment) -
         let Some(staged) = wanted else { return Step::Stay };
         let goal = Goal { generation: 1, live: (!is_paused).then_some(staged), staged };
         let uid = uuid::Uuid::new_v4().to_string();
-        return Step::Place(Placement {
+        return Step::Place(Box::new(Placement {
             uid,
             created_at: now,
             goal,
-            changes: Revisions(revision, revision),
+            changes: Revisions::placed_at(revision),
             removed_at: 0,
-        });
+        }));
     };
     let (goal, removed_at) = match wanted {
         // Placing a bundle again cancels its removal.
@@ -68,8 +68,8 @@ pub(crate) fn next(situation: Situation<'_>, Moment { now, revision }: Moment) -
     let is_at_rest = current.goal.live == Some(current.goal.staged)
         && report
             .is_some_and(|report| current.goal.is_applied(report) && report.resource_counts.orphaned == 0);
-    let changes = Revisions(if is_at_rest { revision } else { current.changes.0 }, revision);
-    Step::Place(Placement { goal, changes, removed_at, ..current.clone() })
+    let changes = if is_at_rest { Revisions::default() } else { current.changes.clone() }.and(revision);
+    Step::Place(Box::new(Placement { goal, changes, removed_at, ..current.clone() }))
 }
 
 #[cfg(test)]
@@ -90,13 +90,13 @@ mod tests {
     ) -> Step {
         next(
             Situation { current, report, wanted, parting: None, is_paused, has_agent: true },
-            Moment { now: 7, revision: current.map_or(1, |current| current.changes.1 + 1) },
+            Moment { now: 7, revision: current.map_or(1, |current| current.goal.generation + 1) },
         )
     }
 
     fn placed(step: Step) -> Placement {
         let Step::Place(placement) = step else { panic!("{step:?}") };
-        placement
+        *placement
     }
 
     #[test]
@@ -126,10 +126,16 @@ mod tests {
             applied_deployment_id: second.goal.staged.to_string(),
             ..Default::default()
         };
-        assert_eq!(second.changes, Revisions(1, 2));
-        assert_eq!(placed(step(Some(&second), version("c"), false, Some(&report))).changes, Revisions(3, 3));
+        assert_eq!(second.changes, Revisions::placed_at(1).and(2));
+        assert_eq!(
+            placed(step(Some(&second), version("c"), false, Some(&report))).changes,
+            Revisions::default().and(3)
+        );
         report.resource_counts.orphaned = 1;
-        assert_eq!(placed(step(Some(&second), version("c"), false, Some(&report))).changes, Revisions(1, 3));
+        assert_eq!(
+            placed(step(Some(&second), version("c"), false, Some(&report))).changes,
+            Revisions::placed_at(1).and(2).and(3)
+        );
     }
 
     #[test]

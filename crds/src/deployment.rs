@@ -159,17 +159,6 @@ record! {
     }
 }
 
-/// The first and the last of the upstream's revisions that changed a deployment since it was last at rest.
-/// Deployments whose spans overlap may be two halves of one move.
-#[derive(Clone, Copy, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
-pub struct Revisions(pub i64, pub i64);
-
-impl Revisions {
-    pub fn overlaps(self, other: Self) -> bool {
-        self.0 <= other.1 && other.0 <= self.1
-    }
-}
-
 /// What the upstream wants of a deployment, as far as its state depends on that.
 #[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct Goal {

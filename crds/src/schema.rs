@@ -151,6 +151,10 @@ impl Findings {
                 self.unknown.push(UnknownField { path: below(&key), nearest: nearest.map(String::from) });
                 continue;
             };
+            // Dropping `canary:` from a selector's labels would widen it to every cluster.
+            if child.is_null() && schema["additionalProperties"]["type"] == "string" {
+                child = "".into();
+            }
             if !child.is_null() {
                 self.visit(&mut child, field, keys, &below(&key));
                 map.insert(name.clone(), child);
@@ -185,6 +189,13 @@ mod tests {
             [UnknownField { path: "spec.tragets".into(), nearest: Some("targets".into()) }]
         );
         assert_eq!(findings.invalid, []);
+    }
+
+    #[test]
+    fn a_label_without_a_value_is_still_a_label() {
+        let mut group = json!({"spec": {"selector": {"matchLabels": {"canary": null}}}});
+        conform(&mut group, Kind::ClusterGroup.schema(), Keys::Exact);
+        assert_eq!(group["spec"]["selector"], json!({"matchLabels": {"canary": ""}}));
     }
 
     #[test]

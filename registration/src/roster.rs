@@ -57,7 +57,7 @@ impl Seat {
         self.forget(name);
         let desired = Arc::make_mut(&mut self.desired);
         if !placement.is_removal() && placement.goal.live != Some(placement.goal.staged) {
-            let held = Held { name: name.clone(), changes: placement.changes };
+            let held = Held { name: name.clone(), changes: placement.changes.clone() };
             desired.held.insert(desired.held.partition_point(|other| other.name < held.name), held);
         }
         // A removal names the newest options, which may ask to keep more than the deployed ones.
@@ -72,7 +72,7 @@ impl Seat {
             generation: placement.goal.generation,
             content: version.content,
             options: version.options,
-            changes: placement.changes,
+            changes: placement.changes.clone(),
         };
         orders.insert(orders.partition_point(|other| other.name < order.name), order);
     }

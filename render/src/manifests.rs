@@ -1,6 +1,9 @@
 //! Raw manifests: YAML streams, JSON and Lists.
 
+use std::collections::BTreeSet;
+
 use pinnace_crds::{BundleResource, MAX_CONTENT_BYTES};
+use pinnace_yaml::RepeatedKey;
 use serde_json::Value;
 
 use crate::{Error, Object, Render};
@@ -9,31 +12,27 @@ const FLEET_FILES: [&str; 2] = ["fleet.yaml", "fleet.yml"];
 
 pub(crate) fn read(files: &[BundleResource]) -> Result<Render, Error> {
     let mut render = Render::default();
-    let mut foreign = vec!["overlays/"];
-    for file in files {
-        let split = file.name.rfind('/').and_then(|slash| file.name.split_at_checked(slash + 1));
-        let Some((folder, name)) = split else { continue };
-        if name == "Chart.yaml"
-            && !FLEET_FILES
-                .iter()
-                .any(|fleet| files.iter().any(|file| file.name == format!("{folder}{fleet}")))
-        {
-            render.warnings.push(format!(
-                "{}: this chart's folder is skipped, since helm.chart does not name it",
-                file.name
-            ));
-        }
-        if name == "Chart.yaml" || FLEET_FILES.contains(&name) {
-            foreign.push(folder);
-        }
-    }
+    let folders_with = |names: &[&str]| -> BTreeSet<_> {
+        files
+            .iter()
+            .filter_map(|file| file.name.rsplit_once('/'))
+            .filter(|(_, name)| names.contains(name))
+            .map(|(folder, _)| folder)
+            .collect()
+    };
+    let (bundles, charts) = (folders_with(&FLEET_FILES), folders_with(&["Chart.yaml"]));
+    let skipped = |folder| {
+        format!("{folder}/Chart.yaml: this chart's folder is skipped, since helm.chart does not name it")
+    };
+    render.warnings.extend(charts.difference(&bundles).map(skipped));
+    let is_foreign = |name: &str| {
+        let mut folders = name.match_indices('/').filter_map(|(slash, _)| name.get(..slash));
+        folders.any(|folder| folder == "overlays" || bundles.contains(folder) || charts.contains(folder))
+    };
     let mut manifests: Vec<_> = files
         .iter()
         .filter(|file| [".yaml", ".yml", ".json"].iter().any(|ending| file.name.ends_with(ending)))
-        .filter(|file| {
-            !FLEET_FILES.contains(&file.name.as_str())
-                && !foreign.iter().any(|folder| file.name.starts_with(folder))
-        })
+        .filter(|file| !FLEET_FILES.contains(&file.name.as_str()) && !is_foreign(&file.name))
         .collect();
     manifests.sort_by_key(|file| &file.name);
 
@@ -75,6 +74,22 @@ fn read_file(name: &str, bytes: &[u8], render: &mut Render) -> Result<(), String
                 "{source}: document {number} has no {key}, while others in the file are manifests"
             ));
         }
+        let again = |key: &str| {
+            document.repeated.iter().find(|repeated| repeated.is_top_level && repeated.key == key)
+        };
+        if let (Some(kind), Some(_)) = (again("kind"), again("metadata")) {
+            return Err(format!(
+                "{name}:{}: a second manifest starts in the same document; put --- before it",
+                kind.line
+            ));
+        }
+        let twice = |repeated: &RepeatedKey| {
+            format!(
+                "{name}:{}: the key {:?} is there twice; the last value is used",
+                repeated.line, repeated.key
+            )
+        };
+        render.warnings.extend(document.repeated.iter().map(twice));
         flatten(document.value, &source, &mut render.objects)?;
     }
     Ok(())
@@ -93,10 +108,10 @@ fn flatten(mut value: Value, source: &str, objects: &mut Vec<Object>) -> Result<
         objects.push(Object::new(value, source.into())?);
         return Ok(());
     };
-    let items = match value["items"].take() {
-        Value::Array(items) => items,
-        Value::Null => Vec::new(),
-        _ => return Err(format!("{source}: items must be a list")),
+    let items = match value.get_mut("items").map(Value::take) {
+        Some(Value::Array(items)) => items,
+        Some(Value::Null) => Vec::new(),
+        _ => return Err(format!("{source}: a List needs a list under the key items")),
     };
     for (index, mut item) in items.into_iter().enumerate() {
         // The items of a typed list, such as ConfigMapList, may leave their type out.
@@ -164,10 +179,25 @@ mod tests {
     }
 
     #[test]
+    fn a_repeated_key_is_named_but_an_overridden_merge_is_not() {
+        let text =
+            "apiVersion: v1\nkind: A\nmetadata: &m {name: a}\nspec:\n  <<: *m\n  name: b\n  x: 1\n  x: 2\n";
+        assert_eq!(
+            read_all(&[("x.yaml", text)]).unwrap().warnings,
+            [r#"x.yaml:8: the key "x" is there twice; the last value is used"#]
+        );
+    }
+
+    #[test]
     fn errors_name_the_file_and_line() {
         for (text, expected) in [
             (format!("{}\n---\nreplicas: 2\n", map("a")), "x.yaml:3: document 2 has no kind"),
             ("a: 1\n b: 2\n".into(), "x.yaml:2: invalid YAML"),
+            (
+                "apiVersion: v1\nkind: A\nmetadata: {name: a}\nkind: B\nmetadata: {name: b}\n".into(),
+                "x.yaml:4: a second manifest",
+            ),
+            ("{apiVersion: v1, kind: List, Items: []}".into(), "x.yaml:1: a List needs"),
             ("- a\n".into(), "x.yaml:1: the document is not a map"),
             (map("../secrets/x"), "x.yaml:1: a name or namespace cannot"),
             ("{apiVersion: v1, kind: Pod, metadata: 3}".into(), "x.yaml:1: the Pod has no metadata.name"),

@@ -124,12 +124,22 @@ fn drop_blank_ca(value: &mut Value, parent: &str) {
 fn drop_blanks(value: &mut Value, key: &str) {
     match value {
         Value::Array(items) => {
+            if matches!(key, "args" | "command") {
+                items.iter_mut().filter(|item| item.is_null()).for_each(|item| *item = "".into());
+            }
             items.retain(|item| !item.is_null());
             items.iter_mut().for_each(|item| drop_blanks(item, ""));
         }
         Value::Object(map) => map.retain(|name, child| {
             // In a map of strings, a plain create reads a null as an empty string.
-            if child.is_null() && matches!(key, "data" | "labels" | "annotations") {
+            let holds_strings = matches!(
+                key,
+                "data" | "labels" | "annotations" | "matchLabels" | "nodeSelector" | "selector"
+            );
+            if child.is_null()
+                && holds_strings
+                && !matches!(name.as_str(), "matchLabels" | "matchExpressions")
+            {
                 *child = "".into();
             }
             drop_blanks(child, name);
@@ -244,6 +254,13 @@ mod tests {
             (&json!({"name": "x"}), &json!({"values": null}), None)
         );
         assert_eq!(normalised("networking.k8s.io/v1", "Ingress", dump).0["spec"], json!({}));
+    }
+
+    #[test]
+    fn a_null_among_strings_is_an_empty_string() {
+        let spec = json!({"selector": {"matchLabels": {"a": null}, "matchExpressions": null}, "args": ["--name", null]});
+        let (read, _) = normalised("apps/v1", "Deployment", json!({"spec": spec}));
+        assert_eq!(read["spec"], json!({"selector": {"matchLabels": {"a": ""}}, "args": ["--name", ""]}));
     }
 
     #[test]

@@ -29,7 +29,7 @@ CREATE INDEX objects_by_alias ON objects (namespace, alias) WHERE alias <> '';
 
 -- One bundle on one cluster. `home` is the cluster's status.namespace. `placed` and `reported`
 -- are the revisions of the last write by control and by registration. `staged` is empty while
--- it equals `live`. `first_change` and `last_change` tell an agent which deployments changed together.
+-- it equals `live`. `changes` tells an agent which deployments changed together.
 CREATE TABLE deployments (
     home TEXT NOT NULL,
     name TEXT NOT NULL,
@@ -41,8 +41,7 @@ CREATE TABLE deployments (
     live TEXT NOT NULL,
     staged TEXT NOT NULL,
     removed_at BIGINT NOT NULL,
-    first_change BIGINT NOT NULL,
-    last_change BIGINT NOT NULL,
+    changes TEXT NOT NULL,
     revision BIGINT NOT NULL,
     created BIGINT NOT NULL,
     placed BIGINT NOT NULL,

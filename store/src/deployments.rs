@@ -13,7 +13,7 @@ macro_rules! select {
     ($rest:literal) => {
         sqlx::query(concat!(
             "SELECT home, name, namespace, cluster, uid, created_at, generation, live, staged, removed_at, ",
-            "revision, created, reported_at, report, first_change, last_change FROM deployments ",
+            "revision, created, reported_at, report, changes FROM deployments ",
             $rest
         ))
     };
@@ -64,7 +64,7 @@ impl Deployment {
                 uid: row.try_get(4)?,
                 created_at: row.try_get(5)?,
                 goal: Goal { generation: row.try_get(6)?, live, staged },
-                changes: Revisions(row.try_get(14)?, row.try_get(15)?),
+                changes: from_json(row.try_get(14)?, "deployment")?,
                 removed_at: row.try_get(9)?,
             },
             revision: row.try_get(10)?,
@@ -119,11 +119,10 @@ impl Transaction {
         let query = sqlx::query(
             "INSERT INTO deployments
                (home, name, uid, namespace, cluster, created_at, generation, live, staged, removed_at,
-                revision, created, placed, first_change, last_change)
-             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $11, $11, $12, $13)
+                revision, created, placed, changes)
+             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $11, $11, $12)
              ON CONFLICT (home, name) DO UPDATE SET
-               uid = $3, generation = $7, live = $8, staged = $9, removed_at = $10, revision = $11, placed = $11,
-               first_change = $12, last_change = $13",
+               uid = $3, generation = $7, live = $8, staged = $9, removed_at = $10, revision = $11, placed = $11, changes = $12",
         )
         .bind(home)
         .bind(name)
@@ -134,7 +133,7 @@ impl Transaction {
         .bind(generation)
         .bind(live.map(|live| live.to_string()).unwrap_or_default())
         .bind(if live == Some(staged) { String::new() } else { staged.to_string() })
-        .bind(placement.removed_at).bind(self.revision).bind(placement.changes.0).bind(placement.changes.1);
+        .bind(placement.removed_at).bind(self.revision).bind(to_json(&placement.changes)?);
         self.write(query).await
     }
 

@@ -149,3 +149,26 @@ fn apply_keeps_the_targets_and_safeguards_that_were_set_by_hand() {
     assert_has(&hub.admin.attempt(edit, "").unwrap().stderr, &["a cluster must match both"]);
     assert_has(&refused(hub.upstream.apply("app", &plain, "")), &["were set by hand"]);
 }
+
+#[test]
+fn neither_a_new_name_nor_an_appended_target_undoes_what_a_bundle_has() {
+    let hub = Hub::new("");
+    let apply = |more: &str| {
+        let fleet = format!("targetCustomizations: [{{clusterName: odd, namespace: odd}}]\n{more}");
+        hub.upstream
+            .apply(
+                "app",
+                &hub.directory(&[("a.yaml", &config_map("a", "1")), ("fleet.yaml", &fleet)]),
+                "-l env=prod",
+            )
+            .unwrap()
+            .ok()
+            .unwrap();
+    };
+    apply("");
+    let append = r#"patch bundle app --type json -p [{"op":"add","path":"/spec/targets/-","value":{"clusterName":"b"}}]"#;
+    assert_has(&refused(hub.admin.attempt(append, "")), &["add the new entry to both lists"]);
+    hub.admin.run(r#"patch bundle app --type merge -p {"spec":{"paused":true}}"#).unwrap();
+    apply("name: renamed");
+    assert_eq!(hub.admin.get("bundle renamed").unwrap()["spec"]["paused"], true);
+}

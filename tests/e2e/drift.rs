@@ -311,3 +311,23 @@ fn a_kind_that_cannot_be_watched_is_named_and_still_repaired() {
     site.await_message("app", &["Warnings(1)", "ConfigMap cannot be watched", "forbidden"]);
     site.prove_repair("a");
 }
+
+#[test]
+fn a_new_version_displaces_only_the_items_that_clash_with_it() {
+    let site = Site::new();
+    let version = |port: u16, aliases: &str| {
+        let web = workload("web", "", "").replace("{containers:", &format!("{{{aliases} containers:"));
+        format!(
+            "{web}---\n{{apiVersion: v1, kind: Service, metadata: {{name: s}}, spec: {{ports: [{{port: {port}}}]}}}}"
+        )
+    };
+    let options = "correctDrift: {enabled: false}";
+    site.deploy("app", options, &version(80, ""));
+    site.edge.run(r#"patch deployment web -p {"spec":{"template":{"spec":{"hostAliases":[{"ip":"192.0.2.9","hostnames":["printer"]}]}}}}"#).unwrap();
+    site.edge
+        .run(r#"patch service s --type json -p [{"op":"replace","path":"/spec/ports/0/port","value":81}]"#)
+        .unwrap();
+    site.deploy("app", options, &version(82, "hostAliases: [{ip: 192.0.2.2, hostnames: [db]}],"));
+    assert_eq!(site.edge.run("get service s -o jsonpath={..port}").unwrap(), "82");
+    assert_has(&site.edge.run("get deployment web -o jsonpath={..hostAliases}").unwrap(), &["printer", "db"]);
+}

@@ -204,3 +204,18 @@ fn a_slip_that_hides_a_manifest_prunes_nothing() {
     );
     await_names(&site.edge, "configmaps -l pinnace/agent", &["a", "b"]);
 }
+
+#[test]
+fn bundles_that_leave_together_do_not_take_each_others_data_along() {
+    let site = Site::new();
+    let maps: String = (0..40).map(|number| config_map(&format!("m{number}"), "1")).collect();
+    site.deploy(
+        "app",
+        "deleteDataResources: true",
+        &format!("{{apiVersion: v1, kind: Namespace, metadata: {{name: {}}}}}\n{maps}", site.id),
+    );
+    site.deploy("db", "", CLAIM);
+    site.admin.run("delete bundles app db --wait=false").unwrap();
+    await_names(&site.admin, "bundledeployments -A", &[]);
+    assert_eq!(site.edge.get(&format!("namespace {}", site.id)).unwrap()["status"]["phase"], "Active");
+}

@@ -29,13 +29,19 @@ pub fn run(exits: bool, kubeconfig: Option<PathBuf>) -> Result<()> {
             ControlPlane::start(&folder.path().join("cluster")).and_then(|plane| demo.show(&plane.kubectl))
         }
     };
-    let was_interrupted =
-        outcome.as_ref().is_err_and(|error| error.is::<Interrupted>()) || demo.interrupts.try_recv().is_ok();
+    // Ctrl-C also reaches a kubectl that is running, which then fails.
+    let was_interrupted = outcome.as_ref().is_err_and(|error| {
+        error.is::<Interrupted>() || !error.is::<LeftBehind>() && demo.interrupts.try_recv().is_ok()
+    });
     if outcome.is_ok() || was_interrupted {
         println!("\nEverything is stopped and removed.");
     }
     if was_interrupted && !exits { Ok(()) } else { outcome }
 }
+
+#[derive(Debug, thiserror::Error)]
+#[error("the namespaces {NAMESPACE} and {AGENT_NAMESPACE} may still be on your cluster")]
+struct LeftBehind;
 
 #[derive(Debug, thiserror::Error)]
 #[error("interrupted")]
@@ -81,9 +87,7 @@ impl Demo<'_> {
             "the demo would delete these at its end, so it needs them not to exist yet:\n{existing}"
         );
         let outcome = self.show(cluster);
-        let removal = cluster
-            .run(&format!("delete {namespaces} --timeout 60s"))
-            .context("cannot remove the demo's namespaces");
+        let removal = cluster.run(&format!("delete {namespaces} --timeout 60s")).context(LeftBehind);
         removal.and(outcome)
     }
 

@@ -1,6 +1,6 @@
 //! Builds JSON values from a YAML stream.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use granit_parser::{Event, Parser, ScalarStyle, StrInput, Tag};
@@ -12,6 +12,9 @@ use crate::{scalar, text};
 const MAX_DEPTH: usize = 100;
 /// How many bytes of values the anchors and aliases of one file may copy.
 const MAX_COPIED: usize = 32 << 20;
+const MAX_REPEATED: usize = 50;
+/// A key with a longer path is found by the line of the one above it.
+const MAX_PATH: usize = 256;
 
 /// Why a file is not YAML. It never quotes a value, which could be a secret.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -37,6 +40,15 @@ pub struct Document {
     pub value: Value,
     /// Where its content starts.
     pub line: usize,
+    /// The first few keys that are in one map twice. The last value counts, as it does for kubectl.
+    pub repeated: Vec<RepeatedKey>,
+}
+
+#[derive(Debug, PartialEq)]
+pub struct RepeatedKey {
+    pub key: String,
+    pub line: usize,
+    pub is_top_level: bool,
 }
 
 /// The line of each key, by a path such as `targets[0].name`.
@@ -61,7 +73,7 @@ fn json_stream(text: &str) -> Option<Vec<Document>> {
         line += text.get(counted..start)?.matches('\n').count();
         counted = start;
         let value = stream.next()?.ok().filter(|value| measure(value).1 <= MAX_DEPTH)?;
-        documents.push(Document { value, line });
+        documents.push(Document { value, line, repeated: Vec::new() });
     }
 }
 
@@ -84,12 +96,21 @@ struct Reader<'a> {
     copied: usize,
     lines: Option<KeyLines>,
     path: String,
+    repeated: Vec<RepeatedKey>,
 }
 
 impl<'a> Reader<'a> {
     fn new(text: &'a str, lines: Option<KeyLines>) -> Self {
         let parser = Parser::new_from_str(text);
-        Self { text, parser, anchors: HashMap::new(), copied: 0, lines, path: String::new() }
+        Self {
+            text,
+            parser,
+            anchors: HashMap::new(),
+            copied: 0,
+            lines,
+            path: String::new(),
+            repeated: Vec::new(),
+        }
     }
 
     fn documents(&mut self) -> Result<Vec<Document>, Error> {
@@ -100,7 +121,9 @@ impl<'a> Reader<'a> {
                 (Event::StreamStart | Event::DocumentStart(..) | Event::DocumentEnd, _) => {}
                 (event, line) => match self.node(event, line, 0)? {
                     Value::Null => {}
-                    value => documents.push(Document { value, line }),
+                    value => {
+                        documents.push(Document { value, line, repeated: std::mem::take(&mut self.repeated) })
+                    }
                 },
             }
         }
@@ -167,7 +190,7 @@ impl<'a> Reader<'a> {
     }
 
     fn mapping(&mut self, depth: usize) -> Result<Value, Error> {
-        let mut map = Map::new();
+        let (mut map, mut spelled) = (Map::new(), HashSet::new());
         let parent = self.path.len();
         loop {
             let (event, line) = self.next()?;
@@ -196,6 +219,9 @@ impl<'a> Reader<'a> {
             if merges {
                 merge(&mut map, value, line)?;
             } else {
+                if !spelled.insert(key.clone()) && self.repeated.len() < MAX_REPEATED {
+                    self.repeated.push(RepeatedKey { key: key.clone(), line, is_top_level: depth == 0 });
+                }
                 map.insert(key, value);
             }
         }
@@ -204,7 +230,9 @@ impl<'a> Reader<'a> {
     fn enter(&mut self, line: usize, step: impl FnOnce(&mut String)) {
         if let Some(lines) = &mut self.lines {
             step(&mut self.path);
-            lines.insert(self.path.clone(), line);
+            if self.path.len() <= MAX_PATH {
+                lines.insert(self.path.clone(), line);
+            }
         }
     }
 }

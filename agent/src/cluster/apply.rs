@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::error::Refusal;
 use super::{Api, ApiError, Mode};
 use crate::decide::fields::Ownership;
-use crate::decide::rivals::is_rival_choice;
+use crate::decide::rivals::{Proof, is_rekeyed_item, is_rival_choice};
 
 /// Each cure is needed at most once.
 const MAX_ATTEMPTS: usize = 6;
@@ -79,8 +79,17 @@ impl Applier<'_> {
             .filter(|(_, message)| message.contains("may not") || message.contains("only allowed"))
             .map(|(field, _)| field)
             .collect();
-        let live =
-            if refusal.code == 422 && !clashes.is_empty() { self.api.get(self.id).await? } else { None };
+        // Two items of a list have the same name, or one that was alone now needs a name.
+        let lists: Vec<_> = refusal
+            .causes()
+            .filter(|(field, message)| {
+                field.ends_with("].name")
+                    && (message.starts_with("Duplicate") || message.starts_with("Required"))
+            })
+            .filter_map(|(field, _)| Some(format!("f:{}", field.rsplit_once('[')?.0.rsplit('.').next()?)))
+            .collect();
+        let is_curable = refusal.code == 422 && !(clashes.is_empty() && lists.is_empty());
+        let live = if is_curable { self.api.get(self.id).await? } else { None };
         let Some(live) = live else { return Ok(false) };
 
         // Nobody owns a defaulted `rollingUpdate`, so no apply can remove it.
@@ -95,6 +104,9 @@ impl Applier<'_> {
         }
         let mut ownership = Ownership::of(&live);
         ownership.take_added(|path| clashes.iter().any(|field| is_rival_choice(path, field, object)));
+        ownership.take_added(|path| {
+            lists.iter().any(|list| path.contains(list)) && is_rekeyed_item(path, object, &live, Proof::Clash)
+        });
         let Some(patch) = ownership.patch() else { return Ok(false) };
         self.api.patch(self.id, &patch).await.map(|_| true)
     }

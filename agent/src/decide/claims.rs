@@ -113,13 +113,13 @@ impl Claims {
             return Some(format!("bundle {other} is still arriving, and might take it over"));
         }
         let Desired { deployments, removals, held } = &self.desired;
-        let own = deployments.iter().chain(removals).find(|order| order.name == deployment)?.changes;
-        let is_sibling = |name: &str, changes: Revisions| name != deployment && changes.overlaps(own);
+        let own = &deployments.iter().chain(removals).find(|order| order.name == deployment)?.changes;
+        let is_sibling = |name: &str, changes: &Revisions| name != deployment && own.may_give_to(changes);
         let applied = |name: &str| self.deployments.get(name).and_then(|claimant| claimant.applied);
         let unapplied = deployments.iter().find(|order| {
-            is_sibling(&order.name, order.changes) && applied(&order.name) != Some(order.version())
+            is_sibling(&order.name, &order.changes) && applied(&order.name) != Some(order.version())
         });
-        let paused = held.iter().find(|held| is_sibling(&held.name, held.changes));
+        let paused = held.iter().find(|held| is_sibling(&held.name, &held.changes));
         let (other, state) = unapplied
             .map(|order| (&order.name, "not applied yet"))
             .or(paused.map(|held| (&held.name, "paused")))?;
@@ -147,7 +147,7 @@ mod tests {
             generation: 1,
             content: Digest::of(name),
             options: Digest::of(""),
-            changes: Revisions(first, last),
+            changes: Revisions::placed_at(first).and(last),
         }
     }
 
@@ -171,10 +171,10 @@ mod tests {
     #[test]
     fn deleting_waits_for_the_same_transaction_but_not_for_an_unrelated_failure() {
         let mut claims = Claims::default();
-        let (broken, sibling) = (order("broken", 2, 4), order("sibling", 5, 9));
+        let (broken, sibling) = (order("broken", 2, 7), order("sibling", 5, 9));
         let mut desired = Desired {
             deployments: vec![broken.clone(), sibling.clone()],
-            removals: vec![order("old", 5, 5)],
+            removals: vec![order("old", 2, 5)],
             held: Vec::new(),
         };
         claims.expect(desired.clone());
@@ -185,7 +185,7 @@ mod tests {
         claims.note_applied("sibling", Some(sibling.version()));
         assert_eq!(claims.reason_to_wait("old"), None);
 
-        desired.held.push(Held { name: "resting".into(), changes: Revisions(5, 5) });
+        desired.held.push(Held { name: "resting".into(), changes: Revisions::placed_at(5) });
         claims.expect(desired);
         assert!(claims.reason_to_wait("old").unwrap().contains("is paused"));
     }

@@ -7,8 +7,8 @@ use serde_json::Value;
 use super::claims::Claims;
 use super::fields::Ownership;
 use super::marks::{self, Owner};
+use super::order;
 use super::policy::Policy;
-use super::{order, text};
 
 #[derive(Debug, PartialEq)]
 pub enum Fate {
@@ -27,8 +27,10 @@ pub struct Dropping<'a> {
     /// The whole deployment goes, and not just this object.
     pub is_removal: bool,
     pub claims: &'a Claims,
-    /// What any deployment has left in place.
-    pub kept: &'a [ObjectKey],
+    /// What any deployment has left in place, if that is known in full.
+    pub kept: Option<&'a [ObjectKey]>,
+    /// What this one has dropped in earlier stages, and could not deal with yet.
+    pub undecided: &'a [ObjectKey],
 }
 
 impl Dropping<'_> {
@@ -48,18 +50,23 @@ impl Dropping<'_> {
         if let Some(other) = self.claims.wanted_by_other(self.deployment, &ObjectKey::of(id)) {
             return Fate::Wait(format!("bundle {other} is to take it over"));
         }
-        self.reason_to_keep(id, live).map_or(Fate::Delete, Fate::Keep)
+        match self.reason_to_keep(id, live) {
+            Some(reason) => Fate::Keep(reason),
+            None if self.undecided.iter().any(|key| takes_along(id, live, key)) => {
+                Fate::Wait("objects that would go with it must be dealt with first".into())
+            }
+            None => Fate::Delete,
+        }
     }
 
     fn reason_to_keep(&self, id: &ObjectRef, live: &Value) -> Option<&'static str> {
         let metadata = &live["metadata"];
         let is_core = |kinds: &[&str]| id.group().is_empty() && kinds.contains(&id.kind.as_str());
-        let exists = |test: &dyn Fn(&ObjectKey) -> bool| {
-            self.claims.is_in_use(self.deployment, test) || self.kept.iter().any(test)
+        let goes_along = |key: &ObjectKey| takes_along(id, live, key);
+        let is_occupied = || {
+            self.claims.is_in_use(self.deployment, goes_along)
+                || self.kept.is_none_or(|kept| kept.iter().any(goes_along))
         };
-        let is_occupied = || id.name == self.agent || exists(&|key| key.place()[2] == id.name);
-        let defined = [text(&live["spec"]["group"]), text(&live["spec"]["names"]["kind"])];
-        let has_instances = || exists(&|key| key.place()[..2] == defined);
         let reasons = [
             (self.is_removal && self.policy.keep_resources, "the bundle sets keepResources"),
             (marks::is_held(live), "it has the annotation pinnace/hold"),
@@ -83,13 +90,20 @@ impl Dropping<'_> {
             (order::is_default_account(id), "pods that are not the bundle's may be using it"),
             (marks::is_shared(live), "it was there before the bundle, which does not set helm.takeOwnership"),
             (
-                order::is_namespace(id) && is_occupied(),
+                order::is_namespace(id) && (id.name == self.agent || is_occupied()),
                 "it holds objects that are kept, or that a bundle or the agent has",
             ),
-            (order::is_crd(id) && has_instances(), "resources of its kind are kept, or a bundle has them"),
+            (order::is_crd(id) && is_occupied(), "resources of its kind are kept, or a bundle has them"),
         ];
         reasons.into_iter().find_map(|(applies, reason)| applies.then_some(reason))
     }
+}
+
+/// Whether deleting this Namespace or CRD would delete the other object too.
+fn takes_along(id: &ObjectRef, live: &Value, other: &ObjectKey) -> bool {
+    let [group, kind, namespace] = other.place();
+    order::is_namespace(id) && namespace == id.name
+        || order::is_crd(id) && live["spec"]["group"] == group && live["spec"]["names"]["kind"] == kind
 }
 
 #[cfg(test)]
@@ -114,7 +128,8 @@ mod tests {
             policy: &policy,
             is_removal,
             claims: &claims,
-            kept: &[],
+            kept: Some(&[]),
+            undecided: &[],
         }
         .fate(&id, &live)
     }
@@ -135,5 +150,36 @@ mod tests {
         assert!(matches!(fate("Namespace", ours, plain(), true, key("", "y")), Fate::Keep(_)));
         assert_eq!(fate("Namespace", ours, daring(), true, key("", "y")), Fate::Delete);
         assert!(matches!(fate("Namespace", ours, daring(), true, key("x", "y")), Fate::Keep(_)));
+    }
+
+    #[test]
+    fn a_namespace_outlasts_whatever_in_it_is_kept_undecided_or_unknown() {
+        let id = ObjectRef {
+            api_version: "v1".into(),
+            kind: "Namespace".into(),
+            name: "x".into(),
+            ..ObjectRef::default()
+        };
+        let (mut live, policy, claims) =
+            (json!({}), Policy { delete_data: true, ..Policy::default() }, Claims::default());
+        marks::mark(&mut live, "agent", "app");
+        let (inside, outside) =
+            ([ObjectKey::new("", "Pod", "x", "p")], [ObjectKey::new("", "Pod", "y", "p")]);
+        let fate = |kept, undecided| {
+            Dropping {
+                agent: "agent",
+                deployment: "app",
+                policy: &policy,
+                is_removal: true,
+                claims: &claims,
+                kept,
+                undecided,
+            }
+            .fate(&id, &live)
+        };
+        assert_eq!(fate(Some(&outside), &outside), Fate::Delete);
+        assert!(matches!(fate(Some(&outside), &inside), Fate::Wait(_)));
+        assert!(matches!(fate(Some(&inside), &outside), Fate::Keep(_)));
+        assert!(matches!(fate(None, &outside), Fate::Keep(_)));
     }
 }

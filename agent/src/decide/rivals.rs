@@ -7,9 +7,18 @@ use serde_json::Value;
 use super::fields::{Path, locate};
 use super::items;
 
+/// How sure we must be that an item without a name is one of ours.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Proof {
+    /// All that we declare of it but its key is the same.
+    SameContent,
+    /// The server has refused to have both.
+    Clash,
+}
+
 /// Whether the field is in one of our list items with an edited key, such as port 80 turned into 81.
 /// That is an item which we do not declare, with the name of one which we do and which is gone.
-pub fn is_rekeyed_item(path: &Path, declared: &Value, live: &Value) -> bool {
+pub fn is_rekeyed_item(path: &Path, declared: &Value, live: &Value, proof: Proof) -> bool {
     path.iter().enumerate().any(|(depth, step)| {
         let Some(Ok(Value::Object(key))) = step.strip_prefix("k:").map(serde_json::from_str) else {
             return false;
@@ -22,10 +31,18 @@ pub fn is_rekeyed_item(path: &Path, declared: &Value, live: &Value) -> bool {
         let is_same = |our: &Value, their: &Value| {
             key.keys().all(|part| our[part].is_null() || our[part] == their[part])
         };
+        let has_content = |our: &Value| {
+            our.as_object()
+                .into_iter()
+                .flatten()
+                .all(|(field, value)| key.contains_key(field) || item[field] == *value)
+        };
+        let is_like = |our: &Value| {
+            our["name"] == item["name"]
+                && (our["name"].is_string() || proof == Proof::Clash || has_content(our))
+        };
         !ours.iter().any(|our| is_same(our, item))
-            && ours
-                .iter()
-                .any(|our| our["name"] == item["name"] && !present.iter().any(|their| is_same(our, their)))
+            && ours.iter().any(|our| is_like(our) && !present.iter().any(|their| is_same(our, their)))
     })
 }
 
@@ -60,9 +77,19 @@ mod tests {
         let declared = json!({"ports": [{"name": "web", "port": 80}, {"name": "tls", "port": 443}]});
         let live = json!({"ports": [port("web", 81), port("tls", 443), port("debug", 9000)]});
         assert_eq!(
-            [81, 443, 9000].map(|port| is_rekeyed_item(&path(port), &declared, &live)),
+            [81, 443, 9000].map(|port| is_rekeyed_item(&path(port), &declared, &live, Proof::SameContent)),
             [true, false, false]
         );
+    }
+
+    #[test]
+    fn an_item_without_a_name_is_ours_only_if_the_rest_of_it_is() {
+        let path = vec!["f:aliases".into(), r#"k:{"ip":"theirs"}"#.into()];
+        let aliases = |ip: &str, host: &str| json!({"aliases": [{"ip": ip, "hostnames": [host]}]});
+        let is_ours = |host| {
+            is_rekeyed_item(&path, &aliases("ours", "db"), &aliases("theirs", host), Proof::SameContent)
+        };
+        assert_eq!((is_ours("db"), is_ours("printer")), (true, false));
     }
 
     #[test]

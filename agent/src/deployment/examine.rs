@@ -15,6 +15,7 @@ use crate::decide::licence::{self, Adoption, Restraint};
 use crate::decide::marks::{self, Owner};
 use crate::decide::policy::Policy;
 use crate::decide::readiness::Health;
+use crate::decide::rivals::Proof;
 use crate::decide::sighting::Sighting;
 use crate::decide::{order, replicas, rivals};
 use crate::state::{Entry, StoredRender};
@@ -272,6 +273,7 @@ impl Examination<'_> {
         if surplus.is_some() {
             ownership.take_added(|_| true);
         }
+        ownership.take_added(|path| rivals::is_rekeyed_item(path, &self.declared, live, Proof::SameContent));
         let drift = drift.or(surplus);
         let damage = drift.clone().map(|drift| Finding::Drifted(drift.into(), String::new()));
         let finding = self.write(Some(ownership)).await.map_err(|error| Failure { error, damage })?;
@@ -329,11 +331,8 @@ impl Examination<'_> {
 
     async fn write(&mut self, ownership: Option<Ownership<'_>>) -> Result<Finding, ApiError> {
         let context = self.examiner.context;
-        if let (Some(mut ownership), Some(live)) = (ownership, &self.live) {
-            ownership.take_added(|path| rivals::is_rekeyed_item(path, &self.declared, live));
-            if let Some(patch) = ownership.patch() {
-                context.api.patch(&self.entry.id, &patch).await?;
-            }
+        if let Some(patch) = ownership.as_ref().and_then(Ownership::patch) {
+            context.api.patch(&self.entry.id, &patch).await?;
         }
         let mut written = self.apply(Mode::Write).await?;
         if order::is_crd(&self.entry.id) {

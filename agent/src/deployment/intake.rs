@@ -2,8 +2,8 @@
 //!
 //! Downloads run beside the deployment's task, so the deployed version is repaired meanwhile.
 
-use std::collections::HashMap;
 use std::collections::hash_map::Entry;
+use std::collections::{HashMap, HashSet};
 
 use pinnace_crds::{DeploymentOptions, Digest, Files, ObjectRef, Version};
 use pinnace_protocol::{Backoff, CallError, Packed, Upstream};
@@ -93,6 +93,11 @@ impl Intake {
         self.waiting = format!("cannot download the bundle: {error}");
         let delay = self.backoff.delay();
         self.download_from(Instant::now() + delay);
+    }
+
+    /// What failed for want of a kind may work now.
+    pub fn retry_now(&mut self) {
+        self.retry = Retry::default();
     }
 
     pub fn due(&self) -> Option<Instant> {
@@ -242,8 +247,8 @@ impl Deployment {
         self.announce();
 
         // Neither of these is worth failing for: the next version tries again.
-        let is_declared =
-            |id: &ObjectRef| self.progress.iter().any(|progress| progress.key == ObjectKey::of(id));
+        let declared: HashSet<_> = self.progress.iter().map(|progress| &progress.key).collect();
+        let is_declared = |id: &ObjectRef| declared.contains(&ObjectKey::of(id));
         let unkept = self.context.change_kept(|kept| kept.retain(|entry| !is_declared(&entry.object))).await;
         if let Err(error) = unkept.and(self.context.state.sweep(&self.name, &self.record.chunks).await) {
             tracing::warn!("{error}");

@@ -211,6 +211,7 @@ impl Deployment {
             Some(()) = OptionFuture::from(due.map(tokio::time::sleep_until)) => {}
             // The server takes a moment to go by a new schema.
             Ok(()) = self.schemas_changed.changed() => {
+                self.intake.iter_mut().for_each(Intake::retry_now);
                 let misfits = self.progress.iter_mut().filter(|progress| progress.awaits_schema);
                 misfits.for_each(|progress| progress.look_within(Duration::from_secs(2)));
             }

@@ -73,8 +73,7 @@ impl Deployment {
     }
 
     async fn drop_objects(&mut self) -> Result<(), StateError> {
-        let (mut reasons, mut kept) = (HashMap::new(), Vec::new());
-        let earlier = self.context.kept.lock().await.entries().to_vec();
+        let mut reasons = HashMap::new();
         let mut finalizing = None;
         for stage in self.record.dropped.iter().map(order::stage).collect::<BTreeSet<_>>().into_iter().rev() {
             let ids: Vec<_> = self.record.dropped.iter().filter(|id| order::stage(id) == stage).collect();
@@ -82,10 +81,10 @@ impl Deployment {
                 reasons.extend(ids.into_iter().map(|id| (id.clone(), format!("{first} must go first"))));
                 continue;
             }
-            let staying: Vec<_> =
-                earlier.iter().chain(&kept).map(|entry| ObjectKey::of(&entry.object)).collect();
-            let drops: Vec<_> = ids.iter().map(|id| self.drop_object(id, &staying)).collect();
+            let undecided: Vec<_> = reasons.keys().map(ObjectKey::of).collect();
+            let drops: Vec<_> = ids.iter().map(|id| self.drop_object(id, &undecided)).collect();
             let outcomes: Vec<_> = futures::stream::iter(drops).buffered(IN_FLIGHT).collect().await;
+            let mut kept = Vec::new();
             for (id, outcome) in ids.into_iter().zip(outcomes) {
                 match outcome.unwrap_or_else(|error| Outcome::Waiting(error.explain(&[]))) {
                     Outcome::Done => {}
@@ -101,13 +100,13 @@ impl Deployment {
                     }
                 }
             }
+            // Recorded before the next stage could delete their namespace, and before the inventory forgets them.
+            let record_kept = |entries: &mut Vec<KeptResource>| {
+                entries.retain(|entry| kept.iter().all(|new| new.object != entry.object));
+                entries.splice(..0, kept.iter().rev().cloned());
+            };
+            self.context.change_kept(record_kept).await?;
         }
-        // Recorded before the inventory forgets them, so that none is kept in silence.
-        let record_kept = |entries: &mut Vec<KeptResource>| {
-            entries.retain(|entry| kept.iter().all(|new| new.object != entry.object));
-            entries.splice(..0, kept.iter().rev().cloned());
-        };
-        self.context.change_kept(record_kept).await?;
         if reasons.len() < self.record.dropped.len() {
             self.record.dropped.retain(|id| reasons.contains_key(id));
             self.has_unsaved_progress = true;
@@ -122,7 +121,7 @@ impl Deployment {
         Ok(())
     }
 
-    async fn drop_object(&self, id: &ObjectRef, kept: &[ObjectKey]) -> Result<Outcome, ApiError> {
+    async fn drop_object(&self, id: &ObjectRef, undecided: &[ObjectKey]) -> Result<Outcome, ApiError> {
         let (api, mut id) = (&self.context.api, id.clone());
         if let Err(ApiError::UnknownKind { .. }) = api.served(&id).await {
             let Some(served) = api.under_served_version(&id).await? else { return Ok(Outcome::Done) };
@@ -130,16 +129,21 @@ impl Deployment {
         }
         let mut races = 0;
         loop {
-            match self.try_drop(&id, kept).await {
+            match self.try_drop(&id, undecided).await {
                 Err(error) if error.is_race() && races < 3 => races += 1,
                 outcome => return outcome,
             }
         }
     }
 
-    async fn try_drop(&self, id: &ObjectRef, kept: &[ObjectKey]) -> Result<Outcome, ApiError> {
+    async fn try_drop(&self, id: &ObjectRef, undecided: &[ObjectKey]) -> Result<Outcome, ApiError> {
         let api = &self.context.api;
         let Some(live) = api.get(id).await? else { return Ok(Outcome::Done) };
+        // Nothing is awaited between this and the decision, so no object is between two lists.
+        let kept = match order::stage(id) {
+            Stage::Ground => self.context.kept.lock().await.keys(),
+            _ => None,
+        };
         if self.instructions.has_changed().unwrap_or(true) {
             return Ok(Outcome::Waiting("a newer order has come".into()));
         }
@@ -150,7 +154,8 @@ impl Deployment {
             deployment: &self.name,
             policy,
             is_removal,
-            kept,
+            kept: kept.as_deref(),
+            undecided,
             claims: &self.context.claims.lock(),
         }
         .fate(id, &live);

@@ -1,9 +1,13 @@
 //! Serves a router over TLS, with HTTP/2 and HTTP/1.1.
 
 use std::net::SocketAddr;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use axum::Router;
+use hyper::body::Incoming;
+use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use hyper_util::server::conn::auto::Builder;
 use hyper_util::service::TowerToHyperService;
@@ -77,10 +81,21 @@ async fn connection(
     builder.http1().timer(TokioTimer::new()).header_read_timeout(HANDSHAKE_DEADLINE);
     // Longer than any poll, so only a peer that has vanished is ever pinged.
     builder.http2().timer(TokioTimer::new()).keep_alive_interval(MAX_WAIT + Duration::from_secs(60));
-    let mut connection =
-        std::pin::pin!(builder.serve_connection(TokioIo::new(stream), TowerToHyperService::new(router)));
+    let (service, has_asked) = (TowerToHyperService::new(router), Arc::new(AtomicBool::new(false)));
+    let noted = has_asked.clone();
+    let service = service_fn(move |request: http::Request<Incoming>| {
+        noted.store(true, Ordering::Relaxed);
+        service.call(request)
+    });
+    // Pings start only after the HTTP/2 preface, so a peer that vanishes before it would stay for ever.
+    let silence = async {
+        tokio::time::sleep(HANDSHAKE_DEADLINE).await;
+        !has_asked.load(Ordering::Relaxed)
+    };
+    let mut connection = std::pin::pin!(builder.serve_connection(TokioIo::new(stream), service));
     tokio::select! {
         _ = connection.as_mut() => return,
+        true = silence => return,
         _ = stopping.changed() => connection.as_mut().graceful_shutdown(),
     }
     let _ = connection.await;

@@ -50,6 +50,7 @@ impl Fleet {
             match placement::next(situation, moment) {
                 Step::Stay => {}
                 Step::Place(placement) => {
+                    let placement = *placement;
                     let report = cluster.deployments.remove(&name).and_then(|old| old.report);
                     cluster
                         .deployments
