@@ -58,7 +58,8 @@ impl Admission<'_> {
         object["metadata"] = serde_json::to_value(&metadata)?;
         if size_without_files(&mut object) > MAX_OBJECT_BYTES {
             return Err(ApiError::too_large(format!(
-                "an object may be at most {} MiB, a Bundle's files aside. kubectl apply copies them into an annotation, so use pinnace apply, kubectl create or kubectl replace",
+                "an object may be at most {} MiB, a Bundle's files aside. kubectl apply copies them into \
+                 an annotation, so use pinnace apply, kubectl create or kubectl replace",
                 MAX_OBJECT_BYTES >> 20
             )));
         }
@@ -157,7 +158,9 @@ impl Admission<'_> {
                 }
                 let old = self.old.map(|old| BundleSpec::deserialize(&old["spec"])).transpose()?;
                 if old.is_some_and(|old| pinnace_bundle::demotes_a_target(&old, &spec)) {
-                    let message = "with N targetRestrictions only the last N targets select clusters, so this would take the bundle off some; add the new entry to both lists, or before the others if it only changes options";
+                    let message = "with N targetRestrictions only the last N targets select clusters, so \
+                        this would take the bundle off some; add the new entry to both lists, or before \
+                        the others if it only changes options";
                     errors.push(FieldError::new("spec.targets", message));
                 }
                 // As the store will give them back, so that an unchanged bundle compares equal.

@@ -155,7 +155,8 @@ fn check_manifests(bundle: &Bundle, directory: &Path) -> Result<()> {
             render.warnings.iter().map(|warning| in_directory(warning)).for_each(warn);
             if render.objects.is_empty() && bundle.spec.options.allow_empty != Some(true) {
                 bail!(
-                    "{} holds no manifests (.yaml, .yml or .json) of its own; if that is on purpose, set allowEmpty: true in its fleet.yaml",
+                    "{} holds no manifests (.yaml, .yml or .json) of its own; if that is on purpose, set \
+                     allowEmpty: true in its fleet.yaml",
                     directory.display()
                 );
             }

@@ -33,7 +33,8 @@ pub async fn run(Command::Create { name, ttl, connection }: Command) -> Result<(
         .await
     {
         Err(error) if refusal_code(&error) == Some(StatusCode::CONFLICT) => bail!(
-            "the token {name} exists already. Choose another name, or print its values with:\n  kubectl -n {} get secret {name} -o jsonpath='{{.data.values}}' | base64 -d",
+            "the token {name} exists already. Choose another name, or print its values with:\n  kubectl -n \
+             {} get secret {name} -o jsonpath='{{.data.values}}' | base64 -d",
             client.namespace
         ),
         created => created?,

@@ -89,7 +89,8 @@ fn decide(client_id: &str, facts: Facts) -> Verdict {
         Facts { claimed: Some((cluster, false)), .. } => Verdict::Claim(cluster),
         Facts { claimed: Some((cluster, true)), .. } => {
             let why = format!(
-                "the client ID {client_id} is enrolled as Cluster {cluster} with another credential; to hand that Cluster over, delete it and create it again with the same spec.clientID"
+                "the client ID {client_id} is enrolled as Cluster {cluster} with another credential; to \
+                 hand that Cluster over, delete it and create it again with the same spec.clientID"
             );
             Verdict::Refuse { cluster, why }
         }
