@@ -156,7 +156,9 @@ impl Admission<'_> {
                             .into(),
                     );
                 }
-                let old = self.old.map(|old| BundleSpec::deserialize(&old["spec"])).transpose()?;
+                // Reading the old spec copies its files, and without restrictions no target can be demoted.
+                let old = self.old.filter(|_| !spec.target_restrictions.is_empty());
+                let old = old.map(|old| BundleSpec::deserialize(&old["spec"])).transpose()?;
                 if old.is_some_and(|old| pinnace_bundle::demotes_a_target(&old, &spec)) {
                     let message = "with N targetRestrictions only the last N targets select clusters, so \
                         this would take the bundle off some; add the new entry to both lists, or before \
@@ -224,9 +226,7 @@ fn check_metadata(kind: Kind, metadata: &ObjectMeta) -> Vec<FieldError> {
         Kind::Cluster | Kind::ClusterRegistrationToken | Kind::Namespace => {
             (!names::is_dns_label(name)).then_some(LABEL)
         }
-        // A Bundle's name becomes the value of labels.
-        Kind::Bundle => (name.len() > 63 || !names::is_subdomain(name))
-            .then_some("must be 1 to 63 lowercase letters, digits, and inner dashes and dots"),
+        Kind::Bundle => names::check_bundle(name).err(),
         _ => (!names::is_subdomain(name))
             .then_some("must be 1 to 253 lowercase letters, digits, and inner dashes and dots"),
     };

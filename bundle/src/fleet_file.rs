@@ -71,11 +71,8 @@ impl FleetFile {
     fn check(&self) -> Vec<FieldError> {
         let mut errors =
             Vec::from_iter(labels::check(&self.labels).err().map(|error| FieldError::new("labels", error)));
-        if !self.name.is_empty() && (self.name.len() > 63 || !names::is_subdomain(&self.name)) {
-            errors.push(FieldError::new(
-                "name",
-                "must be at most 63 lowercase letters, digits, and inner dashes and dots",
-            ));
+        if !self.name.is_empty() {
+            errors.extend(names::check_bundle(&self.name).err().map(|rule| FieldError::new("name", rule)));
         }
         check_options(&self.options, "", &mut errors);
         for (key, targets) in

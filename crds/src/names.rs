@@ -12,6 +12,12 @@ pub fn is_subdomain(name: &str) -> bool {
     name.len() <= 253 && name.split('.').all(is_segment)
 }
 
+/// A Bundle's name becomes the value of labels. The error is the rule that it breaks.
+pub fn check_bundle(name: &str) -> Result<(), &'static str> {
+    let is_valid = name.len() <= 63 && is_subdomain(name);
+    is_valid.then_some(()).ok_or("must be 1 to 63 lowercase letters, digits, and inner dashes and dots")
+}
+
 fn is_segment(text: &str) -> bool {
     text.starts_with(is_edge) && text.ends_with(is_edge) && text.chars().all(|c| is_edge(c) || c == '-')
 }

@@ -210,6 +210,7 @@ mod tests {
             deployments: vec![deployment("a", "v2", "v2"), deployment("paused", "v1", "v2")],
             ..Changes::default()
         });
+        // The paused cluster hears that a version is held back, but may not read it.
         assert_eq!(callers.each_ref().map(|caller| caller.seat.has_changed().unwrap()), [true, true, false]);
         assert_eq!(
             callers.each_ref().map(|caller| caller.seat.borrow().may_read(Digest::of("v2"))),

@@ -48,7 +48,7 @@ pub struct Feed {
 }
 
 impl Store {
-    /// From revision zero, the first read is a snapshot, with whatever deletions are still on record.
+    /// From revision zero, the first read is a snapshot, with the deleted objects that are still on record.
     pub fn feed(&self, since: Revision, interest: Interest) -> Feed {
         Feed { store: self.clone(), interest, cursor: since, committed: self.committed.subscribe() }
     }
@@ -75,11 +75,11 @@ impl Feed {
                 view.objects_since(kind, since, if *objects == Writes::Orders { since } else { 0 }).await?,
             );
         }
-        if matches!(deployments, Writes::Orders | Writes::All) {
+        if since != 0 && matches!(deployments, Writes::Orders | Writes::All) {
             changes.deleted_deployments = view.tombstones_since(Kind::BundleDeployment.name(), since).await?;
         }
         changes.deployments = view.deployments_since(since, *deployments).await?;
-        if matches!(agents, Writes::Orders | Writes::All) {
+        if since != 0 && matches!(agents, Writes::Orders | Writes::All) {
             changes.revoked_agents = view.tombstones_since(agents::TOMBSTONE, since).await?;
         }
         changes.agents = view.agents_since(since, *agents).await?;

@@ -10,4 +10,4 @@ mod write;
 
 pub use read::{Document, Error, KeyLines, RepeatedKey, read, read_one};
 pub use text::decode_text;
-pub use write::write;
+pub use write::{needs_escape, write};

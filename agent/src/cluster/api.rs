@@ -68,11 +68,8 @@ fn escape(text: &str) -> String {
 /// The apply endpoint reads its JSON as YAML, which refuses escaped surrogate pairs and also a few raw
 /// characters that JSON allows. So all is raw UTF-8 but those few.
 fn encode(body: &Value) -> Vec<u8> {
-    let needs_escape = |c: char| {
-        matches!(c, '\u{7f}'..='\u{9f}' | '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}')
-    };
     let mut json = body.to_string();
-    for c in json.chars().filter(|c| needs_escape(*c)).collect::<BTreeSet<_>>() {
+    for c in json.chars().filter(|c| pinnace_yaml::needs_escape(*c)).collect::<BTreeSet<_>>() {
         json = json.replace(c, &format!("\\u{:04x}", u32::from(c)));
     }
     json.into_bytes()

@@ -60,11 +60,14 @@ pub fn restraint(
     pace: Pace,
     now: Instant,
 ) -> Option<Restraint> {
-    match () {
-        () if live.is_some_and(marks::is_held) => Some(Restraint::Held),
-        () if is_redeployed => None,
-        () if !policy.repair => Some(Restraint::ReportOnly),
-        () => pace.not_before(now).map(|until| Restraint::BackingOff { until }),
+    if live.is_some_and(marks::is_held) {
+        Some(Restraint::Held)
+    } else if is_redeployed {
+        None
+    } else if !policy.repair {
+        Some(Restraint::ReportOnly)
+    } else {
+        pace.not_before(now).map(|until| Restraint::BackingOff { until })
     }
 }
 

@@ -28,8 +28,11 @@ pub fn is_finished_job(live: &Value) -> bool {
 
 /// Why a Job failed. Unlike its health, this can still be read while it is being deleted.
 pub fn job_failure(live: &Value) -> Option<String> {
-    let conditions = items(&live["status"]["conditions"]).iter().filter(|_| is_finished_job(live));
-    conditions
+    if !is_finished_job(live) {
+        return None;
+    }
+    items(&live["status"]["conditions"])
+        .iter()
         .map(|condition| of_condition(("batch/v1", "Job"), condition))
         .find_map(|health| if let Health::Failing(why) = health { Some(why) } else { None })
 }
