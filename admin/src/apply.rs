@@ -6,13 +6,14 @@ use axum::Json;
 use axum::body::Body;
 use axum::extract::{Path, State};
 use axum::http::HeaderMap;
+use pinnace_bundle::Unmatched;
 use pinnace_crds::{Kind, labels, support};
 use pinnace_store::Page;
 use serde_json::{Value, json};
 
 use crate::admit::Admission;
 use crate::error::{ApiError, Result};
-use crate::{Service, body, write};
+use crate::{Service, body, unmatched, write};
 
 const SAFEGUARDS: &[&str] = &["correctDrift", "keepResources", "paused"];
 
@@ -30,6 +31,7 @@ pub(crate) async fn apply(
     }
     let mut transaction = service.store.begin().await?;
     let (mut names, mut outcomes, mut warnings) = (BTreeSet::new(), Vec::new(), Vec::new());
+    let mut unmatched = Unmatched::default();
     let mut owned = transaction
         .list(Kind::Bundle, Page { namespace: Some(&namespace), after: ("", ""), limit: i64::MAX })
         .await?;
@@ -71,6 +73,12 @@ pub(crate) async fn apply(
             old: old.as_ref(),
         }
         .admit(bundle)?;
+        let [targets, restrictions] = ["targets", "targetRestrictions"]
+            .map(|key| admitted.object["spec"].get(key).cloned().unwrap_or(json!([])));
+        unmatched.add(
+            &name,
+            &serde_json::from_value(json!({"targets": targets, "targetRestrictions": restrictions}))?,
+        );
         let outcome = match old {
             None => "created",
             Some(_) if admitted.is_changed => "configured",
@@ -87,6 +95,10 @@ pub(crate) async fn apply(
         outcomes.push(json!({"name": record.name, "outcome": "deleted"}));
     }
     transaction.commit().await?;
+    // The bundles are stored, so this must not read as a failure.
+    let unmatched = unmatched::warnings(&service.store, &namespace, unmatched).await;
+    warnings
+        .extend(unmatched.unwrap_or_else(|error| vec![format!("the targets could not be checked: {error}")]));
     Ok(Json(json!({"bundles": outcomes, "warnings": warnings})))
 }
 

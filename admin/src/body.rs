@@ -3,7 +3,7 @@
 use axum::body::{Body, Bytes};
 use axum::http::{HeaderMap, header};
 use http_body_util::{BodyExt, LengthLimitError, Limited};
-use pinnace_crds::{Kind, MAX_CONTENT_BYTES};
+use pinnace_crds::{Kind, MAX_ENCODED_BYTES};
 use serde_json::Value;
 
 use crate::error::{ApiError, Result};
@@ -34,7 +34,7 @@ pub(crate) fn media_type(headers: &HeaderMap) -> &str {
 }
 
 pub(crate) async fn bytes(kind: Kind, headers: &HeaderMap, body: Body) -> Result<Bytes> {
-    let limit = MAX_OBJECT_BYTES + if kind == Kind::Bundle { MAX_CONTENT_BYTES } else { 0 };
+    let limit = MAX_OBJECT_BYTES + if kind == Kind::Bundle { MAX_ENCODED_BYTES } else { 0 };
     let too_large = || {
         ApiError::too_large(format!("a request about a {} may be at most {} MiB", kind.name(), limit >> 20))
     };

@@ -4,19 +4,9 @@ use pinnace_crds::*;
 use pinnace_store::{Deployment, show_time};
 
 pub(crate) fn labels(row: &Deployment, bundle: &Bundle) -> StringMap {
-    let is_hidden = |key: &str| {
-        !key.starts_with("fleet.cattle.io/")
-            && (key.contains("cattle.io/") || key.starts_with("kubectl.kubernetes.io/"))
-    };
-    let own = [
-        (labels::BUNDLE_NAME, row.name.as_str()),
-        (labels::BUNDLE_NAMESPACE, &row.namespace),
-        (labels::CLUSTER, &row.cluster),
-        (labels::CLUSTER_NAMESPACE, &row.namespace),
-        (labels::MANAGED, "true"),
-    ];
-    let inherited = bundle.metadata.labels.clone().into_iter().filter(|(key, _)| !is_hidden(key));
-    inherited.chain(own.map(|(key, value)| (key.into(), value.into()))).collect()
+    let mut labels = labels::of_deployments(&row.namespace, &row.name, &bundle.metadata.labels);
+    labels.insert(labels::CLUSTER.into(), row.cluster.clone());
+    labels
 }
 
 pub(crate) fn show(
@@ -25,7 +15,7 @@ pub(crate) fn show(
     live: DeploymentOptions,
     staged: DeploymentOptions,
 ) -> BundleDeployment {
-    let goal = row.placement.goal;
+    let goal = &row.placement.goal;
     BundleDeployment {
         metadata: ObjectMeta {
             name: row.name.clone(),
@@ -42,7 +32,7 @@ pub(crate) fn show(
         spec: BundleDeploymentSpec {
             deployment_id: goal.live.map(|version| version.to_string()).unwrap_or_default(),
             staged_deployment_id: goal.staged.to_string(),
-            paused: bundle.spec.paused || goal.live != Some(goal.staged),
+            paused: bundle.spec.paused || goal.live != Some(goal.staged) && goal.fault.is_none(),
             depends_on: bundle.spec.depends_on.clone(),
             correct_drift: live.correct_drift.clone(),
             options: live,
@@ -52,7 +42,7 @@ pub(crate) fn show(
 }
 
 fn status(row: &Deployment, options: &DeploymentOptions) -> BundleDeploymentStatus {
-    let (goal, report) = (row.placement.goal, row.report.clone().unwrap_or_default());
+    let (goal, report) = (&row.placement.goal, row.report.clone().unwrap_or_default());
     let is_current = report.observed_generation == goal.generation;
     let (state, why) = match row.placement.is_removal() {
         false => (goal.state(Some(&report)).to_string(), goal.explain(Some(&report))),
@@ -65,7 +55,7 @@ fn status(row: &Deployment, options: &DeploymentOptions) -> BundleDeploymentStat
             )
         }
     };
-    let is_applied = !row.placement.is_removal() && goal.is_applied(&report);
+    let is_applied = !row.placement.is_removal() && goal.fault.is_none() && goal.is_applied(&report);
     let condition = |aspect: &str, holds: bool| {
         let mut condition = if holds {
             Condition::new(aspect, true, "", String::new())
@@ -86,7 +76,7 @@ fn status(row: &Deployment, options: &DeploymentOptions) -> BundleDeploymentStat
             condition("Ready", state == State::Ready.to_string()),
         ],
         display: DeploymentDisplay { deployed: word(is_applied), monitored: word(is_current), state },
-        release: format!("{}/{}", options.release_namespace(), row.name),
+        release: format!("{}/{}", options.release_namespace(), options.release_name(&row.name)),
         sync_generation: is_applied.then_some(options.force_sync_generation),
         resources: Vec::new(),
         report,

@@ -16,6 +16,7 @@ mod protobuf;
 mod read;
 mod route;
 mod table;
+mod unmatched;
 mod watch;
 mod write;
 

@@ -98,7 +98,7 @@ impl<'a> Presenter<'a> {
         match row {
             Row::Object(record) => self.show_record(record, detail).await,
             Row::Deployment(row) => {
-                let goal = row.placement.goal;
+                let goal = &row.placement.goal;
                 let (mut live, mut staged) = Default::default();
                 if detail == Detail::Full {
                     staged = self.options(goal.staged.options).await?;

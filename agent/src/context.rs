@@ -1,5 +1,8 @@
 //! What the agent's deployments share.
 
+use std::sync::Arc;
+use std::time::Duration;
+
 use parking_lot::Mutex;
 use pinnace_crds::{AgentStatus, KeptResource, MAX_LISTED};
 use pinnace_protocol::report::Status;
@@ -9,6 +12,7 @@ use tokio::sync::watch;
 use crate::cluster::Api;
 use crate::cluster::watch::Watches;
 use crate::decide::claims::Claims;
+use crate::decide::policy::Policy;
 use crate::state::{Kept, State, StateError};
 
 pub struct Context {
@@ -17,6 +21,11 @@ pub struct Context {
     pub api: Api,
     pub state: State,
     pub upstream: Upstream,
+    /// How Helm reaches the cluster.
+    pub access: pinnace_render::Access,
+    pub render_timeout: Duration,
+    /// Tools render one bundle at a time, to bound the memory.
+    pub render_turn: Arc<tokio::sync::Mutex<()>>,
     pub watches: Watches,
     pub claims: Mutex<Claims>,
     /// Fires when a deployment that waits for another should look again.
@@ -28,6 +37,16 @@ pub struct Context {
 }
 
 impl Context {
+    /// The user whose rights limit a deployment, if there is one.
+    pub fn user_of(&self, policy: &Policy) -> Option<String> {
+        policy.service_account.as_ref().map(|name| format!("system:serviceaccount:{}:{name}", self.agent))
+    }
+
+    /// For all that is read or written on a bundle's behalf.
+    pub fn api_for(&self, policy: &Policy) -> Api {
+        self.api.acting_as(self.user_of(policy))
+    }
+
     pub fn report_cluster(&self, change: impl FnOnce(&mut AgentStatus)) {
         self.status.send_if_modified(|status| {
             let mut cluster = status.cluster.clone().unwrap_or_default();

@@ -14,11 +14,11 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use anyhow::Context;
 use clap::{Parser, ValueEnum};
-use kube::config::{KubeConfigOptions, Kubeconfig};
-use pinnace_crds::{labels, names};
+use pinnace_crds::{duration, labels, names};
 use pinnace_protocol::Bootstrap;
 use tokio::signal::unix::{SignalKind, signal};
 use tracing::level_filters::LevelFilter;
@@ -44,6 +44,9 @@ struct Arguments {
     /// A label for the Cluster, if enrolment creates it; may be repeated
     #[arg(long = "label", value_name = "KEY=VALUE", value_parser = labels::parse_pair, value_delimiter = ',', env = "PINNACE_LABEL")]
     labels: Vec<(String, String)>,
+    /// How long Helm and Kustomize may take over one bundle
+    #[arg(long, value_name = "DURATION", default_value = "1m", value_parser = duration::parse, env = "PINNACE_RENDER_TIMEOUT")]
+    render_timeout: Duration,
     /// Serve /healthz and /readyz over plain HTTP here, such as 127.0.0.1:8080
     #[arg(long, value_name = "ADDRESS", env = "PINNACE_HEALTH_LISTEN")]
     health_listen: Option<SocketAddr>,
@@ -67,8 +70,7 @@ fn parse_namespace(name: &str) -> Result<String, &'static str> {
         .ok_or("a namespace is at most 63 lowercase letters, digits and inner dashes")
 }
 
-#[tokio::main(flavor = "current_thread")]
-async fn main() -> ExitCode {
+fn main() -> ExitCode {
     let arguments = Arguments::parse();
     let lines = tracing_subscriber::fmt::layer()
         .with_writer(std::io::stderr)
@@ -82,7 +84,13 @@ async fn main() -> ExitCode {
     tracing_subscriber::registry()
         .with(lines.with_filter(Targets::new().with_target("pinnace", arguments.log_level)))
         .init();
-    match run(arguments).await {
+    let outcome = tokio::runtime::Builder::new_current_thread().enable_all().build().map(|runtime| {
+        let outcome = runtime.block_on(run(arguments));
+        // A render under way is not waited for.
+        runtime.shutdown_background();
+        outcome
+    });
+    match outcome.unwrap_or_else(|error| Err(error.into())) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             tracing::error!("{error:#}");
@@ -94,7 +102,8 @@ async fn main() -> ExitCode {
 async fn run(arguments: Arguments) -> anyhow::Result<()> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let bootstrap = Bootstrap::load(&arguments.bootstrap)?;
-    let api = cluster::Api::new(connect(arguments.kubeconfig).await?);
+    let (api, access) = cluster::connect(arguments.kubeconfig).await?;
+    pinnace_render::sweep_scratch();
     let is_ready = Arc::new(AtomicBool::new(false));
     if let Some(address) = arguments.health_listen {
         let listener = tokio::net::TcpListener::bind(address)
@@ -105,6 +114,8 @@ async fn run(arguments: Arguments) -> anyhow::Result<()> {
     }
     let settings = supervisor::Settings {
         bootstrap,
+        access,
+        render_timeout: arguments.render_timeout,
         namespace: arguments.namespace,
         client_id: arguments.client_id,
         labels: arguments.labels.into_iter().collect(),
@@ -117,33 +128,4 @@ async fn run(arguments: Arguments) -> anyhow::Result<()> {
     }
     tracing::info!("stopped; the workloads stay as they are");
     Ok(())
-}
-
-async fn connect(kubeconfig: Option<PathBuf>) -> anyhow::Result<kube::Client> {
-    let mut config = match kubeconfig {
-        Some(path) => {
-            let read = async {
-                kube::Config::from_custom_kubeconfig(
-                    Kubeconfig::read_from(&path)?,
-                    &KubeConfigOptions::default(),
-                )
-                .await
-            };
-            read.await.map_err(|error| {
-                anyhow::anyhow!("cannot use the kubeconfig {}: {}", path.display(), first_line(&error))
-            })?
-        }
-        None => kube::Config::infer()
-            .await
-            .ok()
-            .context("found no cluster: give --kubeconfig, or run the agent in a pod")?,
-    };
-    // Each deployment paces its own retries.
-    config.default_retry = false;
-    Ok(config.try_into()?)
-}
-
-/// The rest of a parser's message is an excerpt of the file, keys and all.
-fn first_line(error: &impl ToString) -> String {
-    error.to_string().lines().next().unwrap_or_default().into()
 }

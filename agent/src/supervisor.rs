@@ -15,6 +15,7 @@ use tokio::task::JoinSet;
 use crate::cluster::watch::Watches;
 use crate::cluster::{Api, namespace_ref, nodes};
 use crate::context::Context;
+use crate::decide::policy::OwnNamespace;
 use crate::deployment::{Deployment, Instruction};
 use crate::state::{Kept, Record, State, StateError};
 
@@ -23,6 +24,8 @@ const KEPT_CHECK: Duration = Duration::from_secs(600);
 
 pub struct Settings {
     pub bootstrap: Bootstrap,
+    pub access: pinnace_render::Access,
+    pub render_timeout: Duration,
     pub namespace: String,
     pub client_id: Option<String>,
     pub labels: StringMap,
@@ -58,6 +61,9 @@ pub async fn run(api: Api, settings: Settings, ready: impl FnOnce()) -> anyhow::
         api,
         state,
         upstream: Upstream::new(&settings.bootstrap, credential.clone())?,
+        access: settings.access,
+        render_timeout: settings.render_timeout,
+        render_turn: Default::default(),
         claims: Default::default(),
         claims_changed: Default::default(),
         schemas_changed: Default::default(),
@@ -105,7 +111,7 @@ async fn load_patiently(api: &Api, state: &State, settings: &Settings) -> anyhow
 
 async fn load(api: &Api, state: &State, settings: &Settings) -> anyhow::Result<Stored> {
     ensure!(!api.version().await?.contains("pinnace"), NotACluster);
-    api.ensure_namespace(&settings.namespace).await?;
+    api.ensure_namespace(OwnNamespace { name: &settings.namespace, deployment: "" }).await?;
     let client_id = match &settings.client_id {
         Some(id) => id.clone(),
         None => {

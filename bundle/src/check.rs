@@ -3,12 +3,16 @@
 use std::collections::HashSet;
 
 use pinnace_crds::schema::FieldError;
-use pinnace_crds::{BundleSpec, DeploymentOptions, MAX_CONTENT_BYTES, TargetMatch, names};
+use pinnace_crds::{
+    BundleRef, BundleSpec, DeploymentOptions, MAX_CONTENT_BYTES, MAX_FILES, TargetMatch, is_inner_path,
+    labels, names,
+};
 
 /// The paths are relative to the spec.
 pub fn check(spec: &BundleSpec) -> Vec<FieldError> {
     let mut errors = Vec::new();
     check_options(&spec.options, "", &mut errors);
+    check_dependencies(&spec.depends_on, &mut errors);
     for (index, target) in spec.targets.iter().enumerate() {
         check_options(&target.options, &format!("targets[{index}]."), &mut errors);
         check_criteria(&target.criteria, &format!("targets[{index}]."), &mut errors);
@@ -16,10 +20,14 @@ pub fn check(spec: &BundleSpec) -> Vec<FieldError> {
     for (index, restriction) in spec.target_restrictions.iter().enumerate() {
         check_criteria(restriction, &format!("targetRestrictions[{index}]."), &mut errors);
     }
+    if spec.resources.len() > MAX_FILES {
+        errors.push(FieldError::new("resources", format!("a bundle may have at most {MAX_FILES} files")));
+        return errors;
+    }
     let (mut seen, mut budget) = (HashSet::new(), MAX_CONTENT_BYTES);
     for (index, resource) in spec.resources.iter().enumerate() {
         let (name, path) = (&resource.name, format!("resources[{index}]"));
-        if name.split('/').any(|part| matches!(part, "" | "..")) {
+        if !is_inner_path(name) {
             errors.push(FieldError::new(path + ".name", format!("{name:?} is not a path inside the bundle")));
         } else if !seen.insert(name) {
             errors.push(FieldError::new(path + ".name", format!("{name:?} is there twice")));
@@ -39,12 +47,42 @@ pub(crate) fn check_options(options: &DeploymentOptions, prefix: &str, errors: &
             errors.push(FieldError::new(format!("{prefix}{key}"), message));
         }
     }
+    let mut refuse =
+        |key: &str, message: &str| errors.push(FieldError::new(format!("{prefix}{key}"), message));
+    if !options.service_account.is_empty() && !names::is_subdomain(&options.service_account) {
+        refuse("serviceAccount", "must be the name of a ServiceAccount");
+    }
+    if let Err(error) = labels::check(&options.namespace_labels) {
+        refuse("namespaceLabels", &error.to_string());
+    }
+    for (index, source) in options.helm.values_from.iter().enumerate() {
+        let mut keys = source.config_map_key_ref.iter().chain(&source.secret_key_ref);
+        if !keys.all(|key| {
+            names::is_subdomain(&key.name)
+                && (key.namespace.is_empty() || names::is_dns_label(&key.namespace))
+        }) {
+            refuse(
+                &format!("helm.valuesFrom[{index}]"),
+                "needs the name, and perhaps the namespace, of an object",
+            );
+        }
+    }
     let release = &options.helm.release_name;
     if !release.is_empty() && (release.len() > 53 || !names::is_subdomain(release)) {
         errors.push(FieldError::new(
             format!("{prefix}helm.releaseName"),
             "must be at most 53 lowercase letters, digits, dashes and dots",
         ));
+    }
+}
+
+pub(crate) fn check_dependencies(dependencies: &[BundleRef], errors: &mut Vec<FieldError>) {
+    for (index, BundleRef { name, selector, .. }) in dependencies.iter().enumerate() {
+        let error = match selector {
+            Some(selector) => selector.check().err(),
+            None => name.is_empty().then(|| "needs a name or a selector".into()),
+        };
+        errors.extend(error.map(|error| FieldError::new(format!("dependsOn[{index}]"), error)));
     }
 }
 

@@ -2,58 +2,108 @@
 
 use std::path::{Path, PathBuf};
 
-use pinnace_crds::{BundleResource, MAX_CONTENT_BYTES};
+use pinnace_crds::{MAX_CONTENT_BYTES, MAX_FILES, MAX_FOLDER_DEPTH};
+use pinnace_render::Tree;
 use walkdir::WalkDir;
 
 use crate::ReadError;
 use crate::ignore::Ignore;
 
-const MAX_FILES: usize = 50_000;
+/// A bundle's files while it is being put together.
+pub(crate) struct Contents {
+    pub files: Tree,
+    /// How many more bytes it may take in.
+    pub budget: usize,
+}
 
-/// The tree that a bundle may read from: the enclosing git work tree, or else the directory itself.
-pub(crate) struct Repository(PathBuf);
+impl Contents {
+    pub(crate) fn add(&mut self, name: String, bytes: Vec<u8>) -> Result<(), String> {
+        self.budget = self.budget.checked_sub(bytes.len()).ok_or_else(too_large)?;
+        self.files.insert(name, bytes);
+        Ok(())
+    }
+}
+
+pub(crate) fn too_many_files(directory: &Path) -> ReadError {
+    ReadError::at(directory, format!("a bundle may have at most {MAX_FILES} files"))
+}
+
+fn too_large() -> String {
+    format!("with this file the bundle exceeds {} MiB", MAX_CONTENT_BYTES >> 20)
+}
+
+/// The tree that paths and links may lead to.
+#[derive(Clone)]
+pub(crate) struct Repository {
+    root: PathBuf,
+    /// Where it came from, if it is not the user's own.
+    address: Option<String>,
+}
 
 impl Repository {
+    /// The enclosing git work tree, or else the directory itself.
     pub(crate) fn around(directory: &Path) -> Result<Self, ReadError> {
         let directory = directory.canonicalize().map_err(ReadError::io(directory))?;
-        Ok(Self(
-            directory.ancestors().find(|folder| folder.join(".git").exists()).unwrap_or(&directory).into(),
-        ))
+        let root = directory.ancestors().find(|folder| folder.join(".git").exists()).unwrap_or(&directory);
+        Ok(Self { root: root.into(), address: None })
+    }
+
+    pub(crate) fn fetched(checkout: &Path, address: String) -> Result<Self, ReadError> {
+        Ok(Self { root: checkout.canonicalize().map_err(ReadError::io(checkout))?, address: Some(address) })
+    }
+
+    pub(crate) fn root(&self) -> &Path {
+        &self.root
+    }
+
+    /// A path for people, who know a fetched repository by its address.
+    pub(crate) fn shown(&self, path: &Path) -> String {
+        match (&self.address, path.strip_prefix(&self.root)) {
+            (Some(address), Ok(inner)) => format!("{} in {address}", inner.display()),
+            _ => path.display().to_string(),
+        }
+    }
+
+    /// Names a file or folder in a way that is the same on any machine.
+    pub(crate) fn identify(&self, path: &Path) -> Result<String, ReadError> {
+        let real = self.resolve(path)?;
+        let inner = real.strip_prefix(&self.root).unwrap_or(&real);
+        Ok(format!("{}//{}", self.address.as_deref().unwrap_or_default(), inner.display()))
     }
 
     /// Reads a file whose size is taken off `budget` first.
-    pub(crate) fn read(&self, path: &Path, budget: &mut u64) -> Result<Vec<u8>, ReadError> {
+    pub(crate) fn read(&self, path: &Path, budget: &mut usize) -> Result<Vec<u8>, ReadError> {
         let real = self.resolve(path)?;
         let metadata = real.metadata().map_err(ReadError::io(path))?;
         if !metadata.is_file() {
             return Err(ReadError::at(path, "this is not a regular file"));
         }
-        let too_large = || {
-            ReadError::at(path, format!("with this file the bundle exceeds {} MiB", MAX_CONTENT_BYTES >> 20))
-        };
-        *budget = budget.checked_sub(metadata.len()).ok_or_else(too_large)?;
+        let left = usize::try_from(metadata.len()).ok().and_then(|size| budget.checked_sub(size));
+        *budget = left.ok_or_else(|| ReadError::at(path, too_large()))?;
         std::fs::read(real).map_err(ReadError::io(path))
     }
 
-    fn resolve(&self, path: &Path) -> Result<PathBuf, ReadError> {
+    pub(crate) fn resolve(&self, path: &Path) -> Result<PathBuf, ReadError> {
+        let refuse = |why: String| ReadError(format!("{}: {why}", self.shown(path)));
+        let what = if path.is_symlink() { "this link" } else { "this path" };
         let real = path.canonicalize().map_err(|error| match path.is_symlink() {
-            true => ReadError::at(path, format!("this link leads nowhere: {error}")),
-            false => ReadError::at(path, error),
+            true => refuse(format!("this link leads nowhere: {error}")),
+            false => refuse(error.to_string()),
         })?;
-        if real.starts_with(&self.0) {
-            Ok(real)
-        } else {
-            Err(ReadError::at(path, format!("this link leads out of {}", self.0.display())))
+        match real.strip_prefix(&self.root) {
+            // It may hold the credentials that the repository was fetched with.
+            Ok(inner) if inner.iter().any(|part| part == ".git") => {
+                Err(refuse(format!("{what} leads into .git")))
+            }
+            Ok(_) => Ok(real),
+            Err(_) if self.address.is_some() => Err(refuse(format!("{what} leads out of its repository"))),
+            Err(_) => Err(refuse(format!("{what} leads out of {}", self.root.display()))),
         }
     }
 
-    /// All files but hidden and ignored ones, sorted by name.
-    pub(crate) fn collect(
-        &self,
-        directory: &Path,
-        budget: &mut u64,
-    ) -> Result<Vec<BundleResource>, ReadError> {
-        let mut files = Vec::new();
+    /// All files but hidden and ignored ones.
+    pub(crate) fn collect(&self, directory: &Path, budget: &mut usize) -> Result<Tree, ReadError> {
+        let (mut files, mut entries) = (Tree::new(), 0);
         let mut ignores: Vec<(usize, Ignore)> = Vec::new();
         let mut walk = WalkDir::new(directory).follow_links(true).sort_by_file_name().into_iter();
         while let Some(entry) = walk.next() {
@@ -73,23 +123,28 @@ impl Repository {
                 continue;
             }
             self.resolve(path)?;
+            entries += 1;
             if let Err(error) = &entry {
                 return Err(ReadError::at(path, error));
+            } else if files.len() == MAX_FILES || entries > 2 * MAX_FILES {
+                return Err(too_many_files(directory));
+            } else if is_directory && depth > MAX_FOLDER_DEPTH {
+                return Err(ReadError::at(
+                    path,
+                    format!("folders may be nested at most {MAX_FOLDER_DEPTH} deep"),
+                ));
             } else if is_directory {
                 ignores.extend(self.ignore_file(path, budget)?.map(|ignore| (depth, ignore)));
-            } else if files.len() == MAX_FILES {
-                return Err(ReadError::at(directory, format!("a bundle may have at most {MAX_FILES} files")));
             } else {
                 let name = path.strip_prefix(directory).ok().and_then(Path::to_str);
                 let name = name.ok_or_else(|| ReadError::at(path, "the file's name is not UTF-8"))?;
-                files.push(BundleResource::new(name.into(), self.read(path, budget)?));
+                files.insert(name.into(), self.read(path, budget)?);
             }
         }
-        files.sort_by(|a, b| a.name.cmp(&b.name));
         Ok(files)
     }
 
-    fn ignore_file(&self, directory: &Path, budget: &mut u64) -> Result<Option<Ignore>, ReadError> {
+    fn ignore_file(&self, directory: &Path, budget: &mut usize) -> Result<Option<Ignore>, ReadError> {
         let path = directory.join(".fleetignore");
         if path.symlink_metadata().is_err() {
             return Ok(None);

@@ -5,7 +5,8 @@ use std::sync::LazyLock;
 
 use pinnace_crds::schema::{self, FieldError, Keys};
 use pinnace_crds::{
-    BundleRef, DeploymentOptions, RolloutStrategy, StringMap, Target, TargetMatch, labels, names,
+    BundleRef, CustomizationMode, DeploymentOptions, RolloutStrategy, StringMap, Target, TargetMatch, labels,
+    names,
 };
 use pinnace_yaml::KeyLines;
 use schemars::JsonSchema;
@@ -13,21 +14,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::ReadError;
-use crate::check::{check_criteria, check_options};
-
-/// Keys that Fleet knows and Pinnace does not act on.
-const UNSUPPORTED: &[&str] = &[
-    "acceptedStates",
-    "autoPartitionThreshold",
-    "createNamespace",
-    "deleteNamespace",
-    "disableDependencyUpdate",
-    "downstreamResources",
-    "imageScans",
-    "maxNew",
-    "targetCustomizationMode",
-    "templateValues",
-];
+use crate::check::{check_criteria, check_dependencies, check_options};
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
@@ -38,6 +25,7 @@ pub(crate) struct FleetFile {
     pub paused: bool,
     pub targets: Vec<Target>,
     pub target_customizations: Vec<Target>,
+    pub target_customization_mode: CustomizationMode,
     pub override_targets: Vec<TargetMatch>,
     pub depends_on: Vec<BundleRef>,
     pub rollout_strategy: Option<RolloutStrategy>,
@@ -58,7 +46,7 @@ impl FleetFile {
         findings.invalid.first().map_or(Ok(()), refuse)?;
         for unknown in &findings.unknown {
             let key = unknown.path.rsplit('.').next().unwrap_or_default();
-            warnings.push(match UNSUPPORTED.iter().any(|known| known.eq_ignore_ascii_case(key)) {
+            warnings.push(match unknown.path.eq_ignore_ascii_case("imageScans") {
                 true => format!("{}: {key} is not supported yet, and has no effect", place(&unknown.path)),
                 false => format!("{}: unknown key {key:?}{}", place(&unknown.path), unknown.hint()),
             });
@@ -75,6 +63,7 @@ impl FleetFile {
             errors.extend(names::check_bundle(&self.name).err().map(|rule| FieldError::new("name", rule)));
         }
         check_options(&self.options, "", &mut errors);
+        check_dependencies(&self.depends_on, &mut errors);
         for (key, targets) in
             [("targets", &self.targets), ("targetCustomizations", &self.target_customizations)]
         {

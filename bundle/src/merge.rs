@@ -1,7 +1,18 @@
 //! Lays a target's options over a bundle's.
 
-use pinnace_crds::{AnyObject, DeploymentOptions, HelmOptions, ValuesFrom};
-use serde_json::{Map, Value};
+use pinnace_crds::{BundleSpec, DeploymentOptions, HelmOptions, ValuesFrom};
+
+/// The bundle's own options, and each other set that one target makes of them.
+pub fn variants(spec: &BundleSpec) -> Vec<DeploymentOptions> {
+    let deployed = spec.targets.iter().filter(|target| !target.do_not_deploy);
+    let mut variants = vec![spec.options.clone()];
+    append_by_key(
+        &mut variants,
+        deployed.map(|target| merge(&spec.options, &target.options)).collect(),
+        PartialEq::eq,
+    );
+    variants
+}
 
 /// What the target sets wins, so an explicit `false` switches an option off.
 pub fn merge(bundle: &DeploymentOptions, target: &DeploymentOptions) -> DeploymentOptions {
@@ -17,12 +28,15 @@ pub fn merge(bundle: &DeploymentOptions, target: &DeploymentOptions) -> Deployme
     set(&mut merged.delete_crd_resources, target.delete_crd_resources);
     set(&mut merged.delete_data_resources, target.delete_data_resources);
     set(&mut merged.allow_empty, target.allow_empty);
+    set(&mut merged.create_namespace, target.create_namespace);
+    set(&mut merged.delete_namespace, target.delete_namespace);
+    append_by_key(&mut merged.downstream_resources, target.downstream_resources, PartialEq::eq);
     merged.namespace_labels.extend(target.namespace_labels);
     merged.namespace_annotations.extend(target.namespace_annotations);
     merged.yaml.overlays.extend(target.yaml.overlays);
     merged.ignore.conditions.extend(target.ignore.conditions);
-    append_by_key(&mut merged.diff.compare_patches, target.diff.compare_patches, |patch| {
-        [&patch.api_version, &patch.kind, &patch.namespace, &patch.name].map(String::clone)
+    append_by_key(&mut merged.diff.compare_patches, target.diff.compare_patches, |a, b| {
+        (&a.api_version, &a.kind, &a.namespace, &a.name) == (&b.api_version, &b.kind, &b.namespace, &b.name)
     });
     merge_helm(&mut merged.helm, target.helm);
     merged
@@ -45,19 +59,10 @@ fn merge_helm(merged: &mut HelmOptions, target: HelmOptions) {
     set(&mut merged.timeout_seconds, target.timeout_seconds);
     merged.timeout_seconds = merged.timeout_seconds.max(0);
     merged.values_files.extend(target.values_files);
-    append_by_key(&mut merged.values_from, target.values_from, ValuesFrom::clone);
-    let AnyObject(values) = target.values;
-    merge_values(&mut merged.values.0, values);
-}
-
-/// Recurses only where both sides are maps. Lists, scalars and nulls replace.
-fn merge_values(base: &mut Map<String, Value>, over: Map<String, Value>) {
-    for (key, value) in over {
-        match (base.get_mut(&key), value) {
-            (Some(Value::Object(base)), Value::Object(over)) => merge_values(base, over),
-            (_, value) => drop(base.insert(key, value)),
-        }
-    }
+    set(&mut merged.disable_dependency_update, target.disable_dependency_update);
+    append_by_key(&mut merged.values_from, target.values_from, ValuesFrom::eq);
+    merged.template_values.extend(target.template_values);
+    merged.values.merge(target.values);
 }
 
 fn set<T: Default + PartialEq>(field: &mut T, value: T) {
@@ -67,9 +72,9 @@ fn set<T: Default + PartialEq>(field: &mut T, value: T) {
 }
 
 /// An entry replaces the one with its key, in place, and is appended if there is none.
-fn append_by_key<T, K: PartialEq>(list: &mut Vec<T>, entries: Vec<T>, key: impl Fn(&T) -> K) {
+fn append_by_key<T>(list: &mut Vec<T>, entries: Vec<T>, same_key: impl Fn(&T, &T) -> bool) {
     for entry in entries {
-        match list.iter_mut().find(|old| key(old) == key(&entry)) {
+        match list.iter_mut().find(|old| same_key(old, &entry)) {
             Some(old) => *old = entry,
             None => list.push(entry),
         }
@@ -78,9 +83,62 @@ fn append_by_key<T, K: PartialEq>(list: &mut Vec<T>, entries: Vec<T>, key: impl 
 
 #[cfg(test)]
 mod tests {
-    use serde_json::{from_value, json, to_value};
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+    use serde_json::{Value, from_value, json, to_value};
 
     use super::*;
+
+    fn any_options() -> impl Strategy<Value = DeploymentOptions> {
+        let map = |inner: BoxedStrategy<Value>| {
+            prop::collection::vec(("[abc]", inner), 0..3).prop_map(Value::from_iter)
+        };
+        let leaf = prop_oneof![Just(json!(null)), Just(json!([{"a": 1}])), (0..3).prop_map(Value::from)];
+        let values = map(leaf.prop_recursive(3, 12, 3, map).boxed());
+        let sources = prop::collection::btree_set("[xyz]", 0..3);
+        (values, "[ab]?", any::<Option<bool>>(), sources).prop_map(|(values, text, flag, sources)| {
+            let sources =
+                Value::from_iter(sources.iter().map(|name| json!({"secretKeyRef": {"name": name}})));
+            let helm = json!({"values": values, "chart": text, "atomic": flag, "valuesFrom": sources});
+            from_value(json!({"namespace": text, "keepResources": flag, "helm": helm})).unwrap()
+        })
+    }
+
+    /// Each leaf of `over` is in the result, and so is each leaf of `base` that `over` does not cover.
+    fn is_laid_over(base: &Value, over: &Value, merged: &Value) -> bool {
+        let (Some(base), Some(over), Some(merged)) = (base.as_object(), over.as_object(), merged.as_object())
+        else {
+            return merged == over;
+        };
+        base.keys().chain(over.keys()).chain(merged.keys()).all(|key| {
+            match (base.get(key), over.get(key), merged.get(key)) {
+                (Some(base), Some(over), Some(merged)) => is_laid_over(base, over, merged),
+                (base, over, merged) => merged == over.or(base),
+            }
+        })
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn the_target_wins_and_nothing_else_is_lost(bundle in any_options(), target in any_options()) {
+            let merged = merge(&bundle, &target);
+            let values = [&bundle, &target, &merged].map(|options| json!(options.helm.values));
+            prop_assert!(is_laid_over(&values[0], &values[1], &values[2]));
+            prop_assert_eq!(merged.helm.atomic, target.helm.atomic.or(bundle.helm.atomic));
+            prop_assert!(merged.helm.values_from.starts_with(&bundle.helm.values_from));
+            prop_assert!(target.helm.values_from.iter().all(|source| merged.helm.values_from.contains(source)));
+        }
+
+        #[test]
+        fn merging_nothing_or_the_same_again_changes_nothing(bundle in any_options(), target in any_options()) {
+            let (merged, nothing) = (merge(&bundle, &target), DeploymentOptions::default());
+            prop_assert_eq!(&merge(&merged, &target), &merged);
+            prop_assert_eq!(&merge(&bundle, &nothing), &bundle);
+            prop_assert_eq!(&merge(&nothing, &target), &target);
+        }
+    }
 
     #[test]
     fn each_option_merges_by_its_own_rule() {

@@ -1,13 +1,20 @@
-//! Reads a directory into a Bundle.
+//! Reads directories into Bundles.
 
+use std::collections::HashMap;
 use std::fmt::Display;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use pinnace_crds::{Bundle, BundleSpec, MAX_CONTENT_BYTES, ObjectMeta, Target, TargetMatch};
+use pinnace_crds::{
+    Bundle, BundleResource, BundleSpec, MAX_CONTENT_BYTES, MAX_FILES, ObjectMeta, Target, TargetMatch, names,
+};
 
-use crate::files::Repository;
+use crate::bases::Bases;
+use crate::charts::Charts;
+use crate::discover::{discover, fleet_file_in};
+use crate::files::{Contents, Repository, too_many_files};
 use crate::fleet_file::FleetFile;
 use crate::targeting::append_targets;
+use crate::{Fetcher, values_files, variants};
 
 /// Starts with the file, and the line where there is one.
 #[derive(Debug, thiserror::Error)]
@@ -27,65 +34,139 @@ impl ReadError {
 #[derive(Debug)]
 pub struct Built {
     pub bundle: Bundle,
-    pub warnings: Vec<String>,
+    pub directory: PathBuf,
     /// Neither the caller nor `fleet.yaml` said where it goes.
     pub has_default_targets: bool,
 }
 
-/// `targets` stand for a GitRepo's. Without any, the bundle goes to the ClusterGroup `default`.
-pub fn read(name: &str, directory: &Path, targets: &[TargetMatch]) -> Result<Built, ReadError> {
+pub struct Reader {
+    /// These stand for a GitRepo's. Without any, bundles go to the ClusterGroup `default`.
+    pub targets: Vec<TargetMatch>,
+    pub fetcher: Fetcher,
+    pub warnings: Vec<String>,
+}
+
+fn repository_of(directory: &Path) -> Result<Repository, ReadError> {
     let repository = Repository::around(directory)?;
-    if !directory.is_dir() {
-        return Err(ReadError::at(directory, "this is not a directory"));
-    }
-    let (mut warnings, mut budget) = (Vec::new(), MAX_CONTENT_BYTES as u64);
-    let fleet_path = ["fleet.yaml", "fleet.yml"]
-        .map(|name| directory.join(name))
-        .into_iter()
-        .find(|path| path.symlink_metadata().is_ok());
-    let file = match fleet_path {
-        Some(path) => FleetFile::parse(&repository.read(&path, &mut budget)?, &path, &mut warnings)?,
-        None => FleetFile::default(),
-    };
-    let mut resources = repository.collect(directory, &mut budget)?;
-    resources.retain(|resource| resource.name != "fleet.yaml");
-    for nested in resources
-        .iter()
-        .filter(|file| file.name.ends_with("/fleet.yaml") || file.name.ends_with("/fleet.yml"))
-    {
-        let path = directory.join(&nested.name);
-        warnings.push(format!(
-            "{}: nested bundles are not supported yet; apply that directory under a name of its own",
-            path.display()
-        ));
+    if directory.is_dir() { Ok(repository) } else { Err(ReadError::at(directory, "this is not a directory")) }
+}
+
+impl Reader {
+    /// Every bundle at or below the directory. `name` is for the directory itself, and starts the others' names.
+    pub fn read_all(&mut self, name: &str, directory: &Path) -> Result<Vec<Built>, ReadError> {
+        let (repository, mut found, mut taken) = (repository_of(directory)?, Vec::new(), HashMap::new());
+        let mut paths = discover(&repository, directory)?;
+        // So that a directory of JSON alone still deploys.
+        paths.extend(paths.is_empty().then(String::new));
+        for path in paths {
+            let built = match path.as_str() {
+                "" => self.read(&repository, name, directory),
+                path => {
+                    self.read(&repository, &names::bundle(&format!("{name}/{path}")), &directory.join(path))
+                }
+            }?;
+            let name = &built.bundle.metadata.name;
+            if let Some(other) = taken.insert(name.clone(), built.directory.clone()) {
+                let message = format!(
+                    "its bundle and that of {} would both be named {name}; set name in one fleet.yaml",
+                    other.display()
+                );
+                return Err(ReadError::at(&built.directory, message));
+            }
+            found.push(built);
+        }
+        Ok(found)
     }
 
-    let has_default_targets = file.override_targets.is_empty() && targets.is_empty();
-    let ordinary = match (file.override_targets, targets) {
-        (own, _) if !own.is_empty() => {
-            if !targets.is_empty() {
-                warnings.push(
-                    "overrideTargets in fleet.yaml takes the place of the targets that were given".into(),
-                );
-            }
-            own
+    /// The bundle of the directory itself.
+    pub fn read_one(&mut self, name: &str, directory: &Path) -> Result<Built, ReadError> {
+        self.read(&repository_of(directory)?, name, directory)
+    }
+
+    fn read(&mut self, repository: &Repository, name: &str, directory: &Path) -> Result<Built, ReadError> {
+        let mut budget = MAX_CONTENT_BYTES;
+        let mut file = match fleet_file_in(directory) {
+            Some(path) => FleetFile::parse(&repository.read(&path, &mut budget)?, &path, &mut self.warnings)?,
+            None => FleetFile::default(),
+        };
+        let has_default_targets = file.override_targets.is_empty() && self.targets.is_empty();
+        let ordinary = self.ordinary_targets(std::mem::take(&mut file.override_targets), directory);
+        let mut bundle = describe(file, name);
+
+        let mut contents = Contents { files: repository.collect(directory, &mut budget)?, budget };
+        contents.files.remove("fleet.yaml");
+        values_files::fold(&mut bundle.spec, repository, directory, &mut contents, &mut self.warnings)?;
+        self.bring_outside_files(&bundle.spec, repository, directory, &mut contents)?;
+        if contents.files.len() > MAX_FILES {
+            return Err(too_many_files(directory));
         }
-        (_, []) => vec![TargetMatch {
-            name: "default".into(),
-            cluster_group: "default".into(),
-            ..TargetMatch::default()
-        }],
-        (_, targets) => targets.to_vec(),
-    };
+        bundle.spec.resources =
+            contents.files.into_iter().map(|(name, bytes)| BundleResource::new(name, bytes)).collect();
+        append_targets(&mut bundle.spec, ordinary);
+        Ok(Built { bundle, directory: directory.into(), has_default_targets })
+    }
+
+    fn ordinary_targets(&mut self, own: Vec<TargetMatch>, directory: &Path) -> Vec<TargetMatch> {
+        match (own.is_empty(), self.targets.is_empty()) {
+            (true, true) => vec![TargetMatch {
+                name: "default".into(),
+                cluster_group: "default".into(),
+                ..TargetMatch::default()
+            }],
+            (true, false) => self.targets.clone(),
+            (false, true) => own,
+            (false, false) => {
+                let place = directory.display();
+                self.warnings.push(format!(
+                    "{place}: its overrideTargets take the place of the targets that were given"
+                ));
+                own
+            }
+        }
+    }
+
+    fn bring_outside_files(
+        &mut self,
+        spec: &BundleSpec,
+        repository: &Repository,
+        directory: &Path,
+        contents: &mut Contents,
+    ) -> Result<(), ReadError> {
+        let variants = variants(spec);
+        let (mut charts, mut missing) =
+            (Charts { repository, directory, fetcher: &mut self.fetcher, contents }, Vec::new());
+        for helm in variants.iter().map(|options| &options.helm) {
+            if !charts.bring(helm)? {
+                let why = format!(
+                    "helm.chart {:?} is neither a path that exists, nor a URL, nor a name in helm.repo",
+                    helm.chart
+                );
+                missing.push(ReadError::at(directory, why));
+            }
+        }
+        // The bundle's own options may be a mere start, which the customizations complete.
+        let is_hopeless = missing.len() == variants.len();
+        match missing.pop() {
+            Some(error) if is_hopeless => return Err(error),
+            error => {
+                self.warnings.extend(error.map(|error| format!("{error}, so it fails on some clusters")))
+            }
+        }
+        let mut bases = Bases::new(&mut self.fetcher, contents);
+        variants.iter().try_for_each(|options| bases.bring(repository, directory, &options.kustomize.dir))
+    }
+}
+
+/// The Bundle, as yet without files and ordinary targets.
+fn describe(file: FleetFile, name: &str) -> Bundle {
     let mut targets: Vec<Target> = file.targets.into_iter().chain(file.target_customizations).collect();
     for (index, target) in
         targets.iter_mut().enumerate().filter(|(_, target)| target.criteria.name.is_empty())
     {
         target.criteria.name = format!("target{index:03}");
     }
-
     let name = if file.name.is_empty() { name.into() } else { file.name };
-    let mut bundle = Bundle {
+    Bundle {
         metadata: ObjectMeta {
             name,
             labels: file.labels,
@@ -94,17 +175,15 @@ pub fn read(name: &str, directory: &Path, targets: &[TargetMatch]) -> Result<Bui
         },
         spec: BundleSpec {
             options: file.options,
-            resources,
             targets,
-            target_restrictions: Vec::new(),
+            target_customization_mode: file.target_customization_mode,
             paused: file.paused,
             rollout_strategy: file.rollout_strategy,
             depends_on: file.depends_on,
+            ..BundleSpec::default()
         },
         ..Bundle::default()
-    };
-    append_targets(&mut bundle.spec, ordinary);
-    Ok(Built { bundle, warnings, has_default_targets })
+    }
 }
 
 #[cfg(test)]
@@ -125,13 +204,106 @@ mod tests {
         folder
     }
 
+    fn reader() -> Reader {
+        Reader { targets: Vec::new(), fetcher: Fetcher::default(), warnings: Vec::new() }
+    }
+
+    fn read(directory: &Path) -> Result<BundleSpec, ReadError> {
+        reader().read_one("x", directory).map(|built| built.bundle.spec)
+    }
+
+    fn names_in(directory: &Path) -> Result<Vec<String>, ReadError> {
+        Ok(reader()
+            .read_all("repo", directory)?
+            .into_iter()
+            .map(|built| built.bundle.metadata.name)
+            .collect())
+    }
+
+    #[test]
+    fn each_fleet_file_makes_a_bundle_and_so_does_yaml_outside_them() {
+        let root = folder(&[
+            (".git/x/fleet.yaml", ""),
+            (".github/ci.yaml", ""),
+            ("data.json", ""),
+            ("My_App/fleet.yml", ""),
+            ("a/fleet.yaml", ""),
+            ("a/fleet.yml", "name: loses"),
+            ("a/deep/er/fleet.yaml", ""),
+            ("b/fleet.yaml", "name: own.name"),
+        ]);
+        symlink("a", root.path().join("alias")).unwrap();
+        let nested = ["repo-my-app-cbd268eb", "repo-a", "repo-a-deep-er", "own.name"];
+        assert_eq!(names_in(root.path()).unwrap(), nested);
+        std::fs::write(root.path().join("loose.yml"), "").unwrap();
+        assert_eq!(names_in(root.path()).unwrap(), [&["repo"][..], &nested].concat());
+        std::fs::write(root.path().join("b/fleet.yaml"), "name: repo-a").unwrap();
+        assert!(names_in(root.path()).unwrap_err().0.contains("would both be named repo-a"));
+    }
+
+    #[test]
+    fn a_linked_bundle_counts_and_a_broken_link_to_one_is_no_removal() {
+        let root = folder(&[(".git/HEAD", ""), ("lib/app/fleet.yaml", ""), ("site/own/fleet.yaml", "")]);
+        symlink("../lib/app", root.path().join("site/app")).unwrap();
+        assert_eq!(names_in(&root.path().join("site")).unwrap(), ["repo-app", "repo-own"]);
+        std::fs::rename(root.path().join("lib/app"), root.path().join("lib/moved")).unwrap();
+        assert!(names_in(&root.path().join("site")).unwrap_err().0.contains("leads nowhere"));
+    }
+
+    #[test]
+    fn values_files_beat_inline_values_and_leave_the_bundle() {
+        let fleet = "helm: {values: {a: 0, b: 0, c: 0}, valuesFiles: [../common.yaml, ./own.yaml]}\n\
+            targetCustomizations: [{helm: {values: {d: 0, e: 0}, valuesFiles: [prod/values.yaml]}}]";
+        let root = folder(&[
+            (".git/config", ""),
+            ("common.yaml", "{b: 1, c: 1}"),
+            ("app/fleet.yaml", fleet),
+            ("app/own.yaml", "c: 2"),
+            ("app/prod/values.yaml", "e: 3"),
+            ("app/Chart.yaml", ""),
+            ("app/values.yaml", ""),
+        ]);
+        let spec = read(&root.path().join("app")).unwrap();
+        let values =
+            serde_json::to_value(crate::merge(&spec.options, &spec.targets[0].options).helm).unwrap();
+        assert_eq!(values, serde_json::json!({"values": {"a": 0, "b": 1, "c": 2, "d": 0, "e": 3}}));
+        assert_eq!(
+            spec.resources.iter().map(|file| &file.name).collect::<Vec<_>>(),
+            ["Chart.yaml", "values.yaml"]
+        );
+    }
+
+    #[test]
+    fn no_option_leads_out_of_the_repository() {
+        let root =
+            folder(&[("repo/.git/config", "a: 1"), ("out/Chart.yaml", ""), ("out/kustomization.yaml", "")]);
+        let absolute = format!("helm: {{chart: {}}}", root.path().join("out").display());
+        for (name, text, expected) in [
+            ("fleet.yaml", "helm: {valuesFiles: [../out/Chart.yaml]}", "leads out of"),
+            ("fleet.yaml", "helm: {valuesFiles: [.git/config]}", "leads into .git"),
+            ("fleet.yaml", "helm: {chart: ../out}", "leads out of"),
+            ("fleet.yaml", &absolute, "leads out of"),
+            ("fleet.yaml", "helm: {chart: typo}", "neither a path that exists"),
+            ("fleet.yaml", "kustomize: {dir: ../out}", "leads out of"),
+            ("kustomization.yaml", "resources: [../out]", "leads out of"),
+            ("kustomization.yaml", "resources: ['file:///out']", "only HTTP and git"),
+            ("Chart.yaml", "dependencies: [{name: d, repository: 'file://../out'}]", "leads out of"),
+        ] {
+            let path = root.path().join("repo").join(name);
+            std::fs::write(&path, text).unwrap();
+            let error = read(&root.path().join("repo")).unwrap_err();
+            assert!(error.0.contains(expected), "{text}: {error}");
+            std::fs::remove_file(path).unwrap();
+        }
+    }
+
     #[test]
     fn hidden_and_ignored_files_stay_out() {
         let names = ["fleet.yaml", "z.yaml", ".hidden/a.yaml", "a/skip.yaml", "a/keep.yaml", "skip.yaml"]
             .map(|name| (name, ""));
         let folder = folder(&[&names[..], &[("a/.fleetignore", "skip.*")]].concat());
         symlink("nowhere", folder.path().join(".#editor-lock.yaml")).unwrap();
-        let resources = read("x", folder.path(), &[]).unwrap().bundle.spec.resources;
+        let resources = read(folder.path()).unwrap().resources;
         assert_eq!(
             resources.iter().map(|file| &file.name).collect::<Vec<_>>(),
             ["a/keep.yaml", "skip.yaml", "z.yaml"]
@@ -141,9 +313,10 @@ mod tests {
     #[test]
     fn keys_match_in_any_case_and_a_misspelt_one_gets_a_hint() {
         let folder = folder(&[("fleet.yaml", "defaultnamespace: shop\ntargetCustomisations: []\n")]);
-        let built = read("x", folder.path(), &[]).unwrap();
+        let mut reader = reader();
+        let built = reader.read_one("x", folder.path()).unwrap();
         assert_eq!(built.bundle.spec.options.default_namespace, "shop");
-        assert!(built.warnings[0].ends_with(
+        assert!(reader.warnings[0].ends_with(
             r#"fleet.yaml:2: unknown key "targetCustomisations"; did you mean "targetCustomizations"?"#
         ));
     }
@@ -154,7 +327,7 @@ mod tests {
             ("paused: false\nkeepResources: maybe\n", "fleet.yaml:2: keepResources: must be true or false"),
             ("targets:\n- name: a\n  namespace: Not_One\n", "fleet.yaml:3: targets[0].namespace"),
         ] {
-            let error = read("x", folder(&[("fleet.yaml", text)]).path(), &[]).unwrap_err();
+            let error = read(folder(&[("fleet.yaml", text)]).path()).unwrap_err();
             assert!(error.0.contains(expected), "{error}");
         }
     }
@@ -169,12 +342,12 @@ mod tests {
         ]);
         let app = root.path().join("repo/app");
         symlink("../shared.yaml", app.join("link.yaml")).unwrap();
-        assert_eq!(read("x", &app, &[]).unwrap().bundle.spec.resources[0].content, "a: 1");
+        assert_eq!(read(&app).unwrap().resources[0].content, "a: 1");
         for (target, expected) in
             [("../../private", "leads out of"), ("gone", "leads nowhere"), (".", "loop")]
         {
             symlink(target, app.join("bad")).unwrap();
-            assert!(read("x", &app, &[]).unwrap_err().0.contains(expected), "{target}");
+            assert!(read(&app).unwrap_err().0.contains(expected), "{target}");
             std::fs::remove_file(app.join("bad")).unwrap();
         }
     }

@@ -1,6 +1,8 @@
 //! Whether a cluster gets a bundle, and with which options.
 
-use pinnace_crds::{BundleSpec, DeploymentOptions, StringMap, Target, TargetMatch, labels};
+use pinnace_crds::{
+    BundleSpec, CustomizationMode, DeploymentOptions, StringMap, Target, TargetMatch, labels,
+};
 
 use crate::merge;
 
@@ -12,19 +14,35 @@ pub struct Candidate<'a> {
     pub groups: Vec<(&'a str, &'a StringMap)>,
 }
 
-/// The entry of `spec.targets` whose options a cluster gets. Clusters with equal choices get equal options.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Choice(usize);
+/// The entries of `spec.targets` whose options a cluster gets, in order. The default is none of them.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Choice(Vec<usize>);
 
 impl Choice {
-    /// The bundle's own options.
-    pub const NO_TARGET: Self = Self(usize::MAX);
-
-    pub fn options(self, spec: &BundleSpec) -> DeploymentOptions {
-        spec.targets
-            .get(self.0)
-            .map_or_else(|| spec.options.clone(), |target| merge(&spec.options, &target.options))
+    /// For a cluster that is taken to be targeted: what its customizations alone say.
+    pub fn regardless(spec: &BundleSpec, cluster: &Candidate<'_>) -> Self {
+        let (custom, ordinary) = matching(spec, cluster);
+        Self(match spec.target_customization_mode {
+            CustomizationMode::FirstMatch => custom.into_iter().chain(ordinary).take(1).collect(),
+            CustomizationMode::AllMatches => ordinary.into_iter().chain(custom).collect(),
+        })
     }
+
+    pub fn targets<'a>(&'a self, spec: &'a BundleSpec) -> impl Iterator<Item = &'a Target> {
+        self.0.iter().filter_map(|index| spec.targets.get(*index))
+    }
+
+    pub fn options(&self, spec: &BundleSpec) -> DeploymentOptions {
+        self.targets(spec).fold(spec.options.clone(), |options, target| merge(&options, &target.options))
+    }
+}
+
+/// The customizations that match, and the first ordinary target that does.
+fn matching(spec: &BundleSpec, cluster: &Candidate<'_>) -> (Vec<usize>, Option<usize>) {
+    let matches =
+        |index: &usize| spec.targets.get(*index).is_some_and(|target| cluster.matches(&target.criteria));
+    let border = customizations(spec);
+    ((0..border).filter(matches).collect(), (border..spec.targets.len()).find(matches))
 }
 
 /// With restrictions, all targets but as many last ones only customize: they select no cluster.
@@ -74,15 +92,14 @@ pub fn choose(spec: &BundleSpec, cluster: &Candidate<'_>) -> Option<Choice> {
     if !restrictions.is_empty() && !restrictions.iter().any(|restriction| cluster.matches(restriction)) {
         return None;
     }
-    let mut matching =
-        spec.targets.iter().enumerate().filter(|(_, target)| cluster.matches(&target.criteria)).peekable();
-    let &(first, chosen) = matching.peek()?;
-    let (_, ordinary) = matching.find(|(index, _)| *index >= customizations(spec))?;
-    (!chosen.do_not_deploy && !ordinary.do_not_deploy).then_some(Choice(first))
+    let ordinary = ordinary_targets(spec).find(|target| cluster.matches(&target.criteria))?;
+    let choice = Choice::regardless(spec, cluster);
+    let is_vetoed = choice.targets(spec).chain([ordinary]).any(|target| target.do_not_deploy);
+    (!is_vetoed).then_some(choice)
 }
 
 impl Candidate<'_> {
-    fn matches(&self, entry: &TargetMatch) -> bool {
+    pub(crate) fn matches(&self, entry: &TargetMatch) -> bool {
         let TargetMatch { name: _, cluster_name, cluster_selector, cluster_group, cluster_group_selector } =
             entry;
         let fits_group = |(name, labels): (&str, &StringMap)| {
@@ -112,7 +129,7 @@ mod tests {
         let groups: Vec<(String, StringMap)> = from_value(groups).unwrap();
         let groups = groups.iter().map(|(name, labels)| (name.as_str(), labels)).collect();
         choose(&from_value(spec).unwrap(), &Candidate { name: "c1", labels: &labels, groups })
-            .map(|choice| choice.0)
+            .map(|choice| choice.0[0])
     }
 
     #[test]
@@ -132,6 +149,29 @@ mod tests {
         ] {
             assert_eq!(chosen(json!({"targets": [target]}), groups.clone()).is_some(), expected, "{target}");
         }
+    }
+
+    #[test]
+    fn all_matches_merges_every_matching_customization_in_order() {
+        let me = |more: &str| json!({"clusterName": "c1", "namespace": more, "yaml": {"overlays": [more]}});
+        let cluster = Candidate { name: "c1", labels: &StringMap::new(), groups: Vec::new() };
+        let options = |mode: &str, last: Value| {
+            let targets =
+                json!([me("a"), {"clusterName": "c2", "namespace": "no"}, last, {"clusterSelector": {}}]);
+            let spec = json!({"targetCustomizationMode": mode, "targets": targets, "targetRestrictions": [{"clusterSelector": {}}]});
+            let spec = from_value(spec).unwrap();
+            choose(&spec, &cluster).map(|choice| json!(choice.options(&spec)))
+        };
+        assert_eq!(
+            options("AllMatches", me("b")),
+            Some(json!({"namespace": "b", "yaml": {"overlays": ["a", "b"]}}))
+        );
+        let veto = json!({"clusterName": "c1", "doNotDeploy": true});
+        assert_eq!(
+            options("FirstMatch", veto.clone()),
+            Some(json!({"namespace": "a", "yaml": {"overlays": ["a"]}}))
+        );
+        assert_eq!(options("AllMatches", veto), None);
     }
 
     #[test]

@@ -1,7 +1,7 @@
 //! `pinnace apply`.
 
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 use http::Method;
@@ -9,18 +9,21 @@ use pinnace_bundle::Built;
 use pinnace_crds::{API_VERSION, Bundle, Kind, LabelSelector, TargetMatch, duration, labels, support};
 use serde_json::{Value, json};
 
-use crate::client::{Client, Connection};
-use crate::wait;
+use crate::client::Connection;
+use crate::inspect::inspect;
+use crate::retarget::keep_targets;
+use crate::source::Fetching;
+use crate::{wait, warn};
 
 #[derive(clap::Args)]
 #[command(
-    after_help = "Without a target flag, the bundle keeps the targets that it has. A new one then goes to the ClusterGroup `default`."
+    after_help = "Without a target flag, bundles keep the targets that they have. The first ones then go to the ClusterGroup `default`."
 )]
 pub struct Arguments {
-    /// The Bundle's name, unless fleet.yaml sets one
+    /// The name of DIR's own bundle, and the start of nested bundles' names
     #[arg(value_parser = crate::parse_name)]
     name: String,
-    /// The directory with the manifests, and perhaps a fleet.yaml
+    /// The directory to read. Each directory below it with a fleet.yaml is a bundle of its own
     #[arg(default_value = ".")]
     dir: PathBuf,
     /// Target every cluster in the namespace
@@ -32,15 +35,17 @@ pub struct Arguments {
     /// Target the clusters of this ClusterGroup
     #[arg(long, value_name = "NAME", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     cluster_group: Option<String>,
-    /// Show progress until the bundle is ready on all its clusters, and fail if it cannot be
+    /// Show progress until the bundles are ready on all their clusters, and fail if one cannot be
     #[arg(long)]
     wait: bool,
     /// How long to wait, or 0 for no end
     #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = duration::parse, requires = "wait")]
     timeout: Duration,
-    /// Write the Bundle as YAML to this file (- for standard output) and send nothing
+    /// Write the Bundles as YAML to this file (- for standard output) and send nothing
     #[arg(long, short, value_name = "FILE", conflicts_with = "wait")]
     output: Option<PathBuf>,
+    #[command(flatten)]
+    fetching: Fetching,
     #[command(flatten)]
     connection: Connection,
 }
@@ -58,34 +63,40 @@ impl Arguments {
     }
 }
 
-fn warn(message: impl std::fmt::Display) {
-    eprintln!("warning: {message}");
-}
-
 pub async fn run(arguments: Arguments) -> Result<()> {
     let targets = arguments.targets();
-    let Arguments { name, dir, wait, timeout, output, connection, .. } = arguments;
-    let Built { mut bundle, warnings, has_default_targets } = pinnace_bundle::read(&name, &dir, &targets)?;
-    warnings.into_iter().for_each(warn);
-    check_manifests(&bundle, &dir)?;
-    bundle.metadata.labels.insert(labels::APPLIED_AS.into(), name.clone());
+    let Arguments { name, dir, wait, timeout, output, fetching, connection, .. } = arguments;
+    let (own_name, own_dir) = (name.clone(), dir.clone());
+    let mut bundles = fetching.read(targets, move |reader| reader.read_all(&own_name, &own_dir)).await?;
+    let mut has_objects = false;
+    for built in &mut bundles {
+        has_objects |= inspect(built)?;
+        built.bundle.metadata.labels.insert(labels::APPLIED_AS.into(), name.clone());
+    }
+    if !has_objects {
+        bail!(
+            "{} holds no manifests (.yaml, .yml or .json), chart or kustomization; if that is on purpose, set \
+             allowEmpty: true in its fleet.yaml",
+            dir.display()
+        );
+    }
     if let Some(output) = output {
-        let mut bundle = as_object(&bundle)?;
-        support::warnings(Kind::Bundle, &bundle).into_iter().for_each(warn);
-        if let Some(namespace) = connection.namespace {
-            bundle["metadata"]["namespace"] = namespace.into();
-        }
-        let text = pinnace_yaml::write(&bundle);
-        return if output == Path::new("-") {
-            crate::print(&text)
-        } else {
-            std::fs::write(&output, text).with_context(|| format!("cannot write {}", output.display()))
-        };
+        skip_empty(&mut bundles, &[]);
+        return write(&bundles, connection.namespace.as_deref(), &output);
     }
 
     let client = connection.open().await?;
-    let goes_to_default = has_default_targets && !keep_targets(&client, &name, &mut bundle).await?;
-    let request = json!({"bundles": [as_object(&bundle)?]});
+    let owned = client.list_metadata(Kind::Bundle, labels::APPLIED_AS, &name).await?;
+    let owned: Vec<_> =
+        owned.iter().filter_map(|metadata| metadata["name"].as_str()).map(String::from).collect();
+    skip_empty(&mut bundles, &owned);
+    let has_kept = keep_targets(&client, &owned, &mut bundles).await?;
+    let goes_to_default = |name: &str| {
+        !has_kept
+            && bundles.iter().any(|built| built.has_default_targets && built.bundle.metadata.name == name)
+    };
+    let request =
+        json!({"bundles": bundles.iter().map(|built| as_object(&built.bundle)).collect::<Result<Vec<_>>>()?});
     let reply = client
         .write(Method::PUT, &format!("/pinnace/v1/namespaces/{}/applied/{name}", client.namespace), &request)
         .await?;
@@ -105,7 +116,7 @@ pub async fn run(arguments: Arguments) -> Result<()> {
             if count == 1 { "" } else { "s" }
         ))?;
         if count == 0 {
-            let advice = match goes_to_default {
+            let advice = match goes_to_default(name) {
                 true => {
                     "without a target flag it goes to the ClusterGroup `default`; try --all-clusters or -l KEY=VALUE"
                 }
@@ -115,56 +126,54 @@ pub async fn run(arguments: Arguments) -> Result<()> {
             };
             warn(format!("bundle {name} targets no cluster in namespace {}: {advice}", client.namespace));
         }
-        goals.push(goal);
+        goals.push((count, goal));
     }
-    for goal in goals.iter().filter(|_| wait) {
-        wait::until_ready(&client, goal, timeout).await?;
+    // Some of a repository's bundles may well be for clusters that are not there yet.
+    if goals.iter().any(|(count, _)| *count > 0) {
+        goals.retain(|(count, _)| *count > 0);
+    }
+    let start = Instant::now();
+    for (_, goal) in goals.iter().filter(|_| wait) {
+        wait::until_ready(&client, goal, start, timeout).await?;
     }
     Ok(())
 }
 
-/// Gives the bundle the targets that it has on the upstream now, since forgetting a flag must not take
-/// it off its clusters. Returns whether those are any but the default.
-async fn keep_targets(client: &Client, owner: &str, bundle: &mut Bundle) -> Result<bool> {
-    // A bundle that is being renamed has its targets under the old name.
-    let owned = client.list_metadata(Kind::Bundle, labels::APPLIED_AS, owner).await?;
-    let name = owned.first().and_then(|metadata| metadata["name"].as_str()).unwrap_or(&bundle.metadata.name);
-    let Some(current) = client.bundle_without_files(name).await? else { return Ok(false) };
-    let targets = pinnace_bundle::given_targets(&current.spec).filter(|targets| !targets.is_empty());
-    let targets = targets.with_context(|| format!("the targets of bundle {name} were set by hand, and this would replace them; give --all-clusters, -l or --cluster-group"))?;
-    if Some(&targets) == pinnace_bundle::given_targets(&bundle.spec).as_ref() {
-        return Ok(false);
+/// As under Fleet, no bundle is made without files. One that exists is sent empty, since leaving it out would remove it.
+fn skip_empty(bundles: &mut Vec<Built>, owned: &[String]) {
+    bundles.retain(|Built { bundle, directory, .. }| {
+        let is_kept = !bundle.spec.resources.is_empty()
+            || bundle.spec.options.allow_empty == Some(true)
+            || owned.contains(&bundle.metadata.name);
+        if !is_kept {
+            warn(format!("{}: it has no files, so it makes no bundle", directory.display()));
+        }
+        is_kept
+    });
+}
+
+fn write(bundles: &[Built], namespace: Option<&str>, output: &Path) -> Result<()> {
+    let mut documents = Vec::new();
+    for built in bundles {
+        let mut bundle = as_object(&built.bundle)?;
+        let name = &built.bundle.metadata.name;
+        support::warnings(Kind::Bundle, &bundle)
+            .into_iter()
+            .for_each(|warning| warn(format!("bundle {name}: {warning}")));
+        if let Some(namespace) = namespace {
+            bundle["metadata"]["namespace"] = namespace.into();
+        }
+        documents.push(pinnace_yaml::write(&bundle));
     }
-    eprintln!("no target flag was given, so the earlier targets stay: {}", serde_json::to_string(&targets)?);
-    pinnace_bundle::retarget(&mut bundle.spec, targets);
-    Ok(true)
+    match output == Path::new("-") {
+        true => crate::print(&documents.join("---\n")),
+        false => std::fs::write(output, documents.join("---\n"))
+            .with_context(|| format!("cannot write {}", output.display())),
+    }
 }
 
 fn as_object(bundle: &Bundle) -> Result<Value> {
     let mut value = serde_json::to_value(bundle)?;
     (value["apiVersion"], value["kind"]) = (API_VERSION.into(), Kind::Bundle.name().into());
     Ok(value)
-}
-
-/// Runs the agent's own renderer, so that a mistake shows here and not on a thousand clusters.
-fn check_manifests(bundle: &Bundle, directory: &Path) -> Result<()> {
-    let in_directory =
-        |message: &str| format!("{}/{message}", directory.display().to_string().trim_end_matches('/'));
-    match pinnace_render::render(&bundle.spec.resources, &bundle.spec.options) {
-        Ok(render) => {
-            render.warnings.iter().map(|warning| in_directory(warning)).for_each(warn);
-            if render.objects.is_empty() && bundle.spec.options.allow_empty != Some(true) {
-                bail!(
-                    "{} holds no manifests (.yaml, .yml or .json) of its own; if that is on purpose, set \
-                     allowEmpty: true in its fleet.yaml",
-                    directory.display()
-                );
-            }
-        }
-        Err(pinnace_render::Error::Invalid(message)) => bail!("{}", in_directory(&message)),
-        Err(error @ pinnace_render::Error::Unsupported(_)) => {
-            warn(format!("{error}, so agents will report this bundle as ErrApplied"))
-        }
-    }
-    Ok(())
 }

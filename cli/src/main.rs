@@ -2,12 +2,18 @@
 
 mod apply;
 mod client;
+mod inspect;
+mod render;
+mod retarget;
 mod serve;
+mod source;
 mod token;
 mod wait;
 
+use std::io::Write;
 use std::process::ExitCode;
 
+use anyhow::Context;
 use clap::{Parser, Subcommand};
 
 /// Keeps many small Kubernetes clusters at their declared state.
@@ -25,8 +31,10 @@ enum Command {
     /// Manage the tokens with which agents enrol
     #[command(subcommand)]
     Token(token::Command),
-    /// Turn a directory of manifests into a Bundle, and send it to the upstream
+    /// Turn a directory into Bundles, and send them to the upstream
     Apply(apply::Arguments),
+    /// Print the objects that one cluster would get from a bundle
+    Render(render::Arguments),
 }
 
 #[tokio::main]
@@ -35,6 +43,7 @@ async fn main() -> ExitCode {
         Command::Serve(arguments) => return serve::main(arguments).await,
         Command::Token(command) => token::run(command).await,
         Command::Apply(arguments) => apply::run(arguments).await,
+        Command::Render(arguments) => render::run(arguments).await,
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,
@@ -47,11 +56,15 @@ async fn main() -> ExitCode {
 
 /// Unlike `println!`, it fails without a panic when the reader has gone.
 fn print(text: &str) -> anyhow::Result<()> {
-    use std::io::Write;
-    anyhow::Context::context(
-        writeln!(std::io::stdout(), "{}", text.trim_end_matches('\n')),
-        "cannot write to standard output",
-    )
+    print_exactly(&format!("{}\n", text.trim_end_matches('\n')))
+}
+
+fn print_exactly(text: &str) -> anyhow::Result<()> {
+    std::io::stdout().write_all(text.as_bytes()).context("cannot write to standard output")
+}
+
+fn warn(message: impl std::fmt::Display) {
+    eprintln!("warning: {message}");
 }
 
 fn parse_name(name: &str) -> Result<String, &'static str> {

@@ -45,11 +45,11 @@ pub async fn until_placed(client: &Client, goal: &Goal) -> Result<i64> {
     bail!("bundle {} was stored, but the upstream has not placed it; its log says why", goal.name)
 }
 
-/// A `timeout` of zero is none.
-pub async fn until_ready(client: &Client, goal: &Goal, timeout: Duration) -> Result<()> {
+/// `timeout` counts from `start`, and zero is none.
+pub async fn until_ready(client: &Client, goal: &Goal, start: Instant, timeout: Duration) -> Result<()> {
     let bar =
         ProgressBar::new(0).with_style(ProgressStyle::with_template("{bar:30} {elapsed:>4}  {wide_msg}")?);
-    let (start, mut failing_since, mut last) = (Instant::now(), None, Summary::default());
+    let (mut failing_since, mut last) = (None, Summary::default());
     let (mut shown, mut shown_at) = (String::new(), None::<Instant>);
     let mut warnings = Vec::new();
     let failure = loop {

@@ -1,13 +1,21 @@
 //! The next step for one bundle on one cluster.
 
+use std::sync::Arc;
+
 use pinnace_crds::{DeploymentReport, Goal, Revisions, Version};
 use pinnace_store::{Placement, Revision};
+
+pub(crate) struct Wanted {
+    pub version: Version,
+    /// Why that version lacks its values, and so must not be deployed.
+    pub fault: Option<Arc<str>>,
+}
 
 pub(crate) struct Situation<'a> {
     pub current: Option<&'a Placement>,
     pub report: Option<&'a DeploymentReport>,
     /// None if the bundle does not target the cluster, or is gone.
-    pub wanted: Option<Version>,
+    pub wanted: Option<Wanted>,
     /// What a removal should go by, if the bundle changed again just before it left the cluster.
     pub parting: Option<Version>,
     pub is_paused: bool,
@@ -31,8 +39,9 @@ pub(crate) struct Moment {
 pub(crate) fn next(situation: Situation<'_>, Moment { now, revision }: Moment) -> Step {
     let Situation { current, report, wanted, parting, is_paused, has_agent } = situation;
     let Some(current) = current else {
-        let Some(staged) = wanted else { return Step::Stay };
-        let goal = Goal { generation: 1, live: (!is_paused).then_some(staged), staged };
+        let Some(Wanted { version: staged, fault }) = wanted else { return Step::Stay };
+        let goal =
+            Goal { generation: 1, live: (!is_paused && fault.is_none()).then_some(staged), staged, fault };
         let uid = uuid::Uuid::new_v4().to_string();
         return Step::Place(Box::new(Placement {
             uid,
@@ -44,10 +53,10 @@ pub(crate) fn next(situation: Situation<'_>, Moment { now, revision }: Moment) -
     };
     let (goal, removed_at) = match wanted {
         // Placing a bundle again cancels its removal.
-        Some(staged) => {
-            let live = if is_paused { current.goal.live } else { Some(staged) };
+        Some(Wanted { version: staged, fault }) => {
+            let live = if is_paused || fault.is_some() { current.goal.live } else { Some(staged) };
             let is_news = live != current.goal.live || current.is_removal();
-            (Goal { generation: current.goal.generation + i64::from(is_news), live, staged }, 0)
+            (Goal { generation: current.goal.generation + i64::from(is_news), live, staged, fault }, 0)
         }
         // No agent was ever told, so there is nothing to take back.
         None if !has_agent || current.goal.live.is_none() => return Step::Forget,
@@ -59,7 +68,15 @@ pub(crate) fn next(situation: Situation<'_>, Moment { now, revision }: Moment) -
         }
         None => {
             let staged = parting.unwrap_or(current.goal.staged);
-            (Goal { generation: current.goal.generation + 1, staged, ..current.goal }, now)
+            (
+                Goal {
+                    generation: current.goal.generation + 1,
+                    staged,
+                    live: current.goal.live,
+                    fault: None,
+                },
+                now,
+            )
         }
     };
     if goal == current.goal {
@@ -88,6 +105,7 @@ mod tests {
         is_paused: bool,
         report: Option<&DeploymentReport>,
     ) -> Step {
+        let wanted = wanted.map(|version| Wanted { version, fault: None });
         next(
             Situation { current, report, wanted, parting: None, is_paused, has_agent: true },
             Moment { now: 7, revision: current.map_or(1, |current| current.goal.generation + 1) },

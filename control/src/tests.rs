@@ -114,8 +114,8 @@ impl World {
                 Effect::Place { home, bundle, placement, .. } => {
                     self.rows
                         .entry((home.to_string(), bundle.to_string()))
-                        .or_insert((placement.clone(), None))
-                        .0 = placement.clone();
+                        .or_insert(((*placement).clone(), None))
+                        .0 = (*placement).clone();
                 }
                 Effect::Forget { home, bundle } => {
                     drop(self.rows.remove(&(home.to_string(), bundle.to_string())))

@@ -57,6 +57,20 @@ spec:
                 items:
                   description: Names other bundles.
                   properties:
+                    acceptedStates:
+                      description: The states in which they count as ready. The default is `Ready` alone.
+                      items:
+                        description: The state of a deployment, from the most severe to the least.
+                        enum:
+                        - ErrApplied
+                        - WaitApplied
+                        - Modified
+                        - OutOfSync
+                        - Pending
+                        - NotReady
+                        - Ready
+                        type: string
+                      type: array
                     name:
                       description: The name of a bundle in the same namespace.
                       type: string
@@ -123,6 +137,10 @@ spec:
                         description: Has no effect, since no Helm release is written.
                         type: boolean
                     type: object
+                  createNamespace:
+                    description: Creates the deployment's namespace if it is missing. The default is true.
+                    nullable: true
+                    type: boolean
                   defaultNamespace:
                     description: The namespace for objects that name none.
                     type: string
@@ -132,6 +150,10 @@ spec:
                     type: boolean
                   deleteDataResources:
                     description: Lets Namespaces, PersistentVolumeClaims and PersistentVolumes be deleted.
+                    nullable: true
+                    type: boolean
+                  deleteNamespace:
+                    description: With `deleteDataResources`, a removal also deletes the namespace that was created for the bundle.
                     nullable: true
                     type: boolean
                   diff:
@@ -178,6 +200,19 @@ spec:
                           type: object
                         type: array
                     type: object
+                  downstreamResources:
+                    description: "Not supported: nothing is copied to the cluster."
+                    items:
+                      description: A Secret or ConfigMap that Fleet would copy to the cluster.
+                      properties:
+                        kind:
+                          description: "`Secret` or `ConfigMap`."
+                          type: string
+                        name:
+                          description: The object's name.
+                          type: string
+                      type: object
+                    type: array
                   forceSyncGeneration:
                     description: Raise this number to apply the bundle again although nothing else has changed.
                     format: int64
@@ -196,12 +231,16 @@ spec:
                         description: Stops templates from looking up host names.
                         nullable: true
                         type: boolean
+                      disableDependencyUpdate:
+                        description: Does not fetch the dependencies that the chart lacks.
+                        nullable: true
+                        type: boolean
                       disablePreProcess:
                         description: Leaves `${ }` in the values as it is.
                         nullable: true
                         type: boolean
                       force:
-                        description: Replaces objects in place when applying.
+                        description: A new version also removes the fields that others added. No object is deleted for it.
                         nullable: true
                         type: boolean
                       maxHistory:
@@ -222,6 +261,11 @@ spec:
                         description: Lets a first deployment adopt objects that already exist. It applies to raw manifests too.
                         nullable: true
                         type: boolean
+                      templateValues:
+                        additionalProperties:
+                          type: string
+                        description: "`${ }` templates whose output, read as YAML, replaces the top-level value of that key."
+                        type: object
                       timeoutSeconds:
                         description: How long to wait for hooks and readiness.
                         format: int64
@@ -231,7 +275,7 @@ spec:
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                       valuesFiles:
-                        description: Files in the bundle that hold further values.
+                        description: Files that hold further values. They are folded into `values` when a directory is read.
                         items:
                           type: string
                         type: array
@@ -354,6 +398,10 @@ spec:
                         description: Has no effect, since no Helm release is written.
                         type: boolean
                     type: object
+                  createNamespace:
+                    description: Creates the deployment's namespace if it is missing. The default is true.
+                    nullable: true
+                    type: boolean
                   defaultNamespace:
                     description: The namespace for objects that name none.
                     type: string
@@ -363,6 +411,10 @@ spec:
                     type: boolean
                   deleteDataResources:
                     description: Lets Namespaces, PersistentVolumeClaims and PersistentVolumes be deleted.
+                    nullable: true
+                    type: boolean
+                  deleteNamespace:
+                    description: With `deleteDataResources`, a removal also deletes the namespace that was created for the bundle.
                     nullable: true
                     type: boolean
                   diff:
@@ -409,6 +461,19 @@ spec:
                           type: object
                         type: array
                     type: object
+                  downstreamResources:
+                    description: "Not supported: nothing is copied to the cluster."
+                    items:
+                      description: A Secret or ConfigMap that Fleet would copy to the cluster.
+                      properties:
+                        kind:
+                          description: "`Secret` or `ConfigMap`."
+                          type: string
+                        name:
+                          description: The object's name.
+                          type: string
+                      type: object
+                    type: array
                   forceSyncGeneration:
                     description: Raise this number to apply the bundle again although nothing else has changed.
                     format: int64
@@ -427,12 +492,16 @@ spec:
                         description: Stops templates from looking up host names.
                         nullable: true
                         type: boolean
+                      disableDependencyUpdate:
+                        description: Does not fetch the dependencies that the chart lacks.
+                        nullable: true
+                        type: boolean
                       disablePreProcess:
                         description: Leaves `${ }` in the values as it is.
                         nullable: true
                         type: boolean
                       force:
-                        description: Replaces objects in place when applying.
+                        description: A new version also removes the fields that others added. No object is deleted for it.
                         nullable: true
                         type: boolean
                       maxHistory:
@@ -453,6 +522,11 @@ spec:
                         description: Lets a first deployment adopt objects that already exist. It applies to raw manifests too.
                         nullable: true
                         type: boolean
+                      templateValues:
+                        additionalProperties:
+                          type: string
+                        description: "`${ }` templates whose output, read as YAML, replaces the top-level value of that key."
+                        type: object
                       timeoutSeconds:
                         description: How long to wait for hooks and readiness.
                         format: int64
@@ -462,7 +536,7 @@ spec:
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                       valuesFiles:
-                        description: Files in the bundle that hold further values.
+                        description: Files that hold further values. They are folded into `values` when a directory is read.
                         items:
                           type: string
                         type: array
@@ -758,6 +832,9 @@ spec:
                 description: The generation that this status describes.
                 format: int64
                 type: integer
+              pending:
+                description: It waits for the bundles in `dependsOn`, and has not started on the live version.
+                type: boolean
               ready:
                 description: The live version is applied, and no object is failing or still on its way.
                 nullable: true

@@ -53,6 +53,10 @@ spec:
                     description: Has no effect, since no Helm release is written.
                     type: boolean
                 type: object
+              createNamespace:
+                description: Creates the deployment's namespace if it is missing. The default is true.
+                nullable: true
+                type: boolean
               defaultNamespace:
                 description: The namespace for objects that name none.
                 type: string
@@ -64,11 +68,29 @@ spec:
                 description: Lets Namespaces, PersistentVolumeClaims and PersistentVolumes be deleted.
                 nullable: true
                 type: boolean
+              deleteNamespace:
+                description: With `deleteDataResources`, a removal also deletes the namespace that was created for the bundle.
+                nullable: true
+                type: boolean
               dependsOn:
                 description: Bundles that must be ready on a cluster before this one is deployed there.
                 items:
                   description: Names other bundles.
                   properties:
+                    acceptedStates:
+                      description: The states in which they count as ready. The default is `Ready` alone.
+                      items:
+                        description: The state of a deployment, from the most severe to the least.
+                        enum:
+                        - ErrApplied
+                        - WaitApplied
+                        - Modified
+                        - OutOfSync
+                        - Pending
+                        - NotReady
+                        - Ready
+                        type: string
+                      type: array
                     name:
                       description: The name of a bundle in the same namespace.
                       type: string
@@ -154,6 +176,19 @@ spec:
                       type: object
                     type: array
                 type: object
+              downstreamResources:
+                description: "Not supported: nothing is copied to the cluster."
+                items:
+                  description: A Secret or ConfigMap that Fleet would copy to the cluster.
+                  properties:
+                    kind:
+                      description: "`Secret` or `ConfigMap`."
+                      type: string
+                    name:
+                      description: The object's name.
+                      type: string
+                  type: object
+                type: array
               forceSyncGeneration:
                 description: Raise this number to apply the bundle again although nothing else has changed.
                 format: int64
@@ -172,12 +207,16 @@ spec:
                     description: Stops templates from looking up host names.
                     nullable: true
                     type: boolean
+                  disableDependencyUpdate:
+                    description: Does not fetch the dependencies that the chart lacks.
+                    nullable: true
+                    type: boolean
                   disablePreProcess:
                     description: Leaves `${ }` in the values as it is.
                     nullable: true
                     type: boolean
                   force:
-                    description: Replaces objects in place when applying.
+                    description: A new version also removes the fields that others added. No object is deleted for it.
                     nullable: true
                     type: boolean
                   maxHistory:
@@ -198,6 +237,11 @@ spec:
                     description: Lets a first deployment adopt objects that already exist. It applies to raw manifests too.
                     nullable: true
                     type: boolean
+                  templateValues:
+                    additionalProperties:
+                      type: string
+                    description: "`${ }` templates whose output, read as YAML, replaces the top-level value of that key."
+                    type: object
                   timeoutSeconds:
                     description: How long to wait for hooks and readiness.
                     format: int64
@@ -207,7 +251,7 @@ spec:
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                   valuesFiles:
-                    description: Files in the bundle that hold further values.
+                    description: Files that hold further values. They are folded into `values` when a directory is read.
                     items:
                       type: string
                     type: array
@@ -315,6 +359,16 @@ spec:
                   autoPartitionSize:
                     description: The size of each partition, when none are listed.
                     x-kubernetes-int-or-string: true
+                  autoPartitionThreshold:
+                    description: With fewer clusters than this, they all form one partition.
+                    format: int64
+                    nullable: true
+                    type: integer
+                  maxNew:
+                    description: How many deployments one step may create.
+                    format: int64
+                    nullable: true
+                    type: integer
                   maxUnavailable:
                     description: How many clusters may be unavailable at once, as a count or a percentage.
                     x-kubernetes-int-or-string: true
@@ -415,6 +469,12 @@ spec:
                 type: object
               serviceAccount:
                 description: A ServiceAccount in the agent's namespace whose rights limit the deployment.
+                type: string
+              targetCustomizationMode:
+                description: Whether a cluster gets the first customization that matches it, or all of them in order.
+                enum:
+                - FirstMatch
+                - AllMatches
                 type: string
               targetRestrictions:
                 description: If there are any, a cluster must also match one of these. With N of them, only the last N targets select clusters, and the earlier ones only change their options.
@@ -606,6 +666,10 @@ spec:
                           description: Has no effect, since no Helm release is written.
                           type: boolean
                       type: object
+                    createNamespace:
+                      description: Creates the deployment's namespace if it is missing. The default is true.
+                      nullable: true
+                      type: boolean
                     defaultNamespace:
                       description: The namespace for objects that name none.
                       type: string
@@ -615,6 +679,10 @@ spec:
                       type: boolean
                     deleteDataResources:
                       description: Lets Namespaces, PersistentVolumeClaims and PersistentVolumes be deleted.
+                      nullable: true
+                      type: boolean
+                    deleteNamespace:
+                      description: With `deleteDataResources`, a removal also deletes the namespace that was created for the bundle.
                       nullable: true
                       type: boolean
                     diff:
@@ -664,6 +732,19 @@ spec:
                     doNotDeploy:
                       description: Keeps the bundle off the clusters that match.
                       type: boolean
+                    downstreamResources:
+                      description: "Not supported: nothing is copied to the cluster."
+                      items:
+                        description: A Secret or ConfigMap that Fleet would copy to the cluster.
+                        properties:
+                          kind:
+                            description: "`Secret` or `ConfigMap`."
+                            type: string
+                          name:
+                            description: The object's name.
+                            type: string
+                        type: object
+                      type: array
                     forceSyncGeneration:
                       description: Raise this number to apply the bundle again although nothing else has changed.
                       format: int64
@@ -682,12 +763,16 @@ spec:
                           description: Stops templates from looking up host names.
                           nullable: true
                           type: boolean
+                        disableDependencyUpdate:
+                          description: Does not fetch the dependencies that the chart lacks.
+                          nullable: true
+                          type: boolean
                         disablePreProcess:
                           description: Leaves `${ }` in the values as it is.
                           nullable: true
                           type: boolean
                         force:
-                          description: Replaces objects in place when applying.
+                          description: A new version also removes the fields that others added. No object is deleted for it.
                           nullable: true
                           type: boolean
                         maxHistory:
@@ -708,6 +793,11 @@ spec:
                           description: Lets a first deployment adopt objects that already exist. It applies to raw manifests too.
                           nullable: true
                           type: boolean
+                        templateValues:
+                          additionalProperties:
+                            type: string
+                          description: "`${ }` templates whose output, read as YAML, replaces the top-level value of that key."
+                          type: object
                         timeoutSeconds:
                           description: How long to wait for hooks and readiness.
                           format: int64
@@ -717,7 +807,7 @@ spec:
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                         valuesFiles:
-                          description: Files in the bundle that hold further values.
+                          description: Files that hold further values. They are folded into `values` when a directory is read.
                           items:
                             type: string
                           type: array

@@ -1,7 +1,8 @@
 //! Bundle: files, options, and the clusters that get them.
 
 use crate::{
-    BundleResource, Condition, DeploymentOptions, IntOrString, LabelSelector, ObjectMeta, ObjectRef, Summary,
+    BundleResource, Condition, DeploymentOptions, IntOrString, LabelSelector, ObjectMeta, ObjectRef, State,
+    Summary,
 };
 
 record! {
@@ -23,6 +24,8 @@ record! {
         /// If there are any, a cluster must also match one of these. With N of them, only the last N
         /// targets select clusters, and the earlier ones only change their options.
         target_restrictions: Vec<TargetMatch>,
+        /// Whether a cluster gets the first customization that matches it, or all of them in order.
+        target_customization_mode: CustomizationMode,
         /// Holds new versions back. The deployed one is still watched and repaired.
         paused: bool,
         /// How a new version spreads over the clusters.
@@ -61,6 +64,8 @@ record! {
         name: String,
         /// A test of the bundles' labels.
         selector: Option<LabelSelector>,
+        /// The states in which they count as ready. The default is `Ready` alone.
+        accepted_states: Vec<State>,
     }
 
     /// Limits on how fast a new version spreads.
@@ -71,6 +76,10 @@ record! {
         max_unavailable_partitions: Option<IntOrString>,
         /// The size of each partition, when none are listed.
         auto_partition_size: Option<IntOrString>,
+        /// With fewer clusters than this, they all form one partition.
+        auto_partition_threshold: Option<i64>,
+        /// How many deployments one step may create.
+        max_new: Option<i64>,
         /// The partitions, in the order in which they get a new version.
         partitions: Vec<Partition>,
     }
@@ -134,6 +143,15 @@ record! {
         /// Its deployments, counted by state.
         summary: Option<Summary>,
     }
+}
+
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize, schemars::JsonSchema,
+)]
+pub enum CustomizationMode {
+    #[default]
+    FirstMatch,
+    AllMatches,
 }
 
 impl From<TargetMatch> for Target {

@@ -7,8 +7,13 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 
 use crate::ObjectMeta;
 
-/// The most that a bundle's files may take, encoded or decoded.
+/// The most that a bundle's files may take.
 pub const MAX_CONTENT_BYTES: usize = 128 << 20;
+/// The same as JSON, where binary files are in base64.
+pub const MAX_ENCODED_BYTES: usize = MAX_CONTENT_BYTES / 2 * 3;
+pub const MAX_FILES: usize = 50_000;
+/// How many folders deep a file may lie.
+pub const MAX_FOLDER_DEPTH: usize = 64;
 
 record! {
     /// The files of a bundle, stored once under their digest and shared by all that deploy them.
@@ -46,13 +51,26 @@ pub enum InvalidResource {
     TooLarge,
 }
 
+/// Whether a file of this name stays inside the folder that it is written to.
+pub fn is_inner_path(name: &str) -> bool {
+    name.split('/').all(|part| !matches!(part, "" | "." | "..") && !part.contains('\0'))
+        && name.matches('/').count() <= MAX_FOLDER_DEPTH
+}
+
 impl BundleResource {
+    /// Text is never compressed, so that a small edit stays a small difference.
     pub fn new(name: String, bytes: Vec<u8>) -> Self {
-        match String::from_utf8(bytes) {
-            Ok(content) => Self { name, content, encoding: String::new() },
-            Err(error) => {
-                Self { name, content: BASE64_STANDARD.encode(error.as_bytes()), encoding: "base64".into() }
-            }
+        let bytes = match String::from_utf8(bytes) {
+            Ok(content) if !content.contains('\0') => return Self { name, content, encoding: String::new() },
+            Ok(content) => content.into_bytes(),
+            Err(error) => error.into_bytes(),
+        };
+        let mut packed = Vec::new();
+        match flate2::read::GzEncoder::new(bytes.as_slice(), flate2::Compression::fast())
+            .read_to_end(&mut packed)
+        {
+            Ok(_) => Self { name, content: BASE64_STANDARD.encode(packed), encoding: "base64+gz".into() },
+            Err(_) => Self { name, content: BASE64_STANDARD.encode(bytes), encoding: "base64".into() },
         }
     }
 

@@ -1,5 +1,7 @@
 //! BundleDeployment: one bundle on one cluster.
 
+use std::sync::Arc;
+
 use crate::{
     BundleRef, Condition, CorrectDrift, DeploymentOptions, ObjectMeta, ObjectRef, ResourceCounts, State,
     Version,
@@ -64,6 +66,8 @@ record! {
         error: String,
         /// What the agent is waiting for.
         waiting: String,
+        /// It waits for the bundles in `dependsOn`, and has not started on the live version.
+        pending: bool,
         /// The agent has carried out the order to remove the deployment.
         removed: bool,
         /// Up to ten objects that are not ready.
@@ -160,13 +164,16 @@ record! {
 }
 
 /// What the upstream wants of a deployment, as far as its state depends on that.
-#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct Goal {
     /// Rises whenever the cluster has something new to do. Reports echo it.
     pub generation: i64,
     /// What the cluster should have. None while a first version is held back.
     pub live: Option<Version>,
     pub staged: Version,
+    /// Why this cluster's values cannot be worked out. The staged version lacks them, and never goes live.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fault: Option<Arc<str>>,
 }
 
 impl Goal {
@@ -175,6 +182,7 @@ impl Goal {
     pub fn is_applied(&self, report: &DeploymentReport) -> bool {
         report.observed_generation == self.generation
             && report.error.is_empty()
+            && !report.pending
             && self
                 .live
                 .is_some_and(|live| report.applied_deployment_id.parse().is_ok_and(|id: Version| id == live))
@@ -182,7 +190,9 @@ impl Goal {
 
     pub fn state(&self, report: Option<&DeploymentReport>) -> State {
         match (self.live, report.filter(|report| report.observed_generation == self.generation)) {
+            _ if self.fault.is_some() => State::ErrApplied,
             (None, _) => State::Pending,
+            (_, Some(report)) if report.pending => State::Pending,
             (_, Some(report)) if !report.error.is_empty() => State::ErrApplied,
             (Some(live), Some(report)) if self.is_applied(report) => {
                 if !report.non_ready_status.is_empty() {
@@ -202,7 +212,11 @@ impl Goal {
     /// Why the deployment is not ready, in words.
     pub fn explain(&self, report: Option<&DeploymentReport>) -> String {
         let current = report.filter(|report| report.observed_generation == self.generation);
+        if let Some(fault) = &self.fault {
+            return fault.to_string();
+        }
         match (self.state(report), current) {
+            (State::Pending, Some(report)) if report.pending => report.waiting.clone(),
             (State::Pending | State::OutOfSync, _) => {
                 "the newest version is held back, as the bundle or the cluster is paused".into()
             }
@@ -235,17 +249,22 @@ mod tests {
     #[test]
     fn the_first_state_that_applies_wins() {
         let version = |text: &str| Version { content: Digest::of(text), options: Digest::of("") };
-        let goal = Goal { generation: 2, live: Some(version("a")), staged: version("a") };
-        let held = Goal { staged: version("b"), ..goal };
+        let goal = Goal { generation: 2, live: Some(version("a")), staged: version("a"), fault: None };
+        let held = Goal { staged: version("b"), ..goal.clone() };
         let mut report = DeploymentReport {
             observed_generation: 2,
             applied_deployment_id: version("a").to_string(),
             ..Default::default()
         };
-        assert_eq!(Goal { live: None, ..goal }.state(None), State::Pending);
+        assert_eq!(Goal { live: None, ..goal.clone() }.state(None), State::Pending);
         assert_eq!(goal.state(None), State::WaitApplied);
+        assert_eq!(goal.state(Some(&DeploymentReport { pending: true, ..report.clone() })), State::Pending);
+        assert_eq!(
+            Goal { fault: Some("why".into()), ..goal.clone() }.state(Some(&report)),
+            State::ErrApplied
+        );
         assert_eq!(goal.state(Some(&report)), State::Ready);
-        assert_eq!(Goal { generation: 4, ..goal }.state(Some(&report)), State::WaitApplied);
+        assert_eq!(Goal { generation: 4, ..goal.clone() }.state(Some(&report)), State::WaitApplied);
         report.modified_status.push(ModifiedResource::default());
         assert_eq!(goal.state(Some(&report)), State::Modified);
         assert_eq!(held.state(Some(&report)), State::OutOfSync);
@@ -253,6 +272,6 @@ mod tests {
         assert_eq!(held.state(Some(&report)), State::NotReady);
         report.error = "refused".into();
         assert_eq!(held.state(Some(&report)), State::ErrApplied);
-        assert_eq!(Goal { generation: 3, ..goal }.state(Some(&report)), State::WaitApplied);
+        assert_eq!(Goal { generation: 3, ..goal.clone() }.state(Some(&report)), State::WaitApplied);
     }
 }

@@ -22,6 +22,25 @@ pub fn is_reserved(key: &str) -> bool {
         && (key.starts_with("fleet.cattle.io/") || key.starts_with("management.cattle.io/"))
 }
 
+/// Whether a label or annotation is a tool's bookkeeping, which is not passed on.
+pub fn is_internal(key: &str) -> bool {
+    key.contains("cattle.io/") || key.starts_with("kubectl.kubernetes.io/")
+}
+
+/// The labels that a bundle's deployments have on every cluster.
+pub fn of_deployments(namespace: &str, bundle: &str, bundle_labels: &StringMap) -> StringMap {
+    let mut labels = bundle_labels.clone();
+    labels.retain(|key, _| key.starts_with("fleet.cattle.io/") || !is_internal(key));
+    let own = [
+        (BUNDLE_NAME, bundle),
+        (BUNDLE_NAMESPACE, namespace),
+        (CLUSTER_NAMESPACE, namespace),
+        (MANAGED, "true"),
+    ];
+    labels.extend(own.map(|(key, value)| (key.into(), value.into())));
+    labels
+}
+
 /// Gives a Cluster the labels that the upstream keeps on every one.
 pub fn name_cluster(labels: &mut StringMap, name: &str) {
     labels.insert(CLUSTER.into(), name.into());

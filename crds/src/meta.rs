@@ -101,6 +101,21 @@ impl std::fmt::Display for ObjectRef {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct AnyObject(pub Map<String, Value>);
 
+impl AnyObject {
+    /// Recurses only where both sides are maps. Lists, scalars and nulls replace.
+    pub fn merge(&mut self, over: Self) {
+        fn merge(base: &mut Map<String, Value>, over: Map<String, Value>) {
+            for (key, value) in over {
+                match (base.get_mut(&key), value) {
+                    (Some(Value::Object(base)), Value::Object(over)) => merge(base, over),
+                    (_, value) => drop(base.insert(key, value)),
+                }
+            }
+        }
+        merge(&mut self.0, over.0);
+    }
+}
+
 impl JsonSchema for AnyObject {
     fn schema_name() -> std::borrow::Cow<'static, str> {
         "AnyObject".into()

@@ -1,5 +1,7 @@
 //! Valid names, and the names that are derived from others.
 
+use md5::{Digest as _, Md5};
+
 use crate::Digest;
 
 /// At most 63 lowercase letters, digits and inner dashes.
@@ -39,6 +41,21 @@ pub fn fit(name: &str) -> String {
     format!("{head}-{}", Digest::of(name).short(digits))
 }
 
+/// Fleet's name for the bundle at a path such as `repo/apps/shop`. It is a valid Helm release name too.
+pub fn bundle(path: &str) -> String {
+    let md5 =
+        |text: &str, digits: usize| hex::encode(Md5::digest(text)).chars().take(digits).collect::<String>();
+    let mut name = path.replace('/', "-");
+    if name.contains(|c| !is_edge(c) && c != '-') {
+        name = format!("{name}-{}", md5(&name, 8)).to_lowercase();
+    }
+    name = name.split(|c| !is_edge(c)).filter(|word| !word.is_empty()).collect::<Vec<_>>().join("-");
+    if let Some(head) = name.get(..47).filter(|_| name.len() > 53) {
+        name = format!("{}-{}", head.trim_end_matches('-'), md5(&name, 5));
+    }
+    if name.is_empty() { md5(path, 24) } else { name }
+}
+
 /// The name of a Cluster that was created by enrolment.
 pub fn cluster(client_id: &str) -> String {
     format!("cluster-{}", short_hash(client_id))
@@ -70,6 +87,22 @@ mod tests {
     fn derived_names_equal_fleets() {
         assert_eq!(cluster("abc"), "cluster-ba7816bf8f01");
         assert_eq!(cluster_home("fleet-local", "local"), "cluster-fleet-local-local-1a3d67d0a899");
+    }
+
+    #[test]
+    fn bundle_names_equal_fleets() {
+        for (path, expected) in [
+            ("repo/apps/shop", "repo-apps-shop"),
+            ("repo/My_App", "repo-my-app-cbd268eb"),
+            ("repo/a--b-", "repo-a-b"),
+            ("repo/v1.2", "repo-v1-2-347ab7fc"),
+            (&"a".repeat(53), &"a".repeat(53)),
+            (&"a".repeat(54), &format!("{}-eced9", "a".repeat(47))),
+            (&format!("{}/{}", "a".repeat(46), "b".repeat(9)), &format!("{}-a5775", "a".repeat(46))),
+            ("--", "cfab1ba8c67c7c838db98d66"),
+        ] {
+            assert_eq!(bundle(path), expected);
+        }
     }
 
     #[test]

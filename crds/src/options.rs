@@ -1,6 +1,6 @@
 //! The options that shape a deployment, on a bundle and on each of its targets.
 
-use crate::{AnyObject, StringMap};
+use crate::{AnyObject, BundleRef, StringMap, names};
 
 record! {
     /// How a bundle is rendered, applied and looked after on a cluster.
@@ -13,6 +13,10 @@ record! {
         namespace_labels: StringMap,
         /// Annotations to set on the deployment's namespace.
         namespace_annotations: StringMap,
+        /// Creates the deployment's namespace if it is missing. The default is true.
+        create_namespace: Option<bool>,
+        /// With `deleteDataResources`, a removal also deletes the namespace that was created for the bundle.
+        delete_namespace: Option<bool>,
         /// A ServiceAccount in the agent's namespace whose rights limit the deployment.
         service_account: String,
         /// Options for a Helm chart.
@@ -38,6 +42,31 @@ record! {
         delete_data_resources: Option<bool>,
         /// Accepts a version without objects, which prunes all the deployment has.
         allow_empty: Option<bool>,
+        /// Not supported: nothing is copied to the cluster.
+        downstream_resources: Vec<DownstreamResource>,
+    }
+
+    /// A Secret or ConfigMap that Fleet would copy to the cluster.
+    struct DownstreamResource {
+        /// `Secret` or `ConfigMap`.
+        kind: String,
+        /// The object's name.
+        name: String,
+    }
+
+    /// What an options digest is the digest of, as JSON: all that one cluster is told besides the files.
+    struct ClusterOptions {
+        #[serde(flatten)]
+        options: DeploymentOptions,
+        depends_on: Vec<Dependency>,
+    }
+
+    /// An entry of `dependsOn`, with the names that it stands for.
+    struct Dependency {
+        #[serde(flatten)]
+        reference: BundleRef,
+        /// Those of them that a cluster has are its dependencies there.
+        bundles: Vec<String>,
     }
 
     /// What the agent does when live objects differ from the bundle.
@@ -62,15 +91,17 @@ record! {
         release_name: String,
         /// Values for the chart.
         values: AnyObject,
-        /// Files in the bundle that hold further values.
+        /// Files that hold further values. They are folded into `values` when a directory is read.
         values_files: Vec<String>,
+        /// `${ }` templates whose output, read as YAML, replaces the top-level value of that key.
+        template_values: StringMap,
         /// ConfigMaps and Secrets on the cluster that hold further values.
         values_from: Vec<ValuesFrom>,
         /// How long to wait for hooks and readiness.
         timeout_seconds: i64,
         /// Has no effect, since no Helm release is written.
         max_history: i64,
-        /// Replaces objects in place when applying.
+        /// A new version also removes the fields that others added. No object is deleted for it.
         force: Option<bool>,
         /// Lets a first deployment adopt objects that already exist. It applies to raw manifests too.
         take_ownership: Option<bool>,
@@ -85,6 +116,8 @@ record! {
         disable_dns: Option<bool>,
         /// Does not check the values against the chart's schema.
         skip_schema_validation: Option<bool>,
+        /// Does not fetch the dependencies that the chart lacks.
+        disable_dependency_update: Option<bool>,
     }
 
     /// A place on the cluster that holds Helm values.
@@ -163,5 +196,13 @@ impl DeploymentOptions {
             .into_iter()
             .find(|name| !name.is_empty())
             .map_or("default", |name| name)
+    }
+
+    /// What a chart sees as `.Release.Name`.
+    pub fn release_name(&self, bundle: &str) -> String {
+        match self.helm.release_name.as_str() {
+            "" => names::bundle(bundle),
+            own => own.into(),
+        }
     }
 }

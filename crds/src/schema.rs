@@ -168,7 +168,8 @@ impl Findings {
     }
 }
 
-fn nearest<'a>(key: &str, known: impl Iterator<Item = &'a str>) -> Option<&'a str> {
+/// The known word that `key` is most likely a slip for.
+pub fn nearest<'a>(key: &str, known: impl Iterator<Item = &'a str>) -> Option<&'a str> {
     let key: String = key.chars().take(64).flat_map(char::to_lowercase).collect();
     let distances = known.map(|name| (strsim::osa_distance(&key, &name.to_lowercase()), name));
     distances.min().filter(|(distance, _)| *distance <= key.len().div_ceil(4)).map(|(_, name)| name)

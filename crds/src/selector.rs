@@ -76,3 +76,43 @@ impl Requirement {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    fn any_labels() -> impl Strategy<Value = StringMap> {
+        prop::collection::btree_map("[abc]", "[xy]?", 0..3)
+    }
+
+    fn holds(key: &str, operator: Operator, values: &[String], labels: &StringMap) -> bool {
+        let test = Requirement { key: key.into(), operator, values: values.into() };
+        LabelSelector { match_expressions: vec![test], ..LabelSelector::default() }.matches(labels)
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn operators_come_in_opposites(labels in any_labels(), key in "[abc]", values in prop::collection::vec("[xy]?", 1..3)) {
+            let is_in = holds(&key, Operator::In, &values, &labels);
+            prop_assert_eq!(is_in, values.iter().any(|value| labels.get(&key) == Some(value)));
+            prop_assert_ne!(is_in, holds(&key, Operator::NotIn, &values, &labels));
+            prop_assert_eq!(holds(&key, Operator::Exists, &[], &labels), labels.contains_key(&key));
+            prop_assert_ne!(holds(&key, Operator::DoesNotExist, &[], &labels), labels.contains_key(&key));
+        }
+
+        #[test]
+        fn a_selector_needs_all_of_its_parts(labels in any_labels(), wanted in any_labels(), absent in "[abc]") {
+            let expected = !labels.contains_key(&absent)
+                && wanted.iter().all(|(key, value)| holds(key, Operator::In, std::slice::from_ref(value), &labels));
+            let test = Requirement { key: absent, operator: Operator::DoesNotExist, values: Vec::new() };
+            let selector = LabelSelector { match_labels: wanted, match_expressions: vec![test] };
+            prop_assert_eq!(selector.matches(&labels), expected);
+            prop_assert!(LabelSelector::default().matches(&labels));
+        }
+    }
+}

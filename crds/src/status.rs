@@ -12,7 +12,18 @@ use crate::{ModifiedResource, NonReadyResource};
 pub const MAX_LISTED: usize = 10;
 
 /// The state of a deployment, from the most severe to the least.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    serde::Serialize,
+    serde::Deserialize,
+    schemars::JsonSchema,
+)]
 pub enum State {
     ErrApplied,
     WaitApplied,

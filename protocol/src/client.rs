@@ -4,7 +4,7 @@ use std::io::Read;
 use std::sync::Arc;
 use std::time::Duration;
 
-use pinnace_crds::{Digest, MAX_CONTENT_BYTES};
+use pinnace_crds::{Digest, MAX_ENCODED_BYTES};
 use reqwest::header::{CONTENT_TYPE, ETAG, IF_NONE_MATCH};
 use reqwest::{RequestBuilder, Response, StatusCode, Url};
 use rustls::pki_types::CertificateDer;
@@ -57,10 +57,18 @@ pub struct Packed {
 }
 
 impl Packed {
+    pub fn new(digest: Digest, bytes: Vec<u8>) -> Self {
+        Self { digest, bytes }
+    }
+
+    pub fn bytes(&self) -> &[u8] {
+        &self.bytes
+    }
+
     pub fn unpack(&self) -> Result<Vec<u8>, CallError> {
         let mut bytes = Vec::new();
         let decoder = zstd::Decoder::with_buffer(self.bytes.as_slice());
-        let read = decoder.and_then(|decoder| decoder.take(MAX_CONTENT_BYTES as u64).read_to_end(&mut bytes));
+        let read = decoder.and_then(|decoder| decoder.take(MAX_ENCODED_BYTES as u64).read_to_end(&mut bytes));
         if read.is_ok() && Digest::of(&bytes) == self.digest {
             Ok(bytes)
         } else {
@@ -111,7 +119,7 @@ impl Upstream {
     /// Fetches content or options, and verifies them.
     pub async fn fetch(&self, digest: Digest) -> Result<Packed, CallError> {
         let response = self.send(self.get(&format!("{CONTENT_PATH}/{digest}"))).await?;
-        let packed = Packed { digest, bytes: self.body(response, MAX_CONTENT_BYTES).await? };
+        let packed = Packed { digest, bytes: self.body(response, MAX_ENCODED_BYTES).await? };
         packed.unpack()?;
         Ok(packed)
     }

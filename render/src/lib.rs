@@ -1,25 +1,55 @@
-//! From content and options to the objects that a cluster should have. Nothing here does I/O.
+//! From files and options to the objects that a cluster should have: manifests, overlays, Kustomize, Helm.
 //!
-//! This crate is internal and offers no stable API.
+//! Helm and Kustomize run as child processes on a scratch copy, which is first stripped of all that
+//! would lead them out of it. This crate is internal and offers no stable API.
 
+pub mod archive;
+mod chart;
+mod helm;
+mod hooks;
+mod kinds;
+pub mod kustomization;
+mod kustomize;
 mod manifests;
 mod namespaces;
 mod normalise;
 mod object;
+mod overlays;
+mod schemas;
+mod scratch;
+mod strategic;
+pub mod style;
+pub mod tool;
+pub mod tree;
 
-use pinnace_crds::{BundleResource, DeploymentOptions, support};
+use std::time::Duration;
 
-pub use namespaces::{Scope, fill_namespaces};
-pub use object::{Object, ObjectKey};
+use pinnace_crds::DeploymentOptions;
 
-/// Trying again does not help: the bundle has to change.
+pub use helm::{Access, Release};
+pub use hooks::{Event, Hook};
+pub use kinds::{Scope, defined_by, usual_scope};
+pub use namespaces::{fill_namespaces, namespace_metadata};
+pub use object::{Object, ObjectKey, Role};
+pub use scratch::sweep_scratch;
+pub use tree::Tree;
+
+use crate::scratch::Scratch;
+use crate::style::Style;
+
+pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
+
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum Error {
-    /// Starts with the file, and the line where there is one.
+    /// Only another bundle can help. It starts with the file, and the line where there is one.
     #[error("{0}")]
     Invalid(String),
-    #[error("{0} is not supported yet")]
-    Unsupported(String),
+    /// A tool failed, which may be down to the machine or to what the chart looked up.
+    #[error("{0}")]
+    Failed(String),
+    /// A tool ran into a limit, so another try would be costly.
+    #[error("{0}")]
+    Overran(String),
 }
 
 #[derive(Debug, Default)]
@@ -31,20 +61,81 @@ pub struct Render {
     pub skipped: Vec<(String, String)>,
 }
 
-/// The bundle's objects, fit for server-side apply. Their namespaces are still as the files give them.
-pub fn render(files: &[BundleResource], options: &DeploymentOptions) -> Result<Render, Error> {
-    let spelled = serde_json::to_value(options).unwrap_or_default();
-    if let Some(option) = support::REFUSED_OPTIONS.iter().find(|option| support::is_set(&spelled, option)) {
-        return Err(Error::Unsupported(format!("the option {option}")));
-    }
-    for (name, style) in [("Chart.yaml", "a Helm chart"), ("kustomization.yaml", "Kustomize")] {
-        if files.iter().any(|file| file.name == name) {
-            return Err(Error::Unsupported(format!("{name}: {style}")));
+pub struct Renderer {
+    files: Tree,
+    options: DeploymentOptions,
+    style: Style,
+    warnings: Vec<String>,
+}
+
+impl Renderer {
+    pub fn new(mut files: Tree, options: DeploymentOptions) -> Result<Self, Error> {
+        let mut warnings = Vec::new();
+        let mut style = Style::of(&files, &options, &mut warnings)?;
+        if style.is_raw() {
+            overlays::lay(&mut files, &options.yaml.overlays, &mut warnings).map_err(Error::Invalid)?;
+            style.has_templates = manifests::has_templates(&files);
         }
+        Ok(Self { files, options, style, warnings })
     }
-    let mut render = manifests::read(files)?;
-    for object in &mut render.objects {
-        normalise::normalise(object, &mut render.warnings)?;
+
+    /// Those that need no render.
+    pub fn warnings(&self) -> &[String] {
+        &self.warnings
     }
-    Ok(render)
+
+    /// Whether rendering starts Helm or Kustomize.
+    pub fn needs_tools(&self) -> bool {
+        !self.style.is_raw() || self.style.has_templates
+    }
+
+    /// What is in the `crds/` folders of the chart and its enabled subcharts. A cluster must have
+    /// these before a chart that uses their kinds can be rendered against it.
+    pub fn prerequisites(&self, release: &Release) -> Result<Vec<Object>, Error> {
+        let mut render = Render::default();
+        if let Some(folder) = &self.style.chart {
+            let chart = chart::prepare(&self.files, folder, &mut Vec::new())?;
+            if let Some(chart) = chart::crds_alone(chart) {
+                helm::crds(&Scratch::new(release.timeout)?, &chart, &self.options, release, &mut render)?;
+            }
+        }
+        for object in &mut render.objects {
+            object.role = Role::Prerequisite;
+            normalise::normalise(object, &mut render.warnings)?;
+        }
+        Ok(render.objects)
+    }
+
+    /// All objects, fit for server-side apply. Their namespaces are still as the files give them.
+    pub fn render(&self, release: &Release, prerequisites: Vec<Object>) -> Result<Render, Error> {
+        let mut render = Render { warnings: self.warnings.clone(), ..Render::default() };
+        if self.style.is_raw() {
+            manifests::read(&self.files, self.style.has_templates, &mut render)?;
+        }
+        if self.needs_tools() {
+            self.run_tools(release, &mut render)?;
+        }
+        for object in &mut render.objects {
+            normalise::normalise(object, &mut render.warnings)?;
+        }
+        hooks::sort_out(&mut render);
+        render.objects.splice(..0, prerequisites);
+        Ok(render)
+    }
+
+    fn run_tools(&self, release: &Release, render: &mut Render) -> Result<(), Error> {
+        let scratch = Scratch::new(release.timeout)?;
+        let chart = match &self.style.chart {
+            Some(folder) => Some(chart::prepare(&self.files, folder, &mut render.warnings)?),
+            None => self.style.has_templates.then(|| chart::around_templates(&self.files, &release.bundle)),
+        };
+        if let Some(chart) = chart {
+            helm::template(&scratch, chart, &self.options, release, render)?;
+        }
+        if let Some(folder) = &self.style.kustomization {
+            let from_helm = self.style.chart.is_some().then(|| std::mem::take(&mut render.objects));
+            kustomize::build(&scratch, &self.files, folder, from_helm, render)?;
+        }
+        Ok(())
+    }
 }

@@ -2,50 +2,72 @@
 
 use std::collections::BTreeSet;
 
-use pinnace_crds::{BundleResource, MAX_CONTENT_BYTES};
-use pinnace_yaml::RepeatedKey;
+use pinnace_yaml::Document;
 use serde_json::Value;
 
+use crate::style::CHART_FILE;
+use crate::tree::{self, Tree};
 use crate::{Error, Object, Render};
 
 const FLEET_FILES: [&str; 2] = ["fleet.yaml", "fleet.yml"];
 
-pub(crate) fn read(files: &[BundleResource]) -> Result<Render, Error> {
-    let mut render = Render::default();
-    let folders_with = |names: &[&str]| -> BTreeSet<_> {
-        files
-            .iter()
-            .filter_map(|file| file.name.rsplit_once('/'))
-            .filter(|(_, name)| names.contains(name))
-            .map(|(folder, _)| folder)
-            .collect()
-    };
-    let (bundles, charts) = (folders_with(&FLEET_FILES), folders_with(&["Chart.yaml"]));
-    let skipped = |folder| {
-        format!("{folder}/Chart.yaml: this chart's folder is skipped, since helm.chart does not name it")
-    };
-    render.warnings.extend(charts.difference(&bundles).map(skipped));
-    let is_foreign = |name: &str| {
-        let mut folders = name.match_indices('/').filter_map(|(slash, _)| name.get(..slash));
-        folders.any(|folder| folder == "overlays" || bundles.contains(folder) || charts.contains(folder))
-    };
-    let mut manifests: Vec<_> = files
-        .iter()
-        .filter(|file| [".yaml", ".yml", ".json"].iter().any(|ending| file.name.ends_with(ending)))
-        .filter(|file| !FLEET_FILES.contains(&file.name.as_str()) && !is_foreign(&file.name))
-        .collect();
-    manifests.sort_by_key(|file| &file.name);
+fn folders_with<'a>(files: &'a Tree, names: &[&str]) -> BTreeSet<&'a str> {
+    let found =
+        files.keys().filter_map(|name| name.rsplit_once('/')).filter(|(_, name)| names.contains(name));
+    found.map(|(folder, _)| folder).collect()
+}
 
-    let mut budget = MAX_CONTENT_BYTES;
-    for file in manifests {
-        let bytes =
-            file.decode(&mut budget).map_err(|error| Error::Invalid(format!("{}: {error}", file.name)))?;
-        if file.name.starts_with("templates/") && bytes.windows(2).any(|pair| pair == b"{{") {
-            return Err(Error::Unsupported(format!("{}: a Helm template", file.name)));
-        }
-        read_file(&file.name, &bytes, &mut render).map_err(Error::Invalid)?;
+fn is_below(name: &str, is_it: impl Fn(&str) -> bool) -> bool {
+    name.match_indices('/').filter_map(|(slash, _)| name.get(..slash)).any(is_it)
+}
+
+/// The files that are the bundle's own manifests, in the order of their names.
+pub(crate) fn files_of(files: &Tree) -> impl Iterator<Item = (&String, &Vec<u8>)> {
+    let foreign = folders_with(files, &[FLEET_FILES[0], FLEET_FILES[1], CHART_FILE]);
+    files.iter().filter(move |(name, _)| {
+        [".yaml", ".yml", ".json"].iter().any(|ending| name.ends_with(ending))
+            && !FLEET_FILES.contains(&name.as_str())
+            && !is_below(name, |folder| folder == "overlays" || foreign.contains(folder))
+            && !is_below(name, |folder| matches!(tree::split(folder).1, ".base" | ".chart"))
+    })
+}
+
+/// Whether Helm would make anything else of `templates/` than we do.
+pub(crate) fn has_templates(files: &Tree) -> bool {
+    files_of(files).filter(|(name, _)| name.starts_with("templates/")).any(|(name, bytes)| {
+        tree::split(name).1.starts_with('_')
+            || pinnace_yaml::decode_text(bytes).is_ok_and(|text| text.contains("{{"))
+    })
+}
+
+pub(crate) fn read(files: &Tree, leave_templates: bool, render: &mut Render) -> Result<(), Error> {
+    let (bundles, charts) = (folders_with(files, &FLEET_FILES), folders_with(files, &[CHART_FILE]));
+    let is_accounted_for = |folder: &str| {
+        bundles.contains(folder)
+            || is_below(folder, |above| {
+                above == ".chart" || bundles.contains(above) || charts.contains(above)
+            })
+    };
+    for folder in charts.iter().filter(|folder| !is_accounted_for(folder)) {
+        render.warnings.push(format!(
+            "{folder}/{CHART_FILE}: this chart's folder is skipped, since helm.chart does not name it"
+        ));
     }
-    Ok(render)
+    let mut own = files_of(files).filter(|(name, _)| !(leave_templates && name.starts_with("templates/")));
+    own.try_for_each(|(name, bytes)| read_file(name, bytes, render)).map_err(Error::Invalid)
+}
+
+/// Reads what a tool made of the file `source`. Lines in that would mean nothing to the file's author.
+pub(crate) fn read_output(source: &str, bytes: &[u8], render: &mut Render) -> Result<(), Error> {
+    let documents = pinnace_yaml::read(bytes)
+        .map_err(|error| Error::Invalid(format!("{source}: its output is invalid YAML: {error}")))?;
+    for document in documents {
+        if let Some(key) = lacks(&document.value) {
+            return Err(Error::Invalid(format!("{source}: a document of its output has no {key}")));
+        }
+        read_document(document, &|_| source.into(), render).map_err(Error::Invalid)?;
+    }
+    Ok(())
 }
 
 fn read_file(name: &str, bytes: &[u8], render: &mut Render) -> Result<(), String> {
@@ -68,31 +90,34 @@ fn read_file(name: &str, bytes: &[u8], render: &mut Render) -> Result<(), String
         return Ok(());
     }
     for (number, document) in (1..).zip(documents) {
-        let source = format!("{name}:{}", document.line);
         if let Some(key) = lacks(&document.value) {
             return Err(format!(
-                "{source}: document {number} has no {key}, while others in the file are manifests"
+                "{name}:{}: document {number} has no {key}, while others in the file are manifests",
+                document.line
             ));
         }
-        let again = |key: &str| {
-            document.repeated.iter().find(|repeated| repeated.is_top_level && repeated.key == key)
-        };
-        if let (Some(kind), Some(_)) = (again("kind"), again("metadata")) {
-            return Err(format!(
-                "{name}:{}: a second manifest starts in the same document; put --- before it",
-                kind.line
-            ));
-        }
-        let twice = |repeated: &RepeatedKey| {
-            format!(
-                "{name}:{}: the key {:?} is there twice; the last value is used",
-                repeated.line, repeated.key
-            )
-        };
-        render.warnings.extend(document.repeated.iter().map(twice));
-        flatten(document.value, &source, &mut render.objects)?;
+        read_document(document, &|line| format!("{name}:{line}"), render)?;
     }
     Ok(())
+}
+
+fn read_document(
+    document: Document,
+    place: &dyn Fn(usize) -> String,
+    render: &mut Render,
+) -> Result<(), String> {
+    let again =
+        |key: &str| document.repeated.iter().find(|repeated| repeated.is_top_level && repeated.key == key);
+    if let (Some(kind), Some(_)) = (again("kind"), again("metadata")) {
+        return Err(format!(
+            "{}: a second manifest starts in the same document; put --- before it",
+            place(kind.line)
+        ));
+    }
+    render.warnings.extend(document.repeated.iter().map(|repeated| {
+        format!("{}: the key {:?} is there twice; the last value is used", place(repeated.line), repeated.key)
+    }));
+    flatten(document.value, &place(document.line), &mut render.objects)
 }
 
 /// The key that a document would need to be a manifest.
@@ -132,12 +157,8 @@ mod tests {
     use super::*;
 
     fn read_all(files: &[(&str, &str)]) -> Result<Render, Error> {
-        read(
-            &files
-                .iter()
-                .map(|(name, text)| BundleResource::new(name.to_string(), text.as_bytes().into()))
-                .collect::<Vec<_>>(),
-        )
+        let mut render = Render::default();
+        read(&tree::of(files), false, &mut render).map(|()| render)
     }
 
     fn map(name: &str) -> String {

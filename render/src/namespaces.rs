@@ -3,42 +3,75 @@
 use std::collections::HashMap;
 
 use pinnace_crds::{DeploymentOptions, ObjectRef};
+use serde_json::{Value, json};
 
-use crate::{Error, ObjectKey, Render};
+use crate::{Object, ObjectKey, Render, Role, Scope, defined_by};
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Scope {
-    Namespaced,
-    Cluster,
+/// These decide what may run in a namespace, so as under Fleet, they are not the option's to set.
+const POD_SECURITY: &str = "pod-security.kubernetes.io/";
+
+/// The labels and annotations that the options give the deployment's namespace, as its `metadata`.
+pub fn namespace_metadata(options: &DeploymentOptions) -> Option<Value> {
+    let (mut labels, annotations) = (options.namespace_labels.clone(), &options.namespace_annotations);
+    labels.retain(|key, _| !key.starts_with(POD_SECURITY) && key != "kubernetes.io/metadata.name");
+    let parts =
+        [("labels", &labels), ("annotations", annotations)].into_iter().filter(|(_, map)| !map.is_empty());
+    Some(Value::from_iter(parts.map(|(key, map)| (key, json!(map)))))
+        .filter(|metadata| *metadata != json!({}))
+}
+
+impl Render {
+    /// The scope of each kind that the render's own CRDs define.
+    pub fn own_scopes(&self) -> HashMap<(String, String), Scope> {
+        let crds = self.objects.iter().filter(|object| is_crd(object));
+        crds.map(|crd| defined_by(&crd.value)).collect()
+    }
+}
+
+fn is_crd(object: &Object) -> bool {
+    object.is("apiextensions.k8s.io", "CustomResourceDefinition")
 }
 
 /// Of objects that then turn out to be the same one, the last is kept.
+///
+/// The error is about a cluster-scoped object that the option `namespace` forbids. All is filled in even so.
 pub fn fill_namespaces(
     render: &mut Render,
     options: &DeploymentOptions,
     scope: impl Fn(&ObjectRef) -> Scope,
-) -> Result<(), Error> {
-    let mut places = HashMap::new();
+) -> Result<(), String> {
+    let (own, forced, namespace) =
+        (render.own_scopes(), !options.namespace.is_empty(), options.release_namespace());
+    let (mut places, mut forbidden) = (HashMap::new(), None);
     for mut object in std::mem::take(&mut render.objects) {
-        let forced = !options.namespace.is_empty();
-        match scope(&object.id) {
-            Scope::Cluster if forced => {
-                return Err(Error::Invalid(format!(
-                    "{}: {} is cluster-scoped, which the option namespace forbids; use defaultNamespace instead",
-                    object.source, object.id
-                )));
-            }
+        let kind = (object.id.group().to_owned(), object.id.kind.clone());
+        match own.get(&kind).copied().unwrap_or_else(|| scope(&object.id)) {
             Scope::Cluster => {
                 object.id.namespace.clear();
                 object.value["metadata"].as_object_mut().map(|metadata| metadata.remove("namespace"));
+                if forced && !(object.role == Role::Prerequisite && is_crd(&object)) {
+                    forbidden.get_or_insert(format!(
+                        "{}: {} is cluster-scoped, which the option namespace forbids; use defaultNamespace instead",
+                        object.source, object.id
+                    ));
+                }
             }
             Scope::Namespaced if forced || object.id.namespace.is_empty() => {
-                object.id.namespace = options.release_namespace().into();
-                object.value["metadata"]["namespace"] = options.release_namespace().into();
+                object.id.namespace = namespace.into();
+                object.value["metadata"]["namespace"] = namespace.into();
             }
             Scope::Namespaced => {}
         }
-        let place = *places.entry(ObjectKey::of(&object.id)).or_insert(render.objects.len());
+        if let Some(metadata) =
+            namespace_metadata(options).filter(|_| object.is("", "Namespace") && object.id.name == namespace)
+        {
+            json_patch::merge(&mut object.value["metadata"], &metadata);
+        }
+        // Hooks for different events may share a name.
+        let place = match object.role {
+            Role::Hook(_) => render.objects.len(),
+            _ => *places.entry(ObjectKey::of(&object.id)).or_insert(render.objects.len()),
+        };
         match render.objects.get_mut(place) {
             Some(earlier) => {
                 render.warnings.push(format!(
@@ -50,17 +83,19 @@ pub fn fill_namespaces(
             None => render.objects.push(object),
         }
     }
-    Ok(())
+    for key in options.namespace_labels.keys().filter(|key| key.starts_with(POD_SECURITY)) {
+        render.warnings.push(format!(
+            "namespaceLabels: {key} is not set; declare the Namespace with that label instead"
+        ));
+    }
+    forbidden.map_or(Ok(()), Err)
 }
 
 #[cfg(test)]
 mod tests {
-    use serde_json::{Value, json};
-
     use super::*;
-    use crate::Object;
 
-    fn fill(objects: &[(&str, &str)], options: Value) -> Result<Vec<Value>, Error> {
+    fn fill(objects: &[(&str, &str)], options: Value) -> Result<Vec<Value>, String> {
         let object = |(kind, namespace): &(&str, &str)| {
             Object::new(
                 json!({"apiVersion": "v1", "kind": kind, "metadata": {"name": "x", "namespace": namespace}}),
@@ -91,6 +126,6 @@ mod tests {
             fill(&[("Pod", ""), ("Secret", "own"), ("Pod", "twin")], options.clone()).unwrap(),
             ["all", "all"]
         );
-        assert!(fill(&[("Node", "")], options).unwrap_err().to_string().contains("Node x is cluster-scoped"));
+        assert!(fill(&[("Node", "")], options).unwrap_err().contains("Node x is cluster-scoped"));
     }
 }

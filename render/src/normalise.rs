@@ -3,7 +3,7 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Map, Value, json};
 
-use crate::{Error, Object};
+use crate::{Error, Object, kinds};
 
 /// What the server fills in, as found in the output of `kubectl get`.
 const SERVER_METADATA: &[&str] = &[
@@ -51,7 +51,7 @@ pub(crate) fn normalise(object: &mut Object, warnings: &mut Vec<String>) -> Resu
         _ => {}
     }
     // In a custom resource a null may mean something, so only the server can say which must go.
-    if group.contains('.') && !is_built_in(group) {
+    if !kinds::is_built_in(group) {
         drop_blanks(&mut value["metadata"], "metadata");
         return Ok(());
     }
@@ -65,24 +65,6 @@ pub(crate) fn normalise(object: &mut Object, warnings: &mut Vec<String>) -> Resu
         });
     }
     Ok(())
-}
-
-fn is_built_in(group: &str) -> bool {
-    let names = [
-        "admissionregistration",
-        "apiregistration",
-        "certificates",
-        "coordination",
-        "discovery",
-        "flowcontrol.apiserver",
-        "networking",
-        "node",
-        "rbac.authorization",
-        "resource",
-        "scheduling",
-        "storage",
-    ];
-    group.strip_suffix(".k8s.io").is_some_and(|name| names.contains(&name))
 }
 
 fn remove(value: &mut Value, parent: &str, key: &str) {

@@ -1,7 +1,9 @@
 //! A rendered object and its identity.
 
-use pinnace_crds::ObjectRef;
+use pinnace_crds::{Digest, ObjectRef};
 use serde_json::Value;
+
+use crate::Hook;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Object {
@@ -10,6 +12,16 @@ pub struct Object {
     pub value: Value,
     /// The file and line that it came from.
     pub source: String,
+    pub role: Role,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Role {
+    /// Applied, repaired, and pruned when it is no longer declared.
+    Managed,
+    /// From a chart's `crds/`: created if it is missing, and never changed or deleted.
+    Prerequisite,
+    Hook(Hook),
 }
 
 /// What makes two objects the same one. The API version is only a view of it.
@@ -34,7 +46,14 @@ impl ObjectKey {
 
 impl Object {
     /// The error says which part of the identity is wrong.
-    pub(crate) fn new(value: Value, source: String) -> Result<Self, String> {
+    pub(crate) fn new(mut value: Value, source: String) -> Result<Self, String> {
+        // A hook needs a name by which to find it again after a restart.
+        if let Some(stem) = value["metadata"]["generateName"].as_str()
+            && value["metadata"]["name"].is_null()
+            && Hook::is_on(&value)
+        {
+            value["metadata"]["name"] = format!("{stem}{}", Digest::of(value.to_string()).short(5)).into();
+        }
         let text = |pointer: &str| match value.pointer(pointer) {
             None | Some(Value::Null) => Ok(String::new()),
             Some(Value::String(text)) => Ok(text.clone()),
@@ -60,7 +79,7 @@ impl Object {
         if !id.api_version.splitn(2, '/').all(pinnace_crds::names::is_subdomain) {
             return Err(format!("{source}: {:?} is not an apiVersion", id.api_version));
         }
-        Ok(Self { id, value, source })
+        Ok(Self { id, value, source, role: Role::Managed })
     }
 
     pub fn is(&self, group: &str, kind: &str) -> bool {

@@ -1,6 +1,6 @@
 //! Content and options, stored once under their digest.
 
-use pinnace_crds::{Digest, MAX_CONTENT_BYTES};
+use pinnace_crds::{Digest, MAX_ENCODED_BYTES};
 
 use crate::{Error, Result, Transaction, View};
 
@@ -21,7 +21,7 @@ impl View {
 
 impl Transaction {
     pub async fn put_blob(&mut self, bytes: Vec<u8>) -> Result<Digest> {
-        if bytes.len() > MAX_CONTENT_BYTES {
+        if bytes.len() > MAX_ENCODED_BYTES {
             return Err(Error::TooLarge);
         }
         let digest = Digest::of(&bytes);

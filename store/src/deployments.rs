@@ -13,7 +13,7 @@ macro_rules! select {
     ($rest:literal) => {
         sqlx::query(concat!(
             "SELECT home, name, namespace, cluster, uid, created_at, generation, live, staged, removed_at, ",
-            "revision, created, reported_at, report, changes FROM deployments ",
+            "revision, created, reported_at, report, changes, fault FROM deployments ",
             $rest
         ))
     };
@@ -63,7 +63,12 @@ impl Deployment {
             placement: Placement {
                 uid: row.try_get(4)?,
                 created_at: row.try_get(5)?,
-                goal: Goal { generation: row.try_get(6)?, live, staged },
+                goal: Goal {
+                    generation: row.try_get(6)?,
+                    live,
+                    staged,
+                    fault: optional(row.try_get(15)?, |text| Ok(text.into()))?,
+                },
                 changes: from_json(row.try_get(14)?, "deployment")?,
                 removed_at: row.try_get(9)?,
             },
@@ -115,14 +120,15 @@ impl Transaction {
         name: &str,
         placement: &Placement,
     ) -> Result<()> {
-        let Goal { generation, live, staged } = placement.goal;
+        let Goal { generation, live, staged, ref fault } = placement.goal;
         let query = sqlx::query(
             "INSERT INTO deployments
                (home, name, uid, namespace, cluster, created_at, generation, live, staged, removed_at,
-                revision, created, placed, changes)
-             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $11, $11, $12)
+                revision, created, placed, changes, fault)
+             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $11, $11, $12, $13)
              ON CONFLICT (home, name) DO UPDATE SET
-               uid = $3, generation = $7, live = $8, staged = $9, removed_at = $10, revision = $11, placed = $11, changes = $12",
+               uid = $3, generation = $7, live = $8, staged = $9, removed_at = $10, revision = $11, placed = $11,
+               changes = $12, fault = $13",
         )
         .bind(home)
         .bind(name)
@@ -133,7 +139,10 @@ impl Transaction {
         .bind(generation)
         .bind(live.map(|live| live.to_string()).unwrap_or_default())
         .bind(if live == Some(staged) { String::new() } else { staged.to_string() })
-        .bind(placement.removed_at).bind(self.revision).bind(to_json(&placement.changes)?);
+        .bind(placement.removed_at)
+        .bind(self.revision)
+        .bind(to_json(&placement.changes)?)
+        .bind(fault.as_deref().unwrap_or_default());
         self.write(query).await
     }
 

@@ -46,7 +46,7 @@ pub enum Error {
     Gone(Revision),
     #[error("a stored {0} cannot be read")]
     Corrupt(&'static str),
-    #[error("the bundle's files take more than {} MiB", pinnace_crds::MAX_CONTENT_BYTES >> 20)]
+    #[error("the bundle's files take more than {} MiB as JSON", pinnace_crds::MAX_ENCODED_BYTES >> 20)]
     TooLarge,
 }
 

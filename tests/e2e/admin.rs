@@ -199,8 +199,8 @@ fn fields_without_effect_get_a_warning() {
     for (kind, spec, expected) in [
         (
             "Bundle",
-            json!({"rolloutStrategy": {"maxUnavailable": 1}, "targets": [{"helm": {"chart": "c"}}]}),
-            &["spec.rolloutStrategy is not supported yet", "spec.targets[0].helm.chart"][..],
+            json!({"rolloutStrategy": {"maxUnavailable": 1}, "targets": [{"helm": {"valuesFiles": ["c"]}}]}),
+            &["spec.rolloutStrategy is not supported yet", "spec.targets[0].helm.valuesFiles"][..],
         ),
         ("Cluster", json!({"kubeConfigSecret": "s"}), &["spec.kubeConfigSecret is ignored"]),
         ("GitRepo", json!({"repo": "https://git.example.com/r"}), &["GitRepo is not supported yet"]),

@@ -80,7 +80,7 @@ fn a_bundle_that_cannot_be_rendered_leaves_the_deployed_version_alone() {
     for (name, content, expected) in [
         ("all.yaml", "a: 1\n b: 2", "all.yaml:2: invalid YAML"),
         ("all.yaml", "# nothing", "this version has no objects"),
-        ("Chart.yaml", "name: c", "a Helm chart is not supported yet"),
+        ("Chart.yaml", "name: c", "chart.metadata.version is required"),
     ] {
         let patch = json!({"spec": {"resources": [{"name": name, "content": content}]}});
         site.admin

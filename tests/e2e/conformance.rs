@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use pinnace_crds::Kind;
 
+use crate::charts::{objects, pinnace};
 use crate::fixture::*;
 
 fn shared(name: &str) -> Option<PathBuf> {
@@ -39,6 +40,74 @@ fn fleets_examples_deploy_unedited_are_repaired_and_are_removed() {
         site.remove("example");
         await_names(&edge, &format!("deployments,services {}", names.join(" ")), &[]);
     }
+}
+
+/// By kind, namespace and name, without Fleet's ownership marks.
+fn comparable(mut objects: Vec<Value>) -> Vec<Value> {
+    for metadata in objects.iter_mut().map(|object| object["metadata"].as_object_mut().unwrap()) {
+        for marks in metadata.values_mut().filter_map(Value::as_object_mut) {
+            marks.retain(|key, _| !key.starts_with("objectset.rio.cattle.io/"));
+        }
+        metadata.retain(|_, value| *value != json!({}));
+    }
+    objects.sort_by_key(|object| {
+        json!([object["kind"], object["metadata"]["namespace"], object["metadata"]["name"]]).to_string()
+    });
+    objects
+}
+
+/// `cargo xtask conformance` runs this on any copy of the examples.
+#[test]
+fn fleets_examples_render_as_under_fleet() {
+    let Some(examples) =
+        std::env::var_os("FLEET_EXAMPLES").map(PathBuf::from).or_else(|| shared("fleet/examples"))
+    else {
+        return;
+    };
+    let expected = examples.join("tests/expected");
+    let cases = expected.read_dir().unwrap().flat_map(|group| group.unwrap().path().read_dir().unwrap());
+    let mut cases: Vec<_> = cases.map(|case| case.unwrap().path()).collect();
+    cases.sort();
+    let mut matched = 0;
+    for (case, env) in cases.iter().flat_map(|case| ["dev", "test", "prod"].map(|env| (case, env))) {
+        let theirs =
+            pinnace_yaml::read(&std::fs::read(case.join(format!("{env}-output.yaml"))).unwrap()).unwrap();
+        let theirs = comparable(theirs.into_iter().map(|document| document.value).collect());
+        let name = case.strip_prefix(&expected).unwrap();
+        if theirs.is_empty() {
+            continue;
+        }
+        // Fleet's Bundle embeds the chart that it downloaded, so those cases need no network.
+        let is_remote = std::fs::read_to_string(case.join("bundle.yaml")).unwrap().contains("name: .chart/");
+        let mut ours = vec![pinnace(case, &format!("render --bundle-file bundle.yaml -l env={env}"), "")];
+        ours.extend((!is_remote).then(|| pinnace(&examples.join(name), &format!("render -l env={env}"), "")));
+        ours.into_iter()
+            .for_each(|output| assert_eq!(comparable(objects(output)), theirs, "{} {env}", name.display()));
+        println!(
+            "{} {env}: the same objects from {}",
+            name.display(),
+            if is_remote { "the Bundle" } else { "the Bundle and the directory" }
+        );
+        matched += 1;
+    }
+    println!("{matched} renders match Fleet's");
+    assert_eq!(matched, 27);
+}
+
+#[test]
+fn a_bundle_from_fleets_cli_deploys_through_kubectl() {
+    let Some(bundle) = shared("fleet/examples/tests/expected/multi-cluster/helm-kustomize/bundle.yaml")
+    else {
+        return;
+    };
+    let site = Site::start(Hub::new(""), shared_plane(), "--label env=test");
+    site.admin.run(&format!("apply -f {}", bundle.display())).unwrap();
+    await_field(
+        &site.edge.in_namespace("fleet-mc-helm-kustomize-example"),
+        "deployment frontend",
+        "/spec/replicas",
+        3,
+    );
 }
 
 #[test]

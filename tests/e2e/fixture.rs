@@ -105,6 +105,13 @@ pub fn widget(group: &str, name: &str, spec: &str) -> String {
     format!("---\n{{apiVersion: {group}/v1, kind: Widget, metadata: {{name: {name}}}, spec: {spec}}}\n")
 }
 
+pub fn write_files(directory: &Path, files: &[(&str, &str)]) {
+    for (name, text) in files {
+        std::fs::create_dir_all(directory.join(name).parent().unwrap()).unwrap();
+        std::fs::write(directory.join(name), text).unwrap();
+    }
+}
+
 /// An upstream with a token.
 pub struct Hub {
     pub upstream: Upstream,
@@ -130,10 +137,7 @@ impl Hub {
     /// A fresh directory with these files.
     pub fn directory(&self, files: &[(&str, &str)]) -> PathBuf {
         let directory = TempDir::new_in(self.folder.path()).unwrap().keep();
-        for (name, text) in files {
-            std::fs::create_dir_all(directory.join(name).parent().unwrap()).unwrap();
-            std::fs::write(directory.join(name), text).unwrap();
-        }
+        write_files(&directory, files);
         directory
     }
 
@@ -305,10 +309,13 @@ impl Site {
     /// Applies a bundle for the site's namespace. `options` are further lines of `fleet.yaml`.
     #[track_caller]
     pub fn publish(&self, name: &str, options: &str, manifests: &str) {
-        let directory = self.directory(&[
-            ("fleet.yaml", &format!("defaultNamespace: {}\n{options}", self.id)),
-            ("all.yaml", manifests),
-        ]);
+        self.publish_files(name, options, &[("all.yaml", manifests)]);
+    }
+
+    #[track_caller]
+    pub fn publish_files(&self, name: &str, options: &str, files: &[(&str, &str)]) {
+        let fleet = format!("defaultNamespace: {}\n{options}", self.id);
+        let directory = self.directory(&[&[("fleet.yaml", fleet.as_str())], files].concat());
         self.upstream.apply(name, &directory, "--all-clusters").unwrap().ok().unwrap();
     }
 

@@ -7,6 +7,7 @@ mod kubectl;
 mod process;
 mod product;
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -38,6 +39,12 @@ fn profile_folder() -> Result<PathBuf> {
 /// Where `cargo xtask tools` installs.
 pub fn tools_folder() -> Result<PathBuf> {
     Ok(profile_folder()?.with_file_name("tools"))
+}
+
+/// The user's `PATH`, with the pinned tools first.
+pub fn search_path() -> Result<OsString> {
+    let own = std::env::var_os("PATH").unwrap_or_default();
+    Ok(std::env::join_paths([tools_folder()?.join("bin")].into_iter().chain(std::env::split_paths(&own)))?)
 }
 
 /// One of Pinnace's programs, or one of the pinned tools. A missing one is an error, never a skip.

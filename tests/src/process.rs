@@ -11,12 +11,12 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use anyhow::{Context, Result, bail, ensure};
 use rustix::process::{Pid, Signal, kill_process};
 
-use crate::{Hopeless, eventually, program};
+use crate::{Hopeless, eventually, program, search_path};
 
 /// A command that no proxy, kubeconfig or `PINNACE_` variable of the user's can lead off loopback.
 pub fn command(name: &str) -> Result<Command> {
     let mut command = Command::new(program(name)?);
-    command.env_clear().env("PATH", std::env::var_os("PATH").unwrap_or_default()).env("HOME", "/nonexistent");
+    command.env_clear().env("PATH", search_path()?).env("HOME", "/nonexistent");
     Ok(command)
 }
 

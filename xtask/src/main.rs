@@ -24,6 +24,11 @@ enum Chore {
     },
     /// Run all the tests, or those whose names contain FILTER
     Test { filter: Option<String> },
+    /// Compare `pinnace render` with Fleet's own output for a copy of rancher/fleet-examples
+    Conformance {
+        /// The folder with single-cluster/, multi-cluster/ and tests/expected/
+        examples: PathBuf,
+    },
     /// Install the pinned Kubernetes tools under target/, and print the folder that holds them
     Tools,
     /// Write crds/manifests anew from the Rust types
@@ -44,12 +49,21 @@ fn run(chore: Chore) -> Result<()> {
         }
         Chore::Test { filter } => {
             prepare()?;
-            finish(cargo("test --workspace --exclude xtask --no-fail-fast").args(&filter))?;
-            finish(cargo("test --package xtask").args(&filter))
+            finish(cargo("test --workspace --exclude xtask --no-fail-fast")?.args(&filter))?;
+            finish(cargo("test --package xtask")?.args(&filter))
+        }
+        Chore::Conformance { examples } => {
+            ensure!(examples.join("tests/expected").is_dir(), "{} has no tests/expected", examples.display());
+            prepare()?;
+            finish(
+                cargo("test --workspace --exclude xtask --test e2e --quiet fleets_examples_render")?
+                    .args(["--", "--nocapture"])
+                    .env("FLEET_EXAMPLES", examples.canonicalize()?),
+            )
         }
         Chore::Tools => tools::install().map(|folder| println!("{}", folder.display())),
         Chore::Generate => finish(
-            cargo("test --workspace --exclude xtask --lib --quiet generated_manifests")
+            cargo("test --workspace --exclude xtask --lib --quiet generated_manifests")?
                 .env("PINNACE_GENERATE", "1"),
         ),
     }
@@ -59,10 +73,10 @@ fn run(chore: Chore) -> Result<()> {
 fn prepare() -> Result<()> {
     tools::install()?;
     // With the tests' dependencies in the picture, the demo and the tests share one build of each crate.
-    finish(&mut cargo("build --workspace --exclude xtask --bins --test e2e"))
+    finish(&mut cargo("build --workspace --exclude xtask --bins --test e2e")?)
 }
 
-fn cargo(arguments: &str) -> Command {
+fn cargo(arguments: &str) -> Result<Command> {
     let mut command = Command::new(std::env::var_os("CARGO").unwrap_or("cargo".into()));
     command.current_dir(pinnace_tests::repository()).args(arguments.split_whitespace()).arg("--locked");
     // `cargo run` sets these for us, and build scripts that see them change would run again.
@@ -72,7 +86,8 @@ fn cargo(arguments: &str) -> Command {
     }) {
         command.env_remove(name);
     }
-    command
+    command.env("PATH", pinnace_tests::search_path()?);
+    Ok(command)
 }
 
 fn finish(command: &mut Command) -> Result<()> {

@@ -35,6 +35,22 @@ const PACKAGES: &[Package] = &[
         sha256: "631a0431adb3dde7c9599b4dc0f8b8b2c53d2c7bb3b1dc558f66adef0024c907",
         programs: &["kube-apiserver", "kube-controller-manager"],
     },
+    Package {
+        file: "kubernetes-helm-4.2.0-h519d9b9_0.conda",
+        sha256: "3ffe57d53a8e727ac8c896efad0c2cd334bda2aa9d79332a0b63beccbbff693b",
+        programs: &["helm"],
+    },
+    Package {
+        file: "kustomize-5.8.1-ha8f183a_0.conda",
+        sha256: "be2209a7226f840c39efa6a794706dbabcea5638fa4c31c658b513a95d3c8856",
+        programs: &["kustomize"],
+    },
+    // For its OCI registry.
+    Package {
+        file: "crane-0.21.6-hfc2019e_0.conda",
+        sha256: "9ea6c7b64f5599813539a0c28f8a1359efe8fc05ac32fdc30793e0d5927d6ae9",
+        programs: &["crane"],
+    },
 ];
 
 /// Installs what is missing, and returns the `bin` folder.

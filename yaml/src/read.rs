@@ -72,7 +72,7 @@ fn json_stream(text: &str) -> Option<Vec<Document>> {
         let start = text.len() - rest.len();
         line += text.get(counted..start)?.matches('\n').count();
         counted = start;
-        let value = stream.next()?.ok().filter(|value| measure(value).1 <= MAX_DEPTH)?;
+        let value = stream.next()?.ok().filter(|value| !is_too_deep(value))?;
         documents.push(Document { value, line, repeated: Vec::new() });
     }
 }
@@ -289,6 +289,11 @@ fn measure(value: &Value) -> (usize, usize) {
         Value::Object(map) => map.iter().map(|(key, item)| (own + key.len(), item)).fold((own, 0), add),
         _ => (own, 0),
     }
+}
+
+/// Whether a value is nested more deeply than any that is read from a file.
+pub fn is_too_deep(value: &Value) -> bool {
+    measure(value).1 > MAX_DEPTH
 }
 
 fn too_deep(line: usize) -> Error {

@@ -4,20 +4,36 @@ use serde_json::Value;
 
 use crate::scalar;
 
+#[derive(Clone, Copy, PartialEq)]
+enum Style {
+    /// Quotes whatever some reader could take for something else.
+    Guarded,
+    /// Quotes no more than Go's writer does.
+    Sparing,
+}
+
 /// One document, without a leading `---`.
 pub fn write(value: &Value) -> String {
     let mut out = String::new();
-    node(&mut out, value, 0);
+    node(&mut out, value, 0, Style::Guarded);
+    out
+}
+
+/// The same, as the text of a template. The quoting decides what type a filled-in scalar gets, and
+/// whether the template's own quotes are escaped, so it follows the writer that Fleet uses.
+pub fn write_template(value: &Value) -> String {
+    let mut out = String::new();
+    node(&mut out, value, 0, Style::Sparing);
     out
 }
 
 /// Continues the current line, which is already indented by `indent` columns.
-fn node(out: &mut String, value: &Value, indent: usize) {
+fn node(out: &mut String, value: &Value, indent: usize, style: Style) {
     match value {
         Value::Object(map) if !map.is_empty() => {
             for (index, (key, child)) in map.iter().enumerate() {
                 pad(out, if index == 0 { 0 } else { indent });
-                inline_string(out, key);
+                inline_string(out, key, style);
                 out.push(':');
                 let (breaks, inner) = match child {
                     Value::Object(map) => (!map.is_empty(), indent + 2),
@@ -26,25 +42,28 @@ fn node(out: &mut String, value: &Value, indent: usize) {
                 };
                 out.push(if breaks { '\n' } else { ' ' });
                 pad(out, if breaks { inner } else { 0 });
-                node(out, child, inner);
+                node(out, child, inner, style);
             }
         }
         Value::Array(items) if !items.is_empty() => {
             for (index, item) in items.iter().enumerate() {
                 pad(out, if index == 0 { 0 } else { indent });
                 out.push_str("- ");
-                node(out, item, indent + 2);
+                node(out, item, indent + 2, style);
             }
         }
-        Value::String(text) if indent > 0 && suits_block(text) => {
-            out.push_str(if text.ends_with('\n') { "|\n" } else { "|-\n" });
+        Value::String(text) if indent > 0 && suits_block(text, style) => {
+            let margin = if text.starts_with([' ', '\t', '\n']) { "2" } else { "" };
+            let ending =
+                text.strip_suffix('\n').map_or("-", |rest| if rest.ends_with('\n') { "+" } else { "" });
+            out.extend(["|", margin, ending, "\n"]);
             for line in text.lines() {
                 pad(out, if line.is_empty() { 0 } else { indent });
                 out.extend([line, "\n"]);
             }
         }
         Value::String(text) => {
-            inline_string(out, text);
+            inline_string(out, text, style);
             out.push('\n');
         }
         other => out.extend([other.to_string().as_str(), "\n"]),
@@ -60,17 +79,30 @@ pub fn needs_escape(c: char) -> bool {
     c.is_control() || matches!(c, '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}')
 }
 
-fn suits_block(text: &str) -> bool {
+fn suits_block(text: &str, style: Style) -> bool {
+    let is_tidy = || {
+        !text.starts_with([' ', '\n'])
+            && !text.ends_with("\n\n")
+            && !text.contains('\t')
+            && !text.lines().any(|line| line.ends_with(' '))
+    };
     text.contains('\n')
-        && !text.starts_with([' ', '\n'])
-        && !text.ends_with("\n\n")
-        && !text.lines().any(|line| line.ends_with(' '))
-        && !text.contains(|c| c != '\n' && needs_escape(c))
+        && !text.trim().is_empty()
+        && !text.contains(|c| !matches!(c, '\n' | '\t') && needs_escape(c))
+        && (style == Style::Sparing || is_tidy())
 }
 
-/// Starting with a letter rules out numbers, times and YAML's indicators.
-fn suits_plain(text: &str) -> bool {
-    text.starts_with(|c: char| c.is_ascii_alphabetic() || c == '/')
+fn suits_plain(text: &str, style: Style) -> bool {
+    let starts_well = match style {
+        // A letter rules out numbers, times and YAML's indicators.
+        Style::Guarded => text.starts_with(|c: char| c.is_ascii_alphabetic() || c == '/'),
+        Style::Sparing => {
+            !text.starts_with(|c| " #,[]{}&*!|>'\"%@`".contains(c))
+                && !["- ", "? ", "---", "..."].iter().any(|start| text.starts_with(start))
+                && !matches!(text, "-" | "?" | "<<")
+        }
+    };
+    starts_well
         && !text.ends_with([' ', ':'])
         && !text.contains(": ")
         && !text.contains(" #")
@@ -78,9 +110,11 @@ fn suits_plain(text: &str) -> bool {
         && matches!(scalar::resolve(text), Ok(Value::String(_)))
 }
 
-fn inline_string(out: &mut String, text: &str) {
-    if suits_plain(text) {
+fn inline_string(out: &mut String, text: &str, style: Style) {
+    if suits_plain(text, style) {
         return out.push_str(text);
+    } else if style == Style::Sparing && !text.contains(needs_escape) {
+        return out.extend(["'", &text.replace('\'', "''"), "'"]);
     }
     out.push('"');
     for c in text.chars() {
@@ -132,7 +166,21 @@ mod tests {
 
         #[test]
         fn what_is_written_reads_back_the_same(value in any_value()) {
-            prop_assert_eq!(crate::read_one(write(&value).as_bytes()).unwrap().0, value);
+            prop_assert_eq!(crate::read_one(write(&value).as_bytes()).unwrap().0, value.clone());
+            prop_assert_eq!(crate::read_one(write_template(&value).as_bytes()).unwrap().0, value);
+        }
+
+        #[test]
+        fn json_reads_as_itself(value in any_value()) {
+            let text = json!({"value": value}).to_string();
+            prop_assert_eq!(&crate::read(text.as_bytes()).unwrap()[0].value["value"], &value);
+        }
+
+        #[test]
+        fn any_text_is_read_or_refused_and_what_is_read_can_be_written(text in "([a-c0-9]|: |- |\n|  |&a |\\*a|<<|[\\[\\]{},'\"#|>?!]|---){0,16}") {
+            for document in crate::read(text.as_bytes()).unwrap_or_default() {
+                prop_assert_eq!(crate::read_one(write(&document.value).as_bytes()).unwrap().0, document.value);
+            }
         }
     }
 }

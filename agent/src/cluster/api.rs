@@ -15,7 +15,8 @@ use tokio::sync::Semaphore;
 
 use super::error::{ApiError, Refusal};
 use crate::decide::fields::MANAGER;
-use crate::decide::{items, text};
+use crate::decide::policy::OwnNamespace;
+use crate::decide::{items, marks, text};
 
 /// Bounds the connections and the memory of a start with many deployments.
 const MAX_IN_FLIGHT: usize = 16;
@@ -46,6 +47,8 @@ pub struct Api {
     /// By API version and kind. Only the kinds in use are asked for, so a broken API elsewhere does no harm.
     served: Arc<Mutex<HashMap<(String, String), Served>>>,
     in_flight: Arc<Semaphore>,
+    /// Whom it impersonates.
+    user: Option<Arc<str>>,
 }
 
 pub fn namespace_ref(name: &str) -> ObjectRef {
@@ -88,7 +91,16 @@ fn absent_as_none<T>(result: Result<T>) -> Result<Option<T>> {
 
 impl Api {
     pub fn new(client: kube::Client) -> Self {
-        Self { client, served: Arc::default(), in_flight: Arc::new(Semaphore::new(MAX_IN_FLIGHT)) }
+        Self {
+            client,
+            served: Arc::default(),
+            in_flight: Arc::new(Semaphore::new(MAX_IN_FLIGHT)),
+            user: None,
+        }
+    }
+
+    pub fn acting_as(&self, user: Option<String>) -> Self {
+        Self { user: user.map(Arc::from), ..self.clone() }
     }
 
     /// The server's `gitVersion`.
@@ -158,6 +170,12 @@ impl Api {
         self.call(Method::PATCH, id, &query, "application/apply-patch+yaml", Some(object)).await
     }
 
+    /// The same under another field manager.
+    pub async fn apply_as(&self, manager: &str, id: &ObjectRef, object: &Value) -> Result<()> {
+        let query = format!("?fieldManager={}&force=true", escape(manager));
+        self.call(Method::PATCH, id, &query, "application/apply-patch+yaml", Some(object)).await.map(drop)
+    }
+
     /// A list is a JSON Patch, and a map a merge patch.
     pub async fn patch(&self, id: &ObjectRef, patch: &Value) -> Result<Value> {
         let content_type =
@@ -181,13 +199,10 @@ impl Api {
         }
     }
 
-    pub async fn ensure_namespace(&self, name: &str) -> Result<()> {
+    pub async fn ensure_namespace(&self, OwnNamespace { name, deployment }: OwnNamespace<'_>) -> Result<()> {
         let id = namespace_ref(name);
         match self.get(&id).await {
-            Ok(None) => self
-                .create(&id, &json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}))
-                .await
-                .map(drop),
+            Ok(None) => self.create(&id, &marks::new_namespace(name, deployment)).await.map(drop),
             // An agent with narrow rights may still be allowed to work inside it.
             Err(error) if error.code() != Some(403) => Err(error),
             _ => Ok(()),
@@ -271,6 +286,8 @@ impl Api {
         body: Option<&Value>,
     ) -> Result<(Value, Vec<String>)> {
         let request = Request::builder().method(method).uri(path);
+        let request =
+            self.user.iter().fold(request, |request, user| request.header("Impersonate-User", &**user));
         let request = match body {
             Some(body) => request
                 .header(header::CONTENT_TYPE, media_type)

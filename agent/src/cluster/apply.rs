@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 use super::error::Refusal;
 use super::{Api, ApiError, Mode};
 use crate::decide::fields::Ownership;
+use crate::decide::policy::OwnNamespace;
 use crate::decide::rivals::{Proof, is_rekeyed_item, is_rival_choice};
 
 /// Each cure is needed at most once.
@@ -15,7 +16,7 @@ pub struct Applier<'a> {
     pub api: &'a Api,
     pub id: &'a ObjectRef,
     /// The deployment's own namespace, which is created if it is missing.
-    pub namespace: &'a str,
+    pub namespace: Option<OwnNamespace<'a>>,
 }
 
 impl Applier<'_> {
@@ -70,9 +71,9 @@ impl Applier<'_> {
     async fn make_way(&self, object: &Value, refusal: &Refusal) -> Result<bool, ApiError> {
         if refusal.code == 404
             && refusal.details["kind"] == "namespaces"
-            && self.id.namespace == self.namespace
+            && let Some(namespace) = self.namespace.filter(|own| own.name == self.id.namespace)
         {
-            return self.api.ensure_namespace(self.namespace).await.map(|()| true);
+            return self.api.ensure_namespace(namespace).await.map(|()| true);
         }
         let clashes: Vec<_> = refusal
             .causes()

@@ -6,14 +6,14 @@ use pinnace_crds::ObjectRef;
 use serde_json::Value;
 
 use super::{Api, ApiError};
-use crate::decide::{items, readiness, revise, text};
+use crate::decide::{items, readiness, text};
 
 const INTERVAL: Duration = Duration::from_millis(100);
 const MAX_LOOKS: usize = 100;
 
 /// Returns the CRD as it is by then. If the kind never comes, the objects that need it say so.
 pub async fn await_served(api: &Api, id: &ObjectRef, mut crd: Value) -> Result<Value, ApiError> {
-    let ((group, kind), _) = revise::defined_by(&crd);
+    let ((group, kind), _) = pinnace_render::defined_by(&crd);
     let kind_in = |version: &Value| ObjectRef {
         api_version: format!("{group}/{}", text(&version["name"])),
         kind: kind.clone(),

@@ -51,6 +51,17 @@ impl ApiError {
         matches!(self, Self::Raced) || self.code() == Some(409)
     }
 
+    /// Whether it is about the moment, and not about the request.
+    pub fn may_pass(&self) -> bool {
+        match self {
+            Self::Unreachable(_) | Self::Raced => true,
+            Self::UnknownKind { .. } => false,
+            Self::Refused(refusal) => {
+                matches!(refusal.code, 401 | 408 | 409 | 429 | 500..) && !refusal.is_misfit()
+            }
+        }
+    }
+
     pub fn is_final(&self) -> bool {
         matches!(self, Self::Refused(refusal) if refusal.is_misfit())
     }

@@ -3,11 +3,16 @@
 mod api;
 pub mod apply;
 pub mod autoscalers;
+mod connect;
 pub mod crd;
 mod error;
+pub mod hook;
+pub mod lookout;
 pub mod nodes;
-mod redact;
+pub mod redact;
+pub mod values;
 pub mod watch;
 
 pub use api::{Api, Mode, namespace_ref};
+pub use connect::connect;
 pub use error::ApiError;

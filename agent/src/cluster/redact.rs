@@ -43,7 +43,7 @@ pub fn without_go_values(problems: &str) -> String {
 }
 
 /// A last net, for messages of any form: a webhook may quote whatever it likes.
-pub fn without_secrets(mut message: String, object: &Value) -> String {
+pub fn without_secrets(message: String, object: &Value) -> String {
     let mut secrets = Vec::new();
     if object["kind"] == "Secret" {
         for encoded in object["data"].as_object().into_iter().flatten().map(|(_, value)| text(value)) {
@@ -56,12 +56,39 @@ pub fn without_secrets(mut message: String, object: &Value) -> String {
         }
     }
     collect_env(object, &mut secrets);
+    secrets.retain(|secret| secret.len() >= SHORTEST_SECRET);
+    without(message, &secrets)
+}
+
+/// Hides these values, also where they are quoted or in base64. A short one counts only in quotes.
+pub fn without(mut message: String, secrets: &[String]) -> String {
+    let mut secrets: Vec<_> = secrets.iter().filter(|secret| !secret.is_empty()).collect();
     secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
-    for secret in secrets.iter().filter(|secret| secret.len() >= SHORTEST_SECRET) {
+    for secret in secrets {
         let quoted = Value::from(secret.as_str()).to_string();
-        message = message.replace(&quoted, "(hidden)").replace(secret, "(hidden)");
+        let escaped = quoted.get(1..quoted.len() - 1).unwrap_or(secret).to_owned();
+        let bare = [secret.clone(), escaped, BASE64_STANDARD.encode(secret)]
+            .into_iter()
+            .filter(|_| secret.len() >= SHORTEST_SECRET);
+        for form in [quoted, format!("'{secret}'")].into_iter().chain(bare) {
+            message = message.replace(&form, "(hidden)");
+        }
     }
     message
+}
+
+/// Each string and number in these values, and each line of a string.
+pub fn collect_leaves(value: &Value, secrets: &mut Vec<String>) {
+    match value {
+        Value::String(text) if text.contains('\n') => {
+            secrets.extend(text.lines().map(str::trim).chain([text.as_str()]).map(String::from))
+        }
+        Value::String(text) => secrets.push(text.clone()),
+        Value::Number(number) => secrets.push(number.to_string()),
+        Value::Array(items) => items.iter().for_each(|item| collect_leaves(item, secrets)),
+        Value::Object(map) => map.values().for_each(|child| collect_leaves(child, secrets)),
+        Value::Null | Value::Bool(_) => {}
+    }
 }
 
 fn collect_env(value: &Value, secrets: &mut Vec<String>) {

@@ -140,7 +140,8 @@ impl Watches {
     }
 }
 
-/// Lists and then watches one kind, without end. After an error it waits a while and goes on.
+/// Lists and then watches one kind, or one object if `kind` has a name, without end.
+/// After an error it waits a while and goes on.
 pub(super) fn events(
     api: Api,
     kind: ObjectRef,
@@ -166,14 +167,14 @@ pub(super) fn events(
                         kind: kind.kind.clone(),
                         plural,
                     };
-                    let config = watcher::Config::default().labels(&selector).page_size(PAGE_SIZE);
-                    stream = Some(
-                        watcher::watcher(
-                            kube::Api::<DynamicObject>::all_with(api.client.clone(), &resource),
-                            config,
-                        )
-                        .boxed(),
-                    );
+                    let mut config = watcher::Config::default().labels(&selector).page_size(PAGE_SIZE);
+                    config.field_selector =
+                        (!kind.name.is_empty()).then(|| format!("metadata.name={}", kind.name));
+                    let objects: kube::Api<DynamicObject> = match kind.namespace.as_str() {
+                        "" => kube::Api::all_with(api.client.clone(), &resource),
+                        namespace => kube::Api::namespaced_with(api.client.clone(), namespace, &resource),
+                    };
+                    stream = Some(watcher::watcher(objects, config).boxed());
                 }
                 futures::stream::iter(&mut stream)
                     .flatten()

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use pinnace_crds::{Revisions, Version};
+use pinnace_crds::{Revisions, State, Version};
 use pinnace_protocol::Desired;
 use pinnace_render::ObjectKey;
 
@@ -23,6 +23,12 @@ struct Claimant {
     settled: Option<Version>,
     /// The version that it has on the cluster in full.
     applied: Option<Version>,
+    /// What it needs from a chart's `crds/`. Any number of deployments may need the same.
+    prerequisites: Vec<ObjectKey>,
+    /// How it stands with the version that it was last told to have.
+    state: Option<(Version, State)>,
+    /// Those of its `dependsOn` that hold its new version back.
+    awaited: Vec<String>,
 }
 
 #[derive(Debug, PartialEq)]
@@ -63,6 +69,42 @@ impl Claims {
         claimant.dropped = dropped;
     }
 
+    pub fn need(&mut self, deployment: &str, prerequisites: Vec<ObjectKey>) {
+        self.of(deployment).prerequisites = prerequisites;
+    }
+
+    pub fn is_prerequisite(&self, key: &ObjectKey) -> bool {
+        self.deployments.values().any(|claimant| claimant.prerequisites.contains(key))
+    }
+
+    /// Returns whether that is news.
+    pub fn note_state(&mut self, deployment: &str, version: Version, state: State) -> bool {
+        self.of(deployment).state.replace((version, state)) != Some((version, state))
+    }
+
+    /// Returns whether that is news.
+    pub fn note_awaited(&mut self, deployment: &str, awaited: Vec<String>) -> bool {
+        std::mem::replace(&mut self.of(deployment).awaited, awaited.clone()) != awaited
+    }
+
+    pub fn awaited_by(&self, deployment: &str) -> &[String] {
+        self.deployments.get(deployment).map_or(&[], |claimant| &claimant.awaited)
+    }
+
+    /// As the upstream will see it. None if the cluster is not to have that deployment.
+    pub fn state_of(&self, deployment: &str) -> Option<State> {
+        let is_held = self.desired.held.iter().any(|held| held.name == deployment);
+        let Some(order) = self.desired.deployments.iter().find(|order| order.name == deployment) else {
+            return is_held.then_some(State::Pending);
+        };
+        let known = self.deployments.get(deployment).and_then(|claimant| claimant.state);
+        Some(match known.filter(|(version, _)| *version == order.version()) {
+            Some((_, State::Ready | State::Modified)) if is_held => State::OutOfSync,
+            Some((_, state)) => state,
+            None => State::WaitApplied,
+        })
+    }
+
     pub fn forget(&mut self, deployment: &str) {
         self.deployments.remove(deployment);
     }
@@ -85,8 +127,10 @@ impl Claims {
         key: &ObjectKey,
         marked: Option<&str>,
     ) -> Result<(), Conflict> {
+        // One whose new version waits for ours could never give the object up first.
         let rival = self
             .others(deployment)
+            .filter(|(_, other)| !other.awaited.iter().any(|awaited| awaited == deployment))
             .find(|(name, other)| other.wanted.get(key).is_some_and(|holds| *holds || marked == Some(name)));
         if let Some((holder, _)) = rival {
             let leaving = self.desired.removals.iter().map(|order| order.name.as_str());
@@ -95,7 +139,9 @@ impl Claims {
                 may_pass: self.loading().chain(leaving).any(|name| name == &**holder),
             });
         }
-        self.of(deployment).wanted.entry(key.clone()).and_modify(|holds| *holds = true);
+        for (name, claimant) in &mut self.deployments {
+            claimant.wanted.entry(key.clone()).and_modify(|holds| *holds = **name == *deployment);
+        }
         Ok(())
     }
 

@@ -29,8 +29,8 @@ impl Drift {
     }
 }
 
-/// `preview` is the answer to a dry run of the apply.
-pub fn compare(live: &Value, preview: &Value) -> Option<Drift> {
+/// `preview` is the answer to a dry run of the apply. With `is_secret`, any value could be a secret.
+pub fn compare(live: &Value, preview: &Value, is_secret: bool) -> Option<Drift> {
     let declared = Ownership::of(preview);
     let moved: Vec<_> =
         declared.our_values().filter(|path| locate(live, path) != locate(preview, path)).collect();
@@ -51,7 +51,7 @@ pub fn compare(live: &Value, preview: &Value) -> Option<Drift> {
     message += &if rivals.is_empty() { " changed".into() } else { format!(" changed by {rivals}") };
 
     let mut patch = merge_patch(&content(live), &content(preview));
-    mask(&mut patch, live["kind"] == "Secret");
+    mask(&mut patch, is_secret || live["kind"] == "Secret");
     Some(Drift { message, patch: patch.to_string(), rivals })
 }
 
@@ -105,9 +105,12 @@ mod tests {
             [("ConfigMap", r#"{"data":{"a":"declared"}}"#), ("Secret", r#"{"data":{"a":"(hidden)"}}"#)]
         {
             let live = object(kind, json!({"a": "edited", "b": "same"}), "kubectl-edit", &["a"]);
-            let drift =
-                compare(&live, &object(kind, json!({"a": "declared", "b": "same"}), "pinnace", &["a", "b"]))
-                    .unwrap();
+            let drift = compare(
+                &live,
+                &object(kind, json!({"a": "declared", "b": "same"}), "pinnace", &["a", "b"]),
+                false,
+            )
+            .unwrap();
             assert_eq!(
                 (drift.message.as_str(), drift.patch.as_str()),
                 ("data.a changed by kubectl-edit", patch)
@@ -118,6 +121,6 @@ mod tests {
     #[test]
     fn what_a_webhook_stamps_on_each_write_is_no_drift() {
         let stamped = |time: &str| object("ConfigMap", json!({"a": "1", "stamp": time}), "pinnace", &["a"]);
-        assert_eq!(compare(&stamped("then"), &stamped("now")), None);
+        assert_eq!(compare(&stamped("then"), &stamped("now"), false), None);
     }
 }

@@ -5,6 +5,7 @@ use std::ops::Bound;
 
 use serde_json::{Value, json};
 
+use super::exclusions::Pointer;
 use super::{items, marks, text};
 
 /// Our field manager.
@@ -140,11 +141,19 @@ pub struct Ownership<'a> {
     pub ours: Fields,
     others: Vec<Other<'a>>,
     is_reassigned: bool,
+    /// What others add at these places does not count as added.
+    excluded: Vec<Pointer>,
 }
 
 impl<'a> Ownership<'a> {
     pub fn of(live: &'a Value) -> Self {
-        let mut ownership = Self { live, ours: Fields::default(), others: Vec::new(), is_reassigned: false };
+        let mut ownership = Self {
+            live,
+            ours: Fields::default(),
+            others: Vec::new(),
+            is_reassigned: false,
+            excluded: Vec::new(),
+        };
         for entry in items(&live["metadata"]["managedFields"]) {
             let (manager, fields) = (text(&entry["manager"]), Fields::from_tree(&entry["fieldsV1"]));
             if manager == MANAGER && entry["operation"] == "Apply" {
@@ -154,6 +163,22 @@ impl<'a> Ownership<'a> {
             }
         }
         ownership
+    }
+
+    pub fn excluding(self, excluded: Vec<Pointer>) -> Self {
+        Self { excluded, ..self }
+    }
+
+    fn is_excluded(&self, path: &Path) -> bool {
+        let Some((places, _)) = locate(self.live, path).filter(|_| !self.excluded.is_empty()) else {
+            return false;
+        };
+        let mut places = places.into_iter().map(|place| place.to_string());
+        let steps: Pointer = path
+            .iter()
+            .filter_map(|step| step.strip_prefix("f:").map(String::from).or_else(|| places.next()))
+            .collect();
+        self.excluded.iter().any(|pointer| steps.starts_with(pointer))
     }
 
     pub fn was_ever_ours(&self) -> bool {
@@ -180,10 +205,22 @@ impl<'a> Ownership<'a> {
     }
 
     fn added_by(&self, other: &Other<'_>) -> Fields {
-        if other.writes_status() || CONTROL_PLANE.contains(&other.manager) {
+        // The last is a bundle's `namespaceLabels`.
+        if other.writes_status()
+            || CONTROL_PLANE.contains(&other.manager)
+            || other.manager.starts_with("pinnace/")
+        {
             return Fields::default();
         }
-        let spared = Fields(other.fields.0.iter().filter(|path| is_housekeeping(path)).cloned().collect());
+        let spared = Fields(
+            other
+                .fields
+                .0
+                .iter()
+                .filter(|path| is_housekeeping(path) || self.is_excluded(path))
+                .cloned()
+                .collect(),
+        );
         Fields(
             other
                 .fields

@@ -44,6 +44,11 @@ pub fn strips_additions(id: &ObjectRef, live: &Value, policy: &Policy) -> bool {
     policy.force && policy.repair && !marks::is_held(live) && !order::is_namespace(id)
 }
 
+/// The same, when a new release is applied.
+pub fn replaces(id: &ObjectRef, live: &Value, policy: &Policy) -> bool {
+    strips_additions(id, live, policy) || policy.replace && !marks::is_held(live) && !order::is_namespace(id)
+}
+
 /// Why drift is left as it is.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Restraint {

@@ -1,6 +1,6 @@
 //! The labels that say whose an object is, and the annotations with which people overrule the agent.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::text;
 
@@ -10,6 +10,9 @@ pub const DEPLOYMENT: &str = "pinnace/deployment";
 pub const HOLD: &str = "pinnace/hold";
 /// On a namespace: whether it was there before its bundle. This outlasts our state, and our labels.
 const PREEXISTING: &str = "pinnace/preexisting";
+/// On a namespace that the bundle does not declare: the deployment for which it was made.
+const CREATED_FOR: &str = "pinnace/created-for";
+const HOOK_RUN: &str = "pinnace/hook-run";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Owner<'a> {
@@ -23,6 +26,37 @@ pub enum Owner<'a> {
 pub fn mark(object: &mut Value, agent: &str, deployment: &str) {
     object["metadata"]["labels"][AGENT] = agent.into();
     object["metadata"]["labels"][DEPLOYMENT] = deployment.into();
+}
+
+/// It is watched, but belongs to no deployment.
+pub fn mark_prerequisite(object: &mut Value, agent: &str) {
+    object["metadata"]["labels"][AGENT] = agent.into();
+}
+
+pub fn mark_hook(object: &mut Value, agent: &str, run: &str) {
+    mark_prerequisite(object, agent);
+    object["metadata"]["annotations"][HOOK_RUN] = run.into();
+}
+
+pub fn hook_run(live: &Value) -> &str {
+    text(&live["metadata"]["annotations"][HOOK_RUN])
+}
+
+/// Gives one declaration the ownership labels of another.
+pub fn copy(from: &Value, to: &mut Value) {
+    for key in [AGENT, DEPLOYMENT].into_iter().filter(|key| from["metadata"]["labels"][key].is_string()) {
+        to["metadata"]["labels"][key] = from["metadata"]["labels"][key].clone();
+    }
+}
+
+/// `deployment` is empty for the agent's own.
+pub fn new_namespace(name: &str, deployment: &str) -> Value {
+    let annotations = (!deployment.is_empty()).then(|| json!({CREATED_FOR: deployment}));
+    json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name, "annotations": annotations}})
+}
+
+pub fn was_created_for(live: &Value, deployment: &str) -> bool {
+    live["metadata"]["annotations"][CREATED_FOR] == deployment
 }
 
 pub fn owner<'a>(live: &'a Value, agent: &str) -> Owner<'a> {

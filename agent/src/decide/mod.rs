@@ -1,8 +1,11 @@
 //! The agent's decisions, as pure functions over objects. Nothing here calls the cluster.
 
 pub mod claims;
+pub mod dependencies;
 pub mod drift;
+pub mod exclusions;
 pub mod fields;
+pub mod hooks;
 pub mod licence;
 pub mod marks;
 pub mod order;
@@ -10,6 +13,7 @@ pub mod pace;
 pub mod policy;
 pub mod prune;
 pub mod readiness;
+pub mod release;
 pub mod replicas;
 pub mod revise;
 pub mod rivals;

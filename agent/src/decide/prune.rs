@@ -42,6 +42,17 @@ impl Dropping<'_> {
                     self.reason_to_keep(id, live).unwrap_or("its ownership labels were removed"),
                 );
             }
+            Owner::Nobody
+                if self.policy.delete_namespace
+                    && order::is_namespace(id)
+                    && id.name == self.policy.namespace =>
+            {
+                if !marks::was_created_for(live, self.deployment) {
+                    return Fate::Keep(
+                        "it was not created for the bundle, so deleteNamespace does not apply",
+                    );
+                }
+            }
             _ => return Fate::Forget,
         }
         if let Some(why) = self.claims.reason_to_wait(self.deployment) {
@@ -61,7 +72,6 @@ impl Dropping<'_> {
 
     fn reason_to_keep(&self, id: &ObjectRef, live: &Value) -> Option<&'static str> {
         let metadata = &live["metadata"];
-        let is_core = |kinds: &[&str]| id.group().is_empty() && kinds.contains(&id.kind.as_str());
         let goes_along = |key: &ObjectKey| takes_along(id, live, key);
         let is_occupied = || {
             self.claims.is_in_use(self.deployment, goes_along)
@@ -79,14 +89,14 @@ impl Dropping<'_> {
                 "it has the label objectset.rio.cattle.io/prune: false",
             ),
             (
-                is_core(&["Namespace", "PersistentVolumeClaim", "PersistentVolume"])
-                    && !self.policy.delete_data,
+                order::holds_data(id) && !self.policy.delete_data,
                 "it may hold data, and the bundle does not set deleteDataResources",
             ),
             (
                 order::is_crd(id) && !self.policy.delete_crds,
                 "its resources would go with it, and the bundle does not set deleteCRDResources",
             ),
+            (self.claims.is_prerequisite(&ObjectKey::of(id)), "a chart has it in its crds/ folder"),
             (order::is_default_account(id), "pods that are not the bundle's may be using it"),
             (marks::is_shared(live), "it was there before the bundle, which does not set helm.takeOwnership"),
             (

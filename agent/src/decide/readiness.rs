@@ -27,14 +27,20 @@ pub fn is_finished_job(live: &Value) -> bool {
 }
 
 /// Why a Job failed. Unlike its health, this can still be read while it is being deleted.
-pub fn job_failure(live: &Value) -> Option<String> {
+pub fn job_failure(live: &Value, ignored_conditions: &[StringMap]) -> Option<String> {
     if !is_finished_job(live) {
         return None;
     }
-    items(&live["status"]["conditions"])
-        .iter()
+    conditions(live, ignored_conditions)
         .map(|condition| of_condition(("batch/v1", "Job"), condition))
         .find_map(|health| if let Health::Failing(why) = health { Some(why) } else { None })
+}
+
+fn conditions<'a>(live: &'a Value, ignored: &'a [StringMap]) -> impl Iterator<Item = &'a Value> {
+    let is_ignored = |condition: &Value| {
+        ignored.iter().any(|entry| entry.iter().all(|(field, value)| condition[field] == *value))
+    };
+    items(&live["status"]["conditions"]).iter().filter(move |condition| !is_ignored(condition))
 }
 
 pub fn health(live: &Value, ignored_conditions: &[StringMap]) -> Health {
@@ -53,10 +59,7 @@ pub fn health(live: &Value, ignored_conditions: &[StringMap]) -> Health {
     if kind == ("v1", "Pod") && status["phase"] == "Succeeded" {
         return Health::Ready;
     }
-    let is_ignored = |condition: &Value| {
-        ignored_conditions.iter().any(|entry| entry.iter().all(|(field, value)| condition[field] == *value))
-    };
-    let conditions = items(&status["conditions"]).iter().filter(|condition| !is_ignored(condition));
+    let conditions = conditions(live, ignored_conditions);
     // The first of the worst, since counts say more than conditions do.
     conditions.map(|condition| of_condition(kind, condition)).fold(of_kind(kind, live), |worst, next| match (
         &worst, &next,
@@ -206,6 +209,13 @@ mod tests {
             let found = verdict(kind, spec, status, json!([]));
             assert!(found == expected || expected != "Ready" && found.contains(expected), "{kind}: {found}");
         }
+    }
+
+    #[test]
+    fn an_ignored_condition_is_no_failure_of_a_job() {
+        let job = json!({"apiVersion": "batch/v1", "status": {"conditions": [{"type": "Failed", "status": "True"}]}});
+        let ignored = [StringMap::from([("type".into(), "Failed".into())])];
+        assert_eq!((job_failure(&job, &[]).is_some(), job_failure(&job, &ignored)), (true, None));
     }
 
     #[test]

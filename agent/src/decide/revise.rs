@@ -1,136 +1,253 @@
-//! The record that follows from an old one and an order.
+//! The record that follows from an old one and an event: a new release, a step done, a failure, a removal.
+//!
+//! A release with hooks or a wait goes through an [`Operation`]. It stays in `next` while its first
+//! hooks run, so the deployed one is still repaired, and is left alone if they fail.
 
 use std::collections::{HashMap, HashSet};
 
-use pinnace_crds::{DeploymentOptions, Digest, ObjectRef};
-use pinnace_render::{ObjectKey, Render, Scope};
-use serde_json::Value;
+use pinnace_render::{Event, ObjectKey};
 
 use super::policy::Policy;
-use super::{replicas, text};
-use crate::state::{Entry, Record, StoredRender};
+use crate::cluster::namespace_ref;
+use crate::state::{Inputs, Operation, Record, Release, Setback, Step, Verb};
 
-/// The group and kind that a CRD defines, and their scope.
-pub fn defined_by(crd: &Value) -> ((String, String), Scope) {
-    let spec = &crd["spec"];
-    (
-        (text(&spec["group"]).into(), text(&spec["names"]["kind"]).into()),
-        if spec["scope"] == "Cluster" { Scope::Cluster } else { Scope::Namespaced },
-    )
+fn begin(verb: Verb, id: String) -> Option<Operation> {
+    Some(Operation { verb, step: Step::HooksBefore, id, finished: 0, failed: None })
 }
 
-fn inventory(record: &Record) -> impl Iterator<Item = &ObjectRef> {
-    record.objects.iter().map(|entry| &entry.id).chain(&record.dropped)
+/// `id` is random, for the operation if there is one.
+pub fn for_release(old: &Record, release: Release, id: String) -> Record {
+    let mut record = Record { next: None, operation: None, setback: None, ..old.clone() };
+    if release.hooks.is_empty() && !release.policy.atomic && release.policy.timeout().is_none() {
+        promote(&mut record, release);
+    } else {
+        record.operation = begin(if old.applied.is_some() { Verb::Upgrade } else { Verb::Install }, id);
+        record.next = Some(Box::new(release));
+    }
+    record
 }
 
-/// The caller fills in the record's name, version and chunks.
-pub fn for_version(
-    old: &Record,
-    mut render: Render,
-    options: &DeploymentOptions,
-) -> Result<(Record, StoredRender), String> {
-    if render.objects.is_empty() && options.allow_empty != Some(true) {
-        let cause = render.warnings.first().map(|warning| format!(" ({warning})")).unwrap_or_default();
-        if !old.objects.is_empty() {
-            return Err(format!(
-                "this version has no objects{cause}, so the {} deployed ones stay; set allowEmpty to prune them all",
-                old.objects.len()
-            ));
+/// The deployed render was lost and has been made again, which is no event for hooks.
+pub fn for_remake(old: &Record, release: Release) -> Record {
+    let mut record = old.clone();
+    promote(&mut record, release);
+    (record.current.is_good, record.fallback) = (old.current.is_good, old.fallback.clone());
+    record
+}
+
+/// The stored release that a version with these inputs can take over as it is. A failed one is tried afresh.
+pub fn reusable(record: &Record, inputs: Inputs) -> Option<&Release> {
+    let is_unspoilt = record.current.is_good || record.setback.is_none() && record.next.is_none();
+    let current = Some(&record.current).filter(|current| is_unspoilt && current.version.is_some());
+    record.next.as_deref().into_iter().chain(current).find(|release| release.inputs == Some(inputs))
+}
+
+/// `release` is a [`reusable`] one, with a new version and policy.
+pub fn for_reuse(old: &Record, release: Release) -> Record {
+    let mut record = Record { setback: None, ..old.clone() };
+    if old.next.as_ref().is_some_and(|next| next.inputs == release.inputs) {
+        record.next = Some(Box::new(release));
+        return record;
+    }
+    if record.next.take().is_some() {
+        record.operation = None;
+    }
+    record.current = release;
+    record
+}
+
+/// Makes a release the current one. What it no longer declares is dropped, and nothing is forgotten.
+fn promote(record: &mut Record, mut release: Release) {
+    let declared: HashSet<_> = release.objects.iter().map(|entry| ObjectKey::of(&entry.id)).collect();
+    record.dropped =
+        record.inventory().filter(|id| !declared.contains(&ObjectKey::of(id))).cloned().collect();
+    let earlier: HashMap<_, _> =
+        record.current.objects.iter().map(|entry| (ObjectKey::of(&entry.id), entry)).collect();
+    for entry in &mut release.objects {
+        let old = earlier.get(&ObjectKey::of(&entry.id));
+        let unchanged =
+            old.filter(|old| (old.digest, old.is_prerequisite) == (entry.digest, entry.is_prerequisite));
+        // Applying a Job again would run it again, if its TTL has taken it.
+        let is_replaced = release.policy.replace && entry.id.api_version != "batch/v1";
+        entry.is_applied = unchanged.is_some_and(|old| old.is_applied) && !is_replaced;
+        entry.was_created = old.is_some_and(|old| old.was_created) && !record.current.is_good;
+        entry.was_cut_short = unchanged.is_some_and(|old| old.was_cut_short);
+        entry.failure = unchanged.and_then(|old| old.failure.clone());
+    }
+    let old = std::mem::replace(&mut record.current, release);
+    let last_good = if old.is_good { Some(Box::new(old)) } else { record.fallback.take() };
+    let may_fail = record.operation.as_ref().is_some_and(|operation| operation.verb != Verb::Rollback);
+    record.fallback = last_good.filter(|_| may_fail && record.current.policy.atomic);
+}
+
+/// The operation's step has been done.
+pub fn after_step(old: &Record) -> Record {
+    let mut record = old.clone();
+    if let Some(next) = record.next.take() {
+        promote(&mut record, *next);
+    }
+    record.operation = old.operation.clone().and_then(|operation| {
+        let step = match operation.step {
+            Step::HooksBefore => Step::Objects,
+            Step::Objects => Step::HooksAfter,
+            Step::HooksAfter => return None,
+        };
+        Some(Operation { step, finished: 0, failed: None, ..operation })
+    });
+    record.fallback.take_if(|_| record.operation.is_none());
+    record
+}
+
+/// The operation has failed. With a release to fall back on, a rollback starts.
+pub fn after_failure(old: &Record, why: &str, id: String) -> Record {
+    let mut record = Record { operation: None, ..old.clone() };
+    let failed = record.next.take().map_or_else(|| old.current.clone(), |next| *next);
+    let was_touched = old.next.is_none() || !old.current.is_good;
+    let fallback = record.fallback.take().filter(|_| was_touched);
+    let outcome = match (&fallback, old.current.version) {
+        (Some(_), _) => {
+            "the last good version is restored, and stays until the bundle changes or forceSyncGeneration is raised"
         }
-        render.warnings.push("the bundle has no objects".into());
-    }
-    let earlier: HashMap<_, _> = old.objects.iter().map(|entry| (ObjectKey::of(&entry.id), entry)).collect();
-    let autoscalers: Vec<_> =
-        render.objects.iter().filter(|object| replicas::is_autoscaler(&object.id)).collect();
-    let (mut lines, mut objects, mut declared) = (Vec::new(), Vec::new(), HashSet::new());
-    for object in &render.objects {
-        let line = object.value.to_string();
-        let (key, digest) = (ObjectKey::of(&object.id), Digest::of(&line));
-        let unchanged = earlier.get(&key).filter(|entry| entry.digest == digest);
-        objects.push(Entry {
-            id: object.id.clone(),
-            digest,
-            is_applied: unchanged.is_some_and(|entry| entry.is_applied),
-            autoscaled: autoscalers
-                .iter()
-                .find_map(|autoscaler| replicas::bounds(&autoscaler.value, &object.id)),
-            was_cut_short: unchanged.is_some_and(|entry| entry.was_cut_short),
-            failure: unchanged.and_then(|entry| entry.failure.clone()),
-        });
-        declared.insert(key);
-        lines.extend(line.bytes().chain([b'\n']));
-    }
-    let dropped: Vec<_> =
-        inventory(old).filter(|id| !declared.contains(&ObjectKey::of(id))).cloned().collect();
-    for (name, warning) in &render.skipped {
-        if let Some(id) = dropped.iter().find(|id| id.name == *name) {
-            return Err(format!(
-                "{warning}. That looks like a slip, and would prune {id}; mend the file or delete it"
-            ));
+        (None, None) if old.next.is_none() => {
+            "nothing is deleted; apply the bundle again, mended or with keepResources, and then delete it"
         }
-    }
-    // A status shows ten at most, and one more tells it that the list is cut.
-    render.warnings.truncate(pinnace_crds::MAX_LISTED + 1);
-    let record = Record {
-        applied: old.applied,
-        policy: Policy::of(options),
-        warnings: render.warnings,
-        objects,
-        dropped,
-        ..Record::default()
+        (None, _) => "to try again, change the bundle or raise forceSyncGeneration",
     };
-    Ok((record, StoredRender::new(lines)))
+    let created = old.current.objects.iter().filter(|entry| entry.was_created).map(|entry| entry.id.clone());
+    record.setback = Some(Box::new(Setback {
+        release: Release {
+            chunks: Vec::new(),
+            objects: Vec::new(),
+            hooks: Vec::new(),
+            warnings: Vec::new(),
+            ..failed
+        },
+        message: format!("{why}; {outcome}"),
+        created: fallback.is_some().then(|| created.collect()),
+    }));
+    if fallback.is_some() {
+        (record.next, record.operation) = (fallback, begin(Verb::Rollback, id));
+    }
+    record
 }
 
 /// Everything is dropped, so nothing is repaired any more, even after a restart.
-pub fn for_removal(old: &Record, newest: &Policy) -> Record {
-    let mut policy = old.policy.clone();
-    policy.keep_also(newest);
+pub fn for_removal(old: &Record, newest: &Policy, id: String) -> Record {
+    let mut current =
+        Release { policy: old.current.policy.clone(), revision: old.current.revision, ..Release::default() };
+    current.policy.keep_also(newest);
+    let mut dropped: Vec<_> = old.inventory().cloned().collect();
+    let namespace = namespace_ref(&current.policy.namespace);
+    if current.policy.delete_namespace && !dropped.contains(&namespace) {
+        dropped.push(namespace);
+    }
+    let was_deployed = old.applied.is_some() || old.current.objects.iter().any(|entry| entry.is_applied);
+    let is_for_removal =
+        |events: &[Event]| events.contains(&Event::PreDelete) || events.contains(&Event::PostDelete);
+    let has_hooks = was_deployed
+        && !current.policy.keep_resources
+        && old.current.hooks.iter().any(|entry| is_for_removal(&entry.hook.events));
+    if has_hooks {
+        (current.hooks, current.chunks) = (old.current.hooks.clone(), old.current.chunks.clone());
+    }
     Record {
         name: old.name.clone(),
         uid: old.uid.clone(),
         applied: old.applied,
-        policy,
-        dropped: inventory(old).cloned().collect(),
+        current,
+        dropped,
+        operation: begin(Verb::Delete, id).filter(|_| has_hooks),
         ..Record::default()
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use pinnace_crds::BundleResource;
+    use pinnace_crds::{Digest, Version};
 
     use super::*;
+    use crate::decide::release;
 
-    fn revise(old: &Record, objects: &[(&str, &str)], allow_empty: bool) -> Result<Record, String> {
+    fn release(objects: &[(&str, &str)], atomic: bool) -> Release {
         let file = |(name, api_version): &(&str, &str)| {
-            BundleResource::new(
+            (
                 format!("{name}.yaml"),
                 format!("{{apiVersion: {api_version}, kind: Thing, metadata: {{name: {name}}}}}").into(),
             )
         };
-        let options = DeploymentOptions { allow_empty: Some(allow_empty), ..Default::default() };
-        let render = pinnace_render::render(&objects.iter().map(file).collect::<Vec<_>>(), &options).unwrap();
-        for_version(old, render, &options).map(|(record, _)| record)
+        let renderer =
+            pinnace_render::Renderer::new(objects.iter().map(file).collect(), Default::default()).unwrap();
+        let render = renderer.render(&pinnace_render::Release::offline("x"), Vec::new()).unwrap();
+        let digest = Digest::of(format!("{objects:?}"));
+        Release {
+            version: Some(Version { content: digest, options: digest }),
+            inputs: Some(Inputs { bundle: digest, values: digest }),
+            policy: Policy { atomic, ..Policy::default() },
+            ..release::of(render, &[], false).0
+        }
+    }
+
+    fn deployed(objects: &[(&str, &str)]) -> Record {
+        let mut record = for_release(&Record::default(), release(objects, false), String::new());
+        record
+            .current
+            .objects
+            .iter_mut()
+            .for_each(|entry| (entry.is_applied, entry.was_created) = (true, true));
+        (record.current.is_good, record.applied) = (true, record.current.version);
+        record
+    }
+
+    fn dropped(record: &Record) -> Vec<&str> {
+        record.dropped.iter().map(|id| id.name.as_str()).collect()
     }
 
     #[test]
     fn the_inventory_forgets_nothing_and_a_new_api_version_drops_nothing() {
-        let mut first =
-            revise(&Record::default(), &[("a", "x.io/v1"), ("b", "x.io/v1"), ("c", "x.io/v1")], false)
-                .unwrap();
-        first.objects.iter_mut().for_each(|entry| entry.is_applied = true);
-        let second = revise(&first, &[("a", "x.io/v1"), ("b", "x.io/v2")], false).unwrap();
-        assert_eq!(second.objects.iter().map(|entry| entry.is_applied).collect::<Vec<_>>(), [true, false]);
-        let third = revise(&second, &[("a", "x.io/v1")], false).unwrap();
-        assert_eq!(third.dropped.iter().map(|id| id.name.as_str()).collect::<Vec<_>>(), ["b", "c"]);
-        assert_eq!(for_removal(&third, &third.policy).dropped.len(), 3);
+        let first = deployed(&[("a", "x.io/v1"), ("b", "x.io/v1"), ("c", "x.io/v1")]);
+        let second =
+            for_release(&first, release(&[("a", "x.io/v1"), ("b", "x.io/v2")], false), String::new());
+        assert_eq!(
+            second.current.objects.iter().map(|entry| entry.is_applied).collect::<Vec<_>>(),
+            [true, false]
+        );
+        let third = for_release(&second, release(&[("a", "x.io/v1")], false), String::new());
+        assert_eq!(dropped(&third), ["b", "c"]);
+        assert_eq!(for_removal(&third, &third.current.policy, String::new()).dropped.len(), 3);
     }
 
     #[test]
     fn an_empty_version_prunes_only_when_allowed() {
-        let deployed = revise(&Record::default(), &[("a", "v1")], false).unwrap();
-        assert!(revise(&deployed, &[], false).unwrap_err().contains("allowEmpty"));
-        assert_eq!(revise(&deployed, &[], true).unwrap().dropped.len(), 1);
+        let (record, empty) = (deployed(&[("a", "v1")]), pinnace_render::Render::default());
+        assert!(release::check(&record, &empty, false).unwrap_err().contains("allowEmpty"));
+        assert_eq!(release::check(&record, &empty, true), Ok(()));
+    }
+
+    #[test]
+    fn a_rollback_returns_to_the_last_good_release_past_an_unfinished_one() {
+        let good = deployed(&[("a", "v1")]);
+        let start =
+            |old: &Record, objects| after_step(&for_release(old, release(objects, true), String::new()));
+        let mut third = start(&start(&good, &[("a", "v2")]), &[("a", "v3"), ("made", "v1"), ("found", "v1")]);
+        third.current.objects.iter_mut().for_each(|entry| entry.was_created |= entry.id.name == "made");
+        let back = after_step(&after_failure(&third, "why", String::new()));
+        assert_eq!(
+            (back.current.version, &back.fallback, dropped(&back)),
+            (good.current.version, &None, vec!["found", "made"])
+        );
+        assert_eq!(back.setback.as_ref().unwrap().created, Some(back.dropped[1..].to_vec()));
+        assert_eq!(reusable(&back, third.current.inputs.unwrap()), None);
+        assert!(reusable(&back, good.current.inputs.unwrap()).is_some());
+    }
+
+    #[test]
+    fn a_failure_before_the_objects_leaves_the_deployed_release_as_it_is() {
+        let good = deployed(&[("a", "v1")]);
+        let failed = after_failure(
+            &for_release(&good, release(&[("b", "v1")], true), String::new()),
+            "why",
+            String::new(),
+        );
+        assert_eq!(Record { setback: None, ..failed }, good);
     }
 }

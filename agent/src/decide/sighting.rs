@@ -49,7 +49,7 @@ impl Sighting {
             uid: uid.into(),
             health: readiness::health(live, ignored_conditions),
             is_finished: readiness::is_finished_job(live),
-            failure: readiness::job_failure(live),
+            failure: readiness::job_failure(live, ignored_conditions),
             ours,
             whole: hasher.finish(),
         }

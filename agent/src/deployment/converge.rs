@@ -7,8 +7,9 @@ use tokio::time::Instant;
 
 use super::Deployment;
 use super::examine::Examiner;
+use crate::cluster::namespace_ref;
 use crate::decide::order::{self, Stage};
-use crate::state::StateError;
+use crate::state::{Record, StateError};
 
 pub(super) const IN_FLIGHT: usize = 8;
 
@@ -17,32 +18,41 @@ impl Deployment {
     pub(super) async fn converge(&mut self) -> Result<(), StateError> {
         let now = Instant::now();
         let is_due = |due: Option<Instant>| due.is_some_and(|due| due <= now);
-        let due = self.record.objects.iter().zip(&self.progress).filter(|(_, progress)| is_due(progress.due));
+        let due = self
+            .record
+            .current
+            .objects
+            .iter()
+            .zip(&self.progress)
+            .filter(|(_, progress)| is_due(progress.due));
         let stages: BTreeSet<_> = due.map(|(entry, _)| order::stage(&entry.id)).collect();
         if !stages.is_empty() && !self.has_lost_render {
-            let render = self.context.state.read_render(&self.record).await;
+            let render = self.context.state.read_render(&self.name, &self.record.current).await;
             self.has_lost_render = matches!(render, Err(StateError::Damaged(_)));
-            let render = render?;
+            let (render, api) = (render?, self.context.api_for(&self.record.current.policy));
             let examiner = Examiner {
                 context: &self.context,
+                api: &api,
+                render: &render,
                 deployment: &self.name,
-                policy: &self.record.policy,
+                policy: &self.record.current.policy,
                 is_install: self.record.applied.is_none(),
             };
-            let namespace = &self.record.policy.namespace;
-            let mut needs_namespace =
-                self.record.objects.iter().any(|entry| !entry.is_applied && entry.id.namespace == *namespace);
+            let is_new = self.record.current.objects.iter().any(|entry| !entry.is_applied);
+            let mut namespace = self.record.current.policy.own_namespace(&self.name).filter(|_| is_new);
+            let is_declared = namespace
+                .is_some_and(|own| self.record.current.managed().any(|id| *id == namespace_ref(own.name)));
             for stage in stages {
-                // After the first stage, since the bundle may declare it. If this fails, its objects say so.
-                if stage > Stage::Ground && std::mem::take(&mut needs_namespace) {
-                    let _ = self.context.api.ensure_namespace(namespace).await;
+                // If this fails, its objects say so.
+                if let Some(namespace) = namespace.take_if(|_| stage > Stage::Ground || !is_declared) {
+                    let _ = api.ensure_namespace(namespace).await;
                 }
                 let mut examinations = Vec::new();
                 for (index, (entry, progress)) in
-                    self.record.objects.iter_mut().zip(&mut self.progress).enumerate()
+                    self.record.current.objects.iter_mut().zip(&mut self.progress).enumerate()
                 {
                     if is_due(progress.due) && order::stage(&entry.id) == stage {
-                        examinations.push(examiner.examine(&render, index, entry, progress));
+                        examinations.push(examiner.examine(index, entry, progress));
                     }
                 }
                 let changes: Vec<bool> =
@@ -50,18 +60,21 @@ impl Deployment {
                 self.has_unsaved_progress |= changes.contains(&true);
             }
         }
-        if self.record.version.is_some()
-            && self.record.applied != self.record.version
+        let Record { current, applied, operation: None, setback: None, .. } = &self.record else {
+            return Ok(());
+        };
+        if current.version.is_some()
+            && (*applied != current.version || !current.is_good)
             && self.is_fully_applied()
         {
-            self.record.applied = self.record.version;
+            (self.record.applied, self.record.current.is_good) = (self.record.current.version, true);
             self.has_unsaved_progress = true;
-            tracing::info!(objects = self.record.objects.len(), "applied");
+            tracing::info!(objects = self.record.current.objects.len(), "applied");
         }
         Ok(())
     }
 
     pub(super) fn is_fully_applied(&self) -> bool {
-        self.record.objects.iter().all(|entry| entry.is_applied)
+        self.record.current.objects.iter().all(|entry| entry.is_applied)
     }
 }

@@ -7,7 +7,7 @@ use tokio::time::Instant;
 
 use super::progress::{Finding, Progress};
 use crate::cluster::apply::Applier;
-use crate::cluster::{ApiError, Mode, autoscalers, crd};
+use crate::cluster::{Api, ApiError, Mode, autoscalers, crd, redact};
 use crate::context::Context;
 use crate::decide::drift::{self, Drift};
 use crate::decide::fields::{MANAGER, Ownership};
@@ -17,7 +17,7 @@ use crate::decide::policy::Policy;
 use crate::decide::readiness::Health;
 use crate::decide::rivals::Proof;
 use crate::decide::sighting::Sighting;
-use crate::decide::{order, replicas, rivals};
+use crate::decide::{exclusions, order, replicas, rivals};
 use crate::state::{Entry, StoredRender};
 
 /// Tools whose fields become ours with the object, so that what the bundle drops really goes.
@@ -33,6 +33,9 @@ const SCHEMA_RECHECK: Duration = Duration::from_secs(3600);
 
 pub(super) struct Examiner<'a> {
     pub context: &'a Context,
+    /// With the deployment's rights.
+    pub api: &'a Api,
+    pub render: &'a StoredRender,
     pub deployment: &'a str,
     pub policy: &'a Policy,
     /// No version has been applied in full yet.
@@ -68,20 +71,17 @@ type Outcome = Result<Finding, Failure>;
 
 impl Examiner<'_> {
     /// Resolves to whether the entry changed. Nothing is parsed or allocated until it is polled.
-    pub(super) async fn examine(
-        &self,
-        render: &StoredRender,
-        index: usize,
-        entry: &mut Entry,
-        progress: &mut Progress,
-    ) -> bool {
+    pub(super) async fn examine(&self, index: usize, entry: &mut Entry, progress: &mut Progress) -> bool {
         let before = entry.clone();
-        let Some(mut declared) = render.object(index) else {
+        let Some(mut declared) = self.render.object(index) else {
             (progress.finding, progress.due) =
                 (Finding::Unchecked("its stored render cannot be read".into()), None);
             return false;
         };
-        marks::mark(&mut declared, &self.context.agent, self.deployment);
+        match entry.is_prerequisite {
+            true => marks::mark_prerequisite(&mut declared, &self.context.agent),
+            false => marks::mark(&mut declared, &self.context.agent, self.deployment),
+        }
         let examination = Examination {
             examiner: self,
             entry,
@@ -105,6 +105,7 @@ impl Examination<'_> {
             }
         };
         self.progress.retry.note(outcome.is_err());
+        self.progress.may_pass = outcome.as_ref().is_err_and(|failure| failure.error.may_pass());
         self.progress.is_redeployed &= outcome.is_err();
         self.progress.awaits_schema = !self.progress.warnings.is_empty();
         self.progress.finding = outcome.unwrap_or_else(|failure| self.note_failure(failure));
@@ -127,7 +128,16 @@ impl Examination<'_> {
     }
 
     fn explain(&self, error: &ApiError) -> String {
-        error.explain(&[&self.declared, self.live.as_ref().unwrap_or(&Value::Null)])
+        let message = error.explain(&[&self.declared, self.live.as_ref().unwrap_or(&Value::Null)]);
+        redact::without(message, &self.examiner.render.secrets())
+    }
+
+    fn ownership<'a>(&self, live: &'a Value) -> Ownership<'a> {
+        Ownership::of(live).excluding(self.excluded())
+    }
+
+    fn excluded(&self) -> Vec<exclusions::Pointer> {
+        exclusions::pointers(&self.examiner.policy.compare_patches, &self.entry.id)
     }
 
     fn remember_live(self) {
@@ -135,7 +145,7 @@ impl Examination<'_> {
         progress.is_held = live.as_ref().is_some_and(marks::is_held);
         let Some(live) = live else {
             progress.health = entry.failure.clone().map_or(Health::Ready, Health::Failing);
-            (progress.baseline, progress.added) = (None, Vec::new());
+            (progress.baseline, progress.added, progress.is_running) = (None, Vec::new(), false);
             return;
         };
         let sighting = Sighting::of(&live, &examiner.policy.ignored_conditions);
@@ -148,8 +158,11 @@ impl Examination<'_> {
     async fn attempt(&mut self, declared: &Value) -> Outcome {
         (self.declared, self.is_tightly_watched) = (declared.clone(), self.entry.autoscaled.is_none());
         (self.progress.due, self.progress.is_contested, self.progress.warnings) = (None, false, Vec::new());
-        self.live = self.examiner.context.api.get(&self.entry.id).await?;
-        if let Some(obstacle) = self.claim() {
+        self.live = self.examiner.api.get(&self.entry.id).await?;
+        if self.entry.is_prerequisite && self.live.is_some() {
+            self.entry.is_applied = true;
+            return Ok(Finding::InSync);
+        } else if let Some(obstacle) = (!self.entry.is_prerequisite).then(|| self.claim()).flatten() {
             return Ok(obstacle);
         }
         let Examiner { context, policy, is_install, .. } = self.examiner;
@@ -159,7 +172,12 @@ impl Examination<'_> {
             marks::mark_namespace(&mut self.declared, adoption == Adoption::Share);
         }
         let Some(live) = self.live.clone() else {
-            return if self.entry.is_applied { self.restore().await } else { Ok(self.write(None).await?) };
+            if self.entry.is_applied {
+                return self.restore().await;
+            }
+            let finding = self.write(None).await?;
+            self.entry.was_created = true;
+            return Ok(finding);
         };
         match (self.entry.is_applied, marks::is_terminating(&live)) {
             // Its last event brings us back.
@@ -202,13 +220,13 @@ impl Examination<'_> {
             let remedy = "to adopt it, set helm.takeOwnership: true, which works for any bundle";
             return Ok(Finding::Refused(format!("it exists already and is not from Pinnace; {remedy}")));
         }
-        let mut ownership = Ownership::of(live);
+        let mut ownership = self.ownership(live);
         // What we once set with a plain patch would otherwise outlive its declaration.
         ownership.take_from(&[MANAGER]);
         if adoption == Adoption::Take {
             ownership.take_from(PREDECESSORS);
         }
-        if licence::strips_additions(&self.entry.id, live, self.examiner.policy) {
+        if licence::replaces(&self.entry.id, live, self.examiner.policy) {
             ownership.take_added(|_| true);
         }
         self.spare_replicas(live, &mut ownership).await?;
@@ -219,7 +237,9 @@ impl Examination<'_> {
     async fn restore(&mut self) -> Outcome {
         let has_ttl = self.entry.id.api_version == "batch/v1"
             && self.declared["spec"]["ttlSecondsAfterFinished"].is_number();
-        if has_ttl && !self.entry.was_cut_short {
+        if has_ttl && !self.entry.was_cut_short
+            || exclusions::may_be_missing(&self.examiner.policy.compare_patches, &self.entry.id)
+        {
             return Ok(Finding::InSync);
         }
         if let Some(restraint) = self.restraint() {
@@ -235,15 +255,25 @@ impl Examination<'_> {
 
     /// An applied object that is there.
     async fn compare(&mut self, live: &Value) -> Outcome {
-        let mut ownership = Ownership::of(live);
+        let mut ownership = self.ownership(live);
         self.spare_replicas(live, &mut ownership).await?;
-        let (drift, owns_all) = match self.apply(Mode::DryRun).await {
+        let mut preview = self.apply(Mode::DryRun).await;
+        // An excluded field may be what the server will not take back, such as a volume's size.
+        let (declared, excluded) =
+            (if preview.is_err() { self.declared.clone() } else { Value::Null }, self.excluded());
+        let has_conceded =
+            exclusions::concede(&mut self.declared, live, preview.as_ref().unwrap_or(&declared), &excluded);
+        if has_conceded {
+            (preview, self.is_tightly_watched) = (self.apply(Mode::DryRun).await, false);
+        }
+        let (drift, owns_all) = match preview {
             Ok(preview) if preview["metadata"]["resourceVersion"] != live["metadata"]["resourceVersion"] => {
                 return Err(ApiError::Raced.into());
             }
             Ok(preview) => {
                 self.note_added(&preview);
-                (drift::compare(live, &preview), ownership.ours.includes(&Ownership::of(&preview).ours))
+                let drift = drift::compare(live, &preview, self.examiner.policy.has_secret_values());
+                (drift, has_conceded || ownership.ours.includes(&Ownership::of(&preview).ours))
             }
             // The declaration was accepted once, so it is the live object that no longer goes with it.
             Err(error) if error.code() == Some(422) => {
@@ -306,14 +336,17 @@ impl Examination<'_> {
     }
 
     fn note_added(&mut self, object: &Value) {
-        self.progress.added =
-            Ownership::of(object).added().map(|(manager, fields)| (manager.into(), fields.names())).collect();
+        self.progress.added = self
+            .ownership(object)
+            .added()
+            .map(|(manager, fields)| (manager.into(), fields.names()))
+            .collect();
     }
 
     async fn spare_replicas(&mut self, live: &Value, ownership: &mut Ownership<'_>) -> Result<(), ApiError> {
         let mut bounds = self.entry.autoscaled;
         if bounds.is_none() && replicas::differ(&self.declared, live) {
-            bounds = autoscalers::bounds(&self.examiner.context.api, &self.entry.id).await?;
+            bounds = autoscalers::bounds(self.examiner.api, &self.entry.id).await?;
             if bounds.is_some() {
                 self.is_tightly_watched = false;
                 self.progress.look_within(UNWATCHED_RECHECK);
@@ -324,19 +357,19 @@ impl Examination<'_> {
     }
 
     async fn apply(&mut self, mode: Mode) -> Result<Value, ApiError> {
-        let Examiner { context, policy, .. } = self.examiner;
-        let applier = Applier { api: &context.api, id: &self.entry.id, namespace: &policy.namespace };
+        let Examiner { api, policy, deployment, .. } = self.examiner;
+        let applier = Applier { api, id: &self.entry.id, namespace: policy.own_namespace(deployment) };
         applier.apply(&mut self.declared, mode, &mut self.progress.warnings).await
     }
 
     async fn write(&mut self, ownership: Option<Ownership<'_>>) -> Result<Finding, ApiError> {
-        let context = self.examiner.context;
+        let Examiner { context, api, .. } = self.examiner;
         if let Some(patch) = ownership.as_ref().and_then(Ownership::patch) {
-            context.api.patch(&self.entry.id, &patch).await?;
+            api.patch(&self.entry.id, &patch).await?;
         }
         let mut written = self.apply(Mode::Write).await?;
         if order::is_crd(&self.entry.id) {
-            written = crd::await_served(&context.api, &self.entry.id, written).await?;
+            written = crd::await_served(api, &self.entry.id, written).await?;
             context.schemas_changed.send_replace(());
         }
         self.note_added(&written);

@@ -1,15 +1,21 @@
 //! One task per deployment, so that a slow or broken one holds up no other.
 //!
-//! Each turn does whatever is due: it takes in a new version (`intake`), brings objects to their
-//! declaration (`converge`, `examine`), deals with those no longer declared (`prune`), and says how
-//! things stand (`report`). Then it sleeps until an order, a watch or a retry wakes it.
+//! Each turn does whatever is due: it takes in a new version (`intake`, `prepare`, `values`), runs its
+//! hooks (`operate`), brings objects to their declaration (`namespace`, `converge`, `examine`), deals
+//! with those no longer declared (`prune`), and says how things stand (`report`). Then it sleeps until
+//! an order, a watch or a retry wakes it.
 
+mod commit;
 mod converge;
 mod examine;
 mod intake;
+mod namespace;
+mod operate;
+mod prepare;
 mod progress;
 mod prune;
 mod report;
+mod values;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -23,11 +29,15 @@ use tokio::time::Instant;
 use tracing::Instrument;
 
 use self::intake::Intake;
+use self::namespace::NamespaceUpkeep;
+use self::operate::Operating;
 use self::progress::{Progress, Retry};
 use self::prune::Pruning;
+use self::values::ValuesWatch;
 use crate::cluster::watch::Inbox;
 use crate::context::Context;
-use crate::state::{Record, StateError};
+use crate::decide::{hooks, release};
+use crate::state::{Record, StateError, Verb};
 
 /// What the upstream last said of a deployment.
 #[derive(Clone, Debug, PartialEq)]
@@ -53,16 +63,26 @@ pub struct Deployment {
     record: Record,
     is_stored: bool,
     has_unsaved_progress: bool,
-    /// One for each of `record.objects`.
+    /// One for each of `record.current.objects`.
     progress: Vec<Progress>,
     /// The stored render is damaged, so it must be made again.
     has_lost_render: bool,
     intake: Option<Intake>,
+    values: ValuesWatch,
+    /// What `valuesFrom` finds is not what the latest release was rendered with.
+    have_values_changed: bool,
+    operating: Operating,
+    namespace: NamespaceUpkeep,
+    option_warnings: Vec<String>,
     pruning: Pruning,
     /// Why the last turn could not read or write the agent's state.
     trouble: Option<String>,
     retry: Retry,
     last_report: DeploymentReport,
+}
+
+fn random_id() -> String {
+    format!("{:016x}", rand::random::<u64>())
 }
 
 impl Deployment {
@@ -83,12 +103,17 @@ impl Deployment {
             instructions,
             inbox: Arc::default(),
             instruction: Instruction::Unknown,
-            progress: record.objects.iter().map(|entry| Progress::new(&entry.id)).collect(),
+            progress: record.current.objects.iter().map(|entry| Progress::new(&entry.id)).collect(),
+            option_warnings: release::option_warnings(&record.current),
             record,
             is_stored,
             has_unsaved_progress: false,
             has_lost_render: false,
             intake: None,
+            values: ValuesWatch::default(),
+            have_values_changed: false,
+            operating: Operating::default(),
+            namespace: NamespaceUpkeep::default(),
             pruning: Pruning::default(),
             trouble: None,
             retry: Retry::default(),
@@ -134,7 +159,7 @@ impl Deployment {
 
     fn read_notices(&mut self) {
         let mut notices = self.inbox.take();
-        for (entry, progress) in self.record.objects.iter_mut().zip(&mut self.progress) {
+        for (entry, progress) in self.record.current.objects.iter_mut().zip(&mut self.progress) {
             if let Some(notice) = notices.remove(&progress.key) {
                 self.has_unsaved_progress |= progress.notice(notice, entry);
             }
@@ -148,9 +173,17 @@ impl Deployment {
     async fn turn(&mut self) -> Result<(), StateError> {
         // A new version that cannot be stored must not stop the repair of the old one.
         let intake = self.take_in().await;
-        self.converge().await?;
-        self.announce_applied();
-        self.prune().await?;
+        self.follow_values();
+        loop {
+            self.keep_namespace().await;
+            self.converge().await?;
+            self.announce_applied();
+            self.prune().await?;
+            // An order that has come meanwhile goes before the next hook.
+            if !self.operate().await? || self.instructions.has_changed().unwrap_or(true) {
+                break;
+            }
+        }
         if self.has_unsaved_progress && self.is_stored {
             self.context.state.save(&self.record).await?;
         }
@@ -160,17 +193,24 @@ impl Deployment {
 
     /// Tells the other deployments and the watches what the record now holds.
     fn announce(&self) {
-        let declared = || self.record.objects.iter().map(|entry| &entry.id);
-        let dropped = self.record.dropped.iter().map(ObjectKey::of).collect();
-        self.context.claims.lock().want(&self.name, declared().map(ObjectKey::of).collect(), dropped);
+        let (current, wanted) = (&self.record.current, self.record.wanted());
+        let claimed = current.managed().chain(wanted.managed()).map(ObjectKey::of).collect();
+        let mut claims = self.context.claims.lock();
+        claims.want(&self.name, claimed, self.record.dropped.iter().map(ObjectKey::of).collect());
+        claims.need(
+            &self.name,
+            current.prerequisites().chain(wanted.prerequisites()).map(ObjectKey::of).collect(),
+        );
+        drop(claims);
         self.announce_applied();
         self.context.claims_changed.send_replace(());
-        self.context.watches.subscribe(
-            &self.name,
-            declared().chain(&self.record.dropped),
-            &self.record.policy.ignored_conditions,
-            &self.inbox,
-        );
+        let hooks = wanted
+            .hooks
+            .iter()
+            .map(|entry| &entry.id)
+            .filter(|id| self.record.operation.is_some() && hooks::is_awaited(id));
+        let watched = current.objects.iter().map(|entry| &entry.id).chain(&self.record.dropped).chain(hooks);
+        self.context.watches.subscribe(&self.name, watched, &current.policy.ignored_conditions, &self.inbox);
     }
 
     fn announce_applied(&self) {
@@ -178,7 +218,7 @@ impl Deployment {
             .context
             .claims
             .lock()
-            .note_applied(&self.name, self.record.version.filter(|_| self.is_fully_applied()))
+            .note_applied(&self.name, self.record.current.version.filter(|_| self.is_fully_applied()))
         {
             self.context.claims_changed.send_replace(());
         }
@@ -197,17 +237,31 @@ impl Deployment {
         }
         let objects =
             self.progress.iter().filter(|_| !self.has_lost_render).filter_map(|progress| progress.due);
-        objects.chain(self.intake.as_ref().and_then(Intake::due)).chain(self.prune_due()).min()
+        objects
+            .chain(self.intake.as_ref().and_then(Intake::due))
+            .chain(
+                [self.prune_due(), self.values_due(), self.operating.due, self.namespace.due]
+                    .into_iter()
+                    .flatten(),
+            )
+            .min()
     }
 
     async fn sleep(&mut self) {
         let due = self.next_due();
-        let waits_for_others =
-            !self.record.dropped.is_empty() || self.progress.iter().any(|progress| progress.is_contested);
+        let waits_for_others = !self.record.dropped.is_empty()
+            || self.record.operation.as_ref().is_some_and(|operation| operation.verb == Verb::Delete)
+            || self.intake.as_ref().is_some_and(|intake| intake.is_pending)
+            || self.progress.iter().any(|progress| progress.is_contested);
         tokio::select! {
             Ok(()) = self.instructions.changed() => {}
             () = self.inbox.arrived.notified() => {}
-            Some(()) = OptionFuture::from(self.intake.as_mut().map(Intake::downloaded)) => {}
+            Some(()) = OptionFuture::from(self.intake.as_mut().map(Intake::advanced)) => {}
+            () = self.values.lookout.signalled() => {
+                self.values.must_look = true;
+                self.intake.iter_mut().for_each(Intake::retry_now);
+            }
+            () = self.namespace.lookout.signalled() => self.namespace.due = Some(Instant::now()),
             Some(()) = OptionFuture::from(due.map(tokio::time::sleep_until)) => {}
             // The server takes a moment to go by a new schema.
             Ok(()) = self.schemas_changed.changed() => {

@@ -23,13 +23,23 @@ pub struct Retry(Option<Box<(Backoff, Instant)>>);
 
 impl Retry {
     pub fn note(&mut self, has_failed: bool) {
-        let backoff = self.0.take().map(|earlier| earlier.0);
-        if has_failed {
-            let mut backoff =
-                backoff.unwrap_or_else(|| Backoff::new(Duration::from_secs(1), Duration::from_secs(60)));
-            let due = Instant::now() + backoff.delay();
-            self.0 = Some(Box::new((backoff, due)));
-        }
+        if has_failed { self.back_off(Duration::from_secs(60)) } else { self.0 = None }
+    }
+
+    /// For a failure whose every try starts a program.
+    pub fn note_slowly(&mut self) {
+        self.back_off(Duration::from_secs(300));
+    }
+
+    pub fn after(wait: Duration) -> Self {
+        Self(Some(Box::new((Backoff::new(wait, wait), Instant::now() + wait))))
+    }
+
+    fn back_off(&mut self, longest: Duration) {
+        let mut backoff =
+            self.0.take().map_or_else(|| Backoff::new(Duration::from_secs(1), longest), |earlier| earlier.0);
+        let due = Instant::now() + backoff.delay();
+        self.0 = Some(Box::new((backoff, due)));
     }
 
     pub fn due(&self) -> Option<Instant> {
@@ -68,6 +78,10 @@ pub struct Progress {
     pub baseline: Option<Baseline>,
     pub uid: String,
     pub health: Health,
+    /// For a Job: it is there, and has not finished.
+    pub is_running: bool,
+    /// It was refused for a reason that is about the moment.
+    pub may_pass: bool,
     pub is_held: bool,
     pub added: Added,
     pub warnings: Vec<String>,
@@ -92,6 +106,8 @@ impl Progress {
             baseline: None,
             uid: String::new(),
             health: Health::Ready,
+            is_running: false,
+            may_pass: false,
             is_held: false,
             added: Added::new(),
             warnings: Vec::new(),
@@ -144,7 +160,7 @@ impl Progress {
 
     /// Returns whether the entry changed.
     pub fn see(&mut self, sighting: Sighting, entry: &mut Entry) -> bool {
-        (self.uid, self.health) = (sighting.uid, sighting.health);
+        (self.uid, self.health, self.is_running) = (sighting.uid, sighting.health, !sighting.is_finished);
         std::mem::replace(&mut entry.failure, sighting.failure) != entry.failure
     }
 }

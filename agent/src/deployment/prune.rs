@@ -15,7 +15,7 @@ use crate::cluster::ApiError;
 use crate::decide::marks;
 use crate::decide::order::{self, Stage};
 use crate::decide::prune::{Dropping, Fate};
-use crate::state::{Record, StateError};
+use crate::state::{Record, Setback, StateError, Step, Verb};
 
 #[derive(Default)]
 pub struct Pruning {
@@ -42,13 +42,29 @@ impl Deployment {
     /// Deleting needs an order that this run of the agent has heard, and that the record already
     /// follows. A stored one will not do: the other half of a move may not have been stored.
     fn may_prune(&self) -> bool {
+        let Record { current, next, fallback, operation, setback, .. } = &self.record;
         match &self.instruction {
+            // An atomic release prunes only once it can no longer be rolled back.
             Instruction::Deploy(order) => {
-                self.record.version == Some(order.version()) && self.is_fully_applied()
+                let is_on_cluster =
+                    |setback: &Setback| setback.created.is_some() || setback.release.inputs == current.inputs;
+                self.record.latest().version == Some(order.version())
+                    && next.is_none()
+                    && fallback.is_none()
+                    && setback.as_deref().is_none_or(is_on_cluster)
+                    && self.is_fully_applied()
             }
-            Instruction::Remove(order) => self.record.uid == order.uid && self.record.version.is_none(),
-            Instruction::Unknown | Instruction::Unmentioned => false,
+            _ => {
+                self.is_removal_ordered()
+                    && setback.is_none()
+                    && operation.as_ref().is_none_or(|operation| operation.step == Step::Objects)
+            }
         }
+    }
+
+    fn is_removal_ordered(&self) -> bool {
+        matches!(&self.instruction, Instruction::Remove(order) if self.record.uid == order.uid)
+            && self.record.latest().version.is_none()
     }
 
     pub(super) fn prune_due(&self) -> Option<Instant> {
@@ -64,7 +80,10 @@ impl Deployment {
             self.pruning.has_looked = true;
             self.pruning.retry.note(!self.record.dropped.is_empty());
         }
-        if self.record.version.is_none() && self.record.dropped.is_empty() {
+        if self.record.current.version.is_none()
+            && self.record.dropped.is_empty()
+            && self.record.operation.is_none()
+        {
             self.context.state.erase(&self.name).await?;
             (self.record, self.is_stored) = (Record::default(), false);
             tracing::info!("removed");
@@ -79,6 +98,13 @@ impl Deployment {
             let ids: Vec<_> = self.record.dropped.iter().filter(|id| order::stage(id) == stage).collect();
             if let Some(first) = finalizing {
                 reasons.extend(ids.into_iter().map(|id| (id.clone(), format!("{first} must go first"))));
+                continue;
+            }
+            if stage == Stage::Ground
+                && self.record.operation.as_ref().is_some_and(|operation| operation.verb == Verb::Delete)
+            {
+                reasons
+                    .extend(ids.into_iter().map(|id| (id.clone(), "the post-delete hooks run first".into())));
                 continue;
             }
             let undecided: Vec<_> = reasons.keys().map(ObjectKey::of).collect();
@@ -123,21 +149,29 @@ impl Deployment {
 
     async fn drop_object(&self, id: &ObjectRef, undecided: &[ObjectKey]) -> Result<Outcome, ApiError> {
         let (api, mut id) = (&self.context.api, id.clone());
+        let created = self.record.setback.as_ref().and_then(|setback| setback.created.as_ref());
+        let is_spared = created.is_some_and(|created| !created.contains(&id));
         if let Err(ApiError::UnknownKind { .. }) = api.served(&id).await {
             let Some(served) = api.under_served_version(&id).await? else { return Ok(Outcome::Done) };
             id = served;
         }
         let mut races = 0;
         loop {
-            match self.try_drop(&id, undecided).await {
+            match self.try_drop(&id, undecided, is_spared).await {
                 Err(error) if error.is_race() && races < 3 => races += 1,
                 outcome => return outcome,
             }
         }
     }
 
-    async fn try_drop(&self, id: &ObjectRef, undecided: &[ObjectKey]) -> Result<Outcome, ApiError> {
-        let api = &self.context.api;
+    /// `is_spared` is for an object that a release found in place and took over, before it was rolled back.
+    async fn try_drop(
+        &self,
+        id: &ObjectRef,
+        undecided: &[ObjectKey],
+        is_spared: bool,
+    ) -> Result<Outcome, ApiError> {
+        let api = &self.context.api_for(&self.record.current.policy);
         let Some(live) = api.get(id).await? else { return Ok(Outcome::Done) };
         // Nothing is awaited between this and the decision, so no object is between two lists.
         let kept = match order::stage(id) {
@@ -148,7 +182,7 @@ impl Deployment {
             return Ok(Outcome::Waiting("a newer order has come".into()));
         }
         let (agent, policy, is_removal) =
-            (&self.context.agent, &self.record.policy, self.record.version.is_none());
+            (&self.context.agent, &self.record.current.policy, self.record.current.version.is_none());
         let fate = Dropping {
             agent,
             deployment: &self.name,
@@ -159,6 +193,11 @@ impl Deployment {
             claims: &self.context.claims.lock(),
         }
         .fate(id, &live);
+        let fate = if is_spared && fate == Fate::Delete {
+            Fate::Keep("a rollback deletes only what the failed version created")
+        } else {
+            fate
+        };
         Ok(match fate {
             Fate::Forget => Outcome::Done,
             Fate::Wait(why) => Outcome::Waiting(why),

@@ -1,9 +1,9 @@
 //! Says how a deployment stands.
 
 use pinnace_crds::{
-    AddedFields, DeploymentReport, ModifiedResource, NonReadyResource, ObjectRef, ResourceSummary,
+    AddedFields, DeploymentReport, Goal, ModifiedResource, NonReadyResource, ObjectRef, ResourceSummary,
 };
-use pinnace_protocol::{Bounded, DeploymentUpdate};
+use pinnace_protocol::{Bounded, DeploymentUpdate, Order};
 use tokio::time::Instant;
 
 use super::progress::{Finding, Progress};
@@ -30,23 +30,51 @@ impl Deployment {
             return;
         }
         report.observed_generation = order.generation;
+        self.announce_state(order, report.clone());
         self.context.report_deployment(
             &self.name,
             Some(DeploymentUpdate { name: order.name.clone(), uid: order.uid.clone(), report }),
         );
     }
 
+    /// For the deployments that depend on this one.
+    fn announce_state(&self, order: &Order, mut report: DeploymentReport) {
+        // Pruning may be waiting for those very deployments.
+        report.modified_status.retain(|entry| !entry.delete);
+        let goal = Goal {
+            generation: order.generation,
+            live: Some(order.version()),
+            staged: order.version(),
+            fault: None,
+        };
+        if self.context.claims.lock().note_state(&self.name, order.version(), goal.state(Some(&report))) {
+            self.context.claims_changed.send_replace(());
+        }
+    }
+
     fn describe(&self) -> DeploymentReport {
-        let mut report =
-            DeploymentReport { warnings: self.record.warnings.clone(), ..DeploymentReport::default() };
+        let mut report = DeploymentReport {
+            warnings: self.record.current.warnings.clone(),
+            ..DeploymentReport::default()
+        };
         let (mut errors, mut waits) = (Vec::new(), Vec::new());
         report.warnings.splice(..0, self.inbox.warnings());
+        report.warnings.extend(self.option_warnings.iter().chain(&self.namespace.warnings).cloned());
         if let Some(intake) = &self.intake {
             errors.extend(Some(intake.error.clone()).filter(|error| !error.is_empty()));
             waits.extend(Some(intake.waiting.clone()).filter(|wait| !wait.is_empty()));
+            report.pending = intake.is_pending;
+        } else if let Some(setback) = &self.record.setback {
+            errors.push(setback.message.clone());
         }
-        errors.extend(self.trouble.clone());
-        for (entry, progress) in self.record.objects.iter().zip(&self.progress) {
+        errors.extend(
+            [&self.trouble, &self.operating.error, &self.namespace.error].into_iter().flatten().cloned(),
+        );
+        waits.extend(self.operating.waiting.clone());
+        if let Some((id, why)) = &self.operating.late {
+            report.non_ready_status.push(non_ready(id, String::new(), true, why.clone()));
+        }
+        for (entry, progress) in self.record.current.objects.iter().zip(&self.progress) {
             match &progress.finding {
                 Finding::Refused(why) => errors.push(format!("{}: {why}", entry.id)),
                 Finding::Waiting(why) => waits.push(format!("{}: {why}", entry.id)),
@@ -67,15 +95,19 @@ impl Deployment {
                 message: format!("no longer declared, and still there: {why}"),
                 ..Default::default()
             });
-            waits.extend(self.record.version.is_none().then(|| format!("{id}: {why}")));
+            let is_next_in_line =
+                self.record.current.version.is_none() && self.pruning.reasons.contains_key(id);
+            waits.extend(is_next_in_line.then(|| format!("{id}: {why}")));
         }
         // After a return to the last applied version, that counts again only once it is back in full.
-        let is_applied = self.record.applied != self.record.version
+        let is_applied = self.record.applied != self.record.current.version
             || errors.is_empty() && waits.is_empty() && self.is_fully_applied();
-        let is_undone = self.record.version.is_none() || self.has_lost_render;
+        let is_undone = self.record.current.version.is_none() || self.has_lost_render;
         if is_applied && !is_undone {
-            report.applied_deployment_id =
-                self.record.applied.map(|version| version.to_string()).unwrap_or_default();
+            // As under Fleet, one that is late counts as applied and not ready.
+            let applied =
+                if self.operating.late.is_some() { self.record.current.version } else { self.record.applied };
+            report.applied_deployment_id = applied.map(|version| version.to_string()).unwrap_or_default();
         }
         (report.error, report.waiting) = (summarise(&errors), summarise(&waits));
         // An order for another UID is about a deployment that we do not have.
@@ -110,6 +142,15 @@ fn summarise(problems: &[String]) -> String {
     text
 }
 
+fn non_ready(id: &ObjectRef, uid: String, error: bool, message: String) -> NonReadyResource {
+    let state = if error { "error" } else { "in-progress" }.into();
+    NonReadyResource {
+        object: id.clone(),
+        uid,
+        summary: ResourceSummary { state, error, transitioning: !error, message: vec![message] },
+    }
+}
+
 fn describe_object(id: &ObjectRef, progress: &Progress, report: &mut DeploymentReport) {
     let counts = &mut report.resource_counts;
     counts.desired_ready += 1;
@@ -141,16 +182,11 @@ fn describe_object(id: &ObjectRef, progress: &Progress, report: &mut DeploymentR
         (_, Health::InProgress(why)) => Some((false, why.clone())),
         (_, Health::Failing(why)) => Some((true, why.clone())),
     };
-    report.non_ready_status.extend(problem.map(|(error, message)| NonReadyResource {
-        object: id.clone(),
-        uid: progress.uid.clone(),
-        summary: ResourceSummary {
-            state: if error { "error" } else { "in-progress" }.into(),
-            error,
-            transitioning: !error,
-            message: vec![message],
-        },
-    }));
+    let is_listed = report.non_ready_status.first().is_some_and(|first| first.object == *id);
+    let problem = problem.filter(|_| !is_listed);
+    report
+        .non_ready_status
+        .extend(problem.map(|(error, message)| non_ready(id, progress.uid.clone(), error, message)));
 
     report.added_fields.extend(progress.added.iter().cloned().map(|(manager, fields)| AddedFields {
         object: id.clone(),

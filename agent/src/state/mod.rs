@@ -2,9 +2,11 @@
 //!
 //! Each Secret has a `format` and a zstd-compressed `body`. `docs/architecture.md` lists them.
 
+mod attempts;
 mod identity;
 mod kept;
 mod record;
+mod release;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use pinnace_crds::ObjectRef;
@@ -13,7 +15,8 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 pub use self::kept::Kept;
-pub use self::record::{Entry, Record, StoredRender};
+pub use self::record::{Record, StoredRender};
+pub use self::release::{Entry, HookEntry, Inputs, Operation, Release, Setback, Step, Verb};
 use crate::cluster::{Api, ApiError, Mode};
 use crate::decide::text;
 
@@ -39,6 +42,11 @@ type Result<T> = std::result::Result<T, StateError>;
 pub struct State {
     api: Api,
     namespace: String,
+}
+
+/// What is at its default is left out of a head, which keeps that small.
+pub fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
 }
 
 fn failed(secret: &str, sent: &Value) -> impl FnOnce(ApiError) -> StateError {

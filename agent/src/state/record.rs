@@ -6,52 +6,69 @@ use pinnace_crds::{Digest, ObjectRef, Version};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{ROLE, Result, State, StateError, body, compress, failed, unpack};
-use crate::decide::policy::Policy;
-use crate::decide::replicas::Bounds;
+use super::{
+    Operation, ROLE, Release, Result, Setback, State, StateError, body, compress, failed, is_default, unpack,
+};
 
 /// Well under the 1 MiB that a Secret may hold.
 const CHUNK_BYTES: usize = 512 << 10;
 const HEAD: &str = "head";
 
-/// The head. `objects` and `dropped` are the inventory: all that the deployment may ever have created.
+/// The head.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Record {
     pub name: String,
     pub uid: String,
-    /// The version of the render. None once the deployment's removal has begun.
-    pub version: Option<Version>,
+    /// What the cluster is kept at.
+    #[serde(flatten)]
+    pub current: Release,
     /// The last version that was applied in full.
     pub applied: Option<Version>,
-    pub policy: Policy,
-    pub warnings: Vec<String>,
-    pub chunks: Vec<Digest>,
-    /// In the order of the render's lines.
-    pub objects: Vec<Entry>,
     /// No longer declared, and not yet deleted or let go.
     pub dropped: Vec<ObjectRef>,
+    /// It becomes current once its first hooks have run.
+    #[serde(skip_serializing_if = "is_default")]
+    pub next: Option<Box<Release>>,
+    /// The last good release, for as long as an atomic one may still fail.
+    #[serde(skip_serializing_if = "is_default")]
+    pub fallback: Option<Box<Release>>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub operation: Option<Operation>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub setback: Option<Box<Setback>>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Entry {
-    pub id: ObjectRef,
-    pub digest: Digest,
-    /// Once true, any difference is drift.
-    pub is_applied: bool,
-    /// The bounds of an autoscaler in the same render.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub autoscaled: Option<Bounds>,
-    /// How a Job failed. Its TTL may take the Job itself away.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub failure: Option<String>,
-    /// A Job was deleted while it ran, so its absence is not its TTL's doing.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub was_cut_short: bool,
+impl Record {
+    /// All that the deployment may ever have created, and could have to delete.
+    pub fn inventory(&self) -> impl Iterator<Item = &ObjectRef> {
+        self.current.managed().chain(&self.dropped)
+    }
+
+    /// The release that the cluster has, or is about to get.
+    pub fn wanted(&self) -> &Release {
+        self.next.as_deref().unwrap_or(&self.current)
+    }
+
+    /// The release that was taken in last, even if it then failed.
+    pub fn latest(&self) -> &Release {
+        self.setback.as_ref().map_or(self.wanted(), |setback| &setback.release)
+    }
+
+    /// All that are in use.
+    pub fn chunks(&self) -> Vec<Digest> {
+        let releases =
+            [&self.current, self.wanted(), self.latest()].into_iter().chain(self.fallback.as_deref());
+        releases
+            .flat_map(|release| release.source.iter().flatten().chain([&release.chunks]))
+            .flatten()
+            .copied()
+            .collect()
+    }
 }
 
 /// A render as one line of JSON per object, so that a repair parses only the object that it needs.
+/// Hooks follow the other objects, and a last line may list the values that came from Secrets.
 pub struct StoredRender {
     text: Vec<u8>,
     ends: Vec<usize>,
@@ -68,6 +85,11 @@ impl StoredRender {
             index.checked_sub(1).map_or(Some(0), |previous| self.ends.get(previous).map(|end| end + 1))?;
         serde_json::from_slice(self.text.get(start..*self.ends.get(index)?)?).ok()
     }
+
+    pub fn secrets(&self) -> Vec<String> {
+        let last = self.ends.len().checked_sub(1).and_then(|last| self.object(last));
+        last.and_then(|line| serde_json::from_value(line).ok()).unwrap_or_default()
+    }
 }
 
 /// Stands for a deployment in the names of Secrets, which are too short to hold any name and a digest.
@@ -79,7 +101,7 @@ fn head_name(deployment: &str) -> String {
     format!("pinnace-head-{}", tag(deployment))
 }
 
-fn chunk_role(deployment: &str) -> String {
+pub(super) fn chunk_role(deployment: &str) -> String {
     format!("chunk-{}", tag(deployment))
 }
 
@@ -113,8 +135,12 @@ impl State {
 
     /// The chunks count only once a head that names them is saved.
     pub async fn write_render(&self, deployment: &str, render: &StoredRender) -> Result<Vec<Digest>> {
+        self.write_chunks(deployment, &compress(deployment, &render.text)?).await
+    }
+
+    pub async fn write_chunks(&self, deployment: &str, packed: &[u8]) -> Result<Vec<Digest>> {
         let mut digests = Vec::new();
-        for chunk in compress(deployment, &render.text)?.chunks(CHUNK_BYTES) {
+        for chunk in packed.chunks(CHUNK_BYTES) {
             let digest = Digest::of(chunk);
             self.create(&chunk_name(deployment, &digest), &chunk_role(deployment), chunk).await?;
             digests.push(digest);
@@ -122,10 +148,15 @@ impl State {
         Ok(digests)
     }
 
-    pub async fn read_render(&self, record: &Record) -> Result<StoredRender> {
+    pub async fn read_render(&self, deployment: &str, release: &Release) -> Result<StoredRender> {
+        let text = zstd::decode_all(self.read_chunks(deployment, &release.chunks).await?.as_slice());
+        text.map(StoredRender::new).map_err(|_| StateError::Damaged(head_name(deployment)))
+    }
+
+    pub async fn read_chunks(&self, deployment: &str, digests: &[Digest]) -> Result<Vec<u8>> {
         let mut packed = Vec::new();
-        for digest in &record.chunks {
-            let name = chunk_name(&record.name, digest);
+        for digest in digests {
+            let name = chunk_name(deployment, digest);
             let secret = self.get(&name).await?.ok_or_else(|| StateError::Damaged(name.clone()))?;
             match body(&secret) {
                 Ok(chunk) if Digest::of(&chunk) == *digest => packed.extend(chunk),
@@ -133,9 +164,7 @@ impl State {
                 _ => return self.delete(&name).await.and(Err(StateError::Damaged(name))),
             }
         }
-        zstd::decode_all(packed.as_slice())
-            .map(StoredRender::new)
-            .map_err(|_| StateError::Damaged(head_name(&record.name)))
+        Ok(packed)
     }
 
     /// Deletes a deployment's chunks other than these, also any that a crash left behind.

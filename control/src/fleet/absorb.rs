@@ -1,11 +1,12 @@
 //! Records a batch of changes, and marks what they could concern.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 
-use pinnace_crds::{Bundle, Cluster, ClusterGroup, Digest, names};
+use pinnace_crds::{Bundle, Cluster, ClusterGroup, Digest, labels, names};
 use pinnace_store::Home;
 
-use super::{BundleEntry, ClusterEntry, Effect, Fleet, Id, Input, Published, Work};
+use super::{BundleEntry, ClusterEntry, Effect, Fleet, Id, Input, Published, Versions, Work};
+use crate::Drift;
 use crate::index::Keys;
 use crate::rollup::{Deployment, Tally};
 
@@ -65,11 +66,12 @@ impl Fleet {
     fn delete_bundle(&mut self, last: Bundle, content: Digest, work: &mut Work) {
         let id = Id::of(&last.metadata);
         self.bundles_by_anchor.file(&id, Vec::new());
+        self.selecting.remove(&id);
         let known = self.bundles.remove(&id);
         work.pairs.extend(
             known.iter().flat_map(|bundle| bundle.tally.homes()).map(|home| (home.clone(), id.name.clone())),
         );
-        work.departed.insert(id, BundleEntry::new(last, content, Tally::default()));
+        work.departed.insert(id, BundleEntry::new(last, content, self.drift, Tally::default()));
     }
 
     fn put_group(&mut self, group: ClusterGroup, work: &mut Work) {
@@ -101,6 +103,13 @@ impl Fleet {
         let entry = ClusterEntry {
             id,
             labels: cluster.metadata.labels,
+            annotations: cluster
+                .metadata
+                .annotations
+                .into_iter()
+                .filter(|(key, _)| !labels::is_internal(key))
+                .collect(),
+            template_values: cluster.spec.template_values,
             is_paused: cluster.spec.paused,
             groups,
             deployments,
@@ -124,7 +133,7 @@ impl Fleet {
                     .filter(|known| known.placement.uid == row.placement.uid)
                 {
                     deployment.report = report;
-                    work.pairs.insert((row.home, name));
+                    work.reported.insert((row.home, name));
                 }
             }
             None if self.is_loading => work.effects.push(Effect::Forget { home: row.home, bundle: name }),
@@ -168,7 +177,11 @@ impl Fleet {
         let homes = self.clusters_by_trait.find(&anchors).chain(tally.homes());
         work.pairs.extend(homes.map(|home| (home.clone(), id.name.clone())));
         self.bundles_by_anchor.file(&id, anchors);
-        self.bundles.insert(id.clone(), BundleEntry::new(bundle, content, tally));
+        match bundle.spec.depends_on.iter().any(|reference| reference.selector.is_some()) {
+            true => self.selecting.insert(id.clone()),
+            false => self.selecting.remove(&id),
+        };
+        self.bundles.insert(id.clone(), BundleEntry::new(bundle, content, self.drift, tally));
         // A snapshot's tombstones may be from long before the bundle that has the name now.
         if self.is_loading {
             work.departed.remove(&id);
@@ -179,8 +192,13 @@ impl Fleet {
 }
 
 impl BundleEntry {
-    fn new(bundle: Bundle, content: Digest, tally: Tally) -> Self {
+    fn new(bundle: Bundle, content: Digest, drift: Drift, tally: Tally) -> Self {
         let published = Published::new(&bundle.metadata, bundle.status.conditions);
-        Self { spec: bundle.spec, content, versions: HashMap::new(), tally, published }
+        let labels = labels::of_deployments(
+            &bundle.metadata.namespace,
+            &bundle.metadata.name,
+            &bundle.metadata.labels,
+        );
+        Self { spec: bundle.spec, labels, versions: Versions::new(content, drift), tally, published }
     }
 }

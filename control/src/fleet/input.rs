@@ -73,7 +73,7 @@ impl Input {
 #[derive(Debug)]
 pub(crate) enum Effect {
     Options(Vec<u8>),
-    Place { home: Home, cluster: Id, bundle: Arc<str>, placement: Placement },
+    Place { home: Home, cluster: Id, bundle: Arc<str>, placement: Box<Placement> },
     Forget { home: Home, bundle: Arc<str> },
     Status { kind: Kind, id: Id, uid: String, status: Value },
 }

@@ -4,19 +4,21 @@
 //! `settle` decides the marked pairs of bundle and cluster, and `publish` rebuilds the marked statuses.
 
 mod absorb;
+mod dependencies;
 mod input;
 mod publish;
 mod settle;
+mod versions;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
-use pinnace_bundle::Choice;
-use pinnace_crds::{AgentStatus, BundleSpec, Digest, LabelSelector, StringMap, Version};
+use pinnace_crds::{AgentStatus, AnyObject, BundleSpec, LabelSelector, StringMap};
 use pinnace_store::Home;
 
 pub(crate) use self::input::{Effect, Id, Input};
 use self::publish::Published;
+use self::versions::Versions;
 use crate::Drift;
 use crate::index::Index;
 use crate::placement::Moment;
@@ -30,6 +32,8 @@ pub(crate) struct Fleet {
     clusters_by_trait: Index<Home>,
     bundles_by_anchor: Index<Id>,
     groups_by_anchor: Index<Id>,
+    /// The bundles that have a selector in `dependsOn`.
+    selecting: BTreeSet<Id>,
     /// Until the first step is done, stored placements are news. After that they are our own.
     is_loading: bool,
     /// How many pairs of bundle and cluster were ever examined.
@@ -40,6 +44,8 @@ pub(crate) struct Fleet {
 struct ClusterEntry {
     id: Id,
     labels: StringMap,
+    annotations: StringMap,
+    template_values: AnyObject,
     is_paused: bool,
     groups: BTreeSet<Id>,
     deployments: BTreeMap<Arc<str>, Deployment>,
@@ -49,9 +55,9 @@ struct ClusterEntry {
 
 struct BundleEntry {
     spec: BundleSpec,
-    content: Digest,
-    /// Options are merged and stored once for all the clusters that get the same ones.
-    versions: HashMap<Choice, Version>,
+    /// Those that its deployments have.
+    labels: StringMap,
+    versions: Versions,
     tally: Tally,
     published: Published,
 }
@@ -70,6 +76,8 @@ struct Work {
     /// Clusters whose groups and bundles may have changed.
     retarget: BTreeSet<Home>,
     pairs: BTreeSet<(Home, Arc<str>)>,
+    /// Pairs with a new report. That alone cannot change what a cluster should have.
+    reported: BTreeSet<(Home, Arc<str>)>,
     cluster_statuses: BTreeSet<Home>,
     bundle_statuses: BTreeSet<Id>,
     group_statuses: BTreeSet<Id>,
@@ -89,6 +97,7 @@ impl Fleet {
             clusters_by_trait: Index::default(),
             bundles_by_anchor: Index::default(),
             groups_by_anchor: Index::default(),
+            selecting: BTreeSet::new(),
             is_loading: true,
             #[cfg(test)]
             examined: 0,
@@ -100,8 +109,9 @@ impl Fleet {
         let mut work = Work::default();
         let moment = Moment { now, revision: input.revision };
         self.absorb(input, &mut work);
+        self.resolve_dependencies(&mut work);
         #[cfg(test)]
-        (self.examined += work.pairs.len());
+        (self.examined += work.pairs.union(&work.reported).count());
         self.settle(&mut work, moment);
         self.publish(&mut work, now);
         self.is_loading = false;

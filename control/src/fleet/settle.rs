@@ -1,16 +1,16 @@
 //! Decides each marked pair of bundle and cluster.
 
-use pinnace_bundle::{Candidate, Choice};
-use pinnace_crds::{Digest, Version};
+use pinnace_bundle::{Candidate, ClusterFacts};
 
-use super::{BundleEntry, Effect, Fleet, Work};
-use crate::Drift;
-use crate::placement::{self, Moment, Situation, Step};
+use super::{Effect, Fleet, Work};
+use crate::placement::{self, Moment, Situation, Step, Wanted};
 use crate::rollup::Deployment;
 
 impl Fleet {
     pub(super) fn settle(&mut self, work: &mut Work, moment: Moment) {
-        for (home, name) in std::mem::take(&mut work.pairs) {
+        let (changed, reported) = (std::mem::take(&mut work.pairs), std::mem::take(&mut work.reported));
+        for pair in changed.union(&reported) {
+            let (home, name) = pair.clone();
             let Some(cluster) = self.clusters.get_mut(&home) else { continue };
             let id = cluster.id.beside(&name);
             let mut bundle = self.bundles.get_mut(&id);
@@ -21,11 +21,25 @@ impl Fleet {
                 .filter_map(|id| Some((&*id.name, &self.groups.get(id)?.labels)))
                 .collect();
             let candidate = Candidate { name: &cluster.id.name, labels: &cluster.labels, groups };
-            let wanted = bundle.as_mut().and_then(|bundle| {
-                let choice = pinnace_bundle::choose(&bundle.spec, &candidate)?;
-                Some(bundle.version(choice, self.drift, &mut work.effects))
-            });
+            let facts = ClusterFacts {
+                name: &cluster.id.name,
+                namespace: &cluster.id.namespace,
+                labels: &cluster.labels,
+                annotations: &cluster.annotations,
+                values: &cluster.template_values,
+            };
             let current = cluster.deployments.get(&name);
+            let wanted = if changed.contains(pair) {
+                bundle.as_mut().and_then(|bundle| {
+                    let choice = pinnace_bundle::choose(&bundle.spec, &candidate)?;
+                    Some(bundle.versions.wanted(&bundle.spec, choice, &facts, &mut work.effects))
+                })
+            } else {
+                let goal = current
+                    .filter(|current| !current.placement.is_removal())
+                    .map(|current| &current.placement.goal);
+                goal.map(|goal| Wanted { version: goal.staged, fault: goal.fault.clone() })
+            };
             if current.is_none() && wanted.is_none() {
                 continue;
             }
@@ -36,8 +50,8 @@ impl Fleet {
             let last =
                 work.departed.get_mut(&id).or(bundle.as_deref_mut().filter(|_| work.edited.contains(&id)));
             let parting = last.filter(|_| is_leaving).map(|last| {
-                let choice = pinnace_bundle::choose(&last.spec, &candidate).unwrap_or(Choice::NO_TARGET);
-                last.version(choice, self.drift, &mut work.effects)
+                let choice = pinnace_bundle::choose(&last.spec, &candidate).unwrap_or_default();
+                last.versions.wanted(&last.spec, choice, &facts, &mut work.effects).version
             });
             let situation = Situation {
                 current: current.map(|deployment| &deployment.placement),
@@ -50,11 +64,10 @@ impl Fleet {
             match placement::next(situation, moment) {
                 Step::Stay => {}
                 Step::Place(placement) => {
-                    let placement = *placement;
                     let report = cluster.deployments.remove(&name).and_then(|old| old.report);
                     cluster
                         .deployments
-                        .insert(name.clone(), Deployment { placement: placement.clone(), report });
+                        .insert(name.clone(), Deployment { placement: (*placement).clone(), report });
                     work.effects.push(Effect::Place {
                         home: home.clone(),
                         cluster: cluster.id.clone(),
@@ -73,19 +86,5 @@ impl Fleet {
             }
             work.cluster_statuses.insert(home);
         }
-    }
-}
-
-impl BundleEntry {
-    fn version(&mut self, choice: Choice, drift: Drift, effects: &mut Vec<Effect>) -> Version {
-        *self.versions.entry(choice).or_insert_with(|| {
-            let mut options = choice.options(&self.spec);
-            // Spelled out, so that an agent cut off from the upstream still knows it.
-            options.correct_drift.get_or_insert_default().enabled.get_or_insert(drift == Drift::Correct);
-            let json = serde_json::to_vec(&options).unwrap_or_default();
-            let version = Version { content: self.content, options: Digest::of(&json) };
-            effects.push(Effect::Options(json));
-            version
-        })
     }
 }

@@ -1,0 +1,64 @@
+//! Reads `valuesFrom`.
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use pinnace_crds::{AnyObject, Digest};
+use serde_json::Value;
+
+use super::{Api, redact};
+use crate::decide::policy::ValuesSource;
+
+#[derive(Default)]
+pub struct Values {
+    /// In the order in which they are laid over the bundle's.
+    pub layers: Vec<AnyObject>,
+    /// What no message may show.
+    pub secrets: Vec<String>,
+}
+
+pub struct ValuesError {
+    pub message: String,
+    /// It says nothing about the values, only about the moment.
+    pub may_pass: bool,
+}
+
+impl Values {
+    pub fn digest(&self) -> Digest {
+        Digest::of(serde_json::to_vec(&self.layers).unwrap_or_default())
+    }
+}
+
+/// Anything missing is an error, since the chart's defaults are not what was asked for.
+pub async fn read(api: &Api, sources: &[ValuesSource]) -> Result<Values, ValuesError> {
+    let mut values = Values::default();
+    for ValuesSource { id, key } in sources {
+        let refuse =
+            |why: String| ValuesError { message: format!("valuesFrom: {id} {why}"), may_pass: false };
+        let object = api.get(id).await.map_err(|error| ValuesError {
+            may_pass: error.may_pass(),
+            ..refuse(format!("cannot be read: {error}"))
+        })?;
+        let (object, is_secret) =
+            (object.ok_or_else(|| refuse("does not exist".into()))?, id.kind == "Secret");
+        let bytes = match (&object["data"][key], &object["binaryData"][key]) {
+            (Value::String(text), _) if !is_secret => text.clone().into_bytes(),
+            (Value::String(encoded), _) | (_, Value::String(encoded)) => {
+                BASE64_STANDARD.decode(encoded).unwrap_or_default()
+            }
+            _ => return Err(refuse(format!("has no key {key}"))),
+        };
+        // A parser's message can show a character or an anchor's name.
+        let documents = pinnace_yaml::read(&bytes).map_err(|error| match is_secret {
+            true => refuse(format!("has invalid YAML under {key}, at line {}", error.line)),
+            false => refuse(format!("has invalid YAML under {key}: {error}")),
+        })?;
+        let Some(document) = documents.into_iter().next() else { continue };
+        if is_secret {
+            redact::collect_leaves(&document.value, &mut values.secrets);
+        }
+        let Value::Object(layer) = document.value else {
+            return Err(refuse(format!("has no YAML map under {key}")));
+        };
+        values.layers.push(AnyObject(layer));
+    }
+    Ok(values)
+}

@@ -1,0 +1,115 @@
+//! Keeps `namespaceLabels` and `namespaceAnnotations` on a namespace that the bundle does not declare.
+//!
+//! Each deployment applies them under a field manager of its own, so it adds to the namespace's own
+//! and to other bundles', and what it stops setting goes.
+
+use serde_json::{Value, json};
+use tokio::time::Instant;
+
+use super::Deployment;
+use super::progress::Retry;
+use crate::cluster::lookout::Lookout;
+use crate::cluster::{ApiError, namespace_ref};
+use crate::decide::fields::MANAGER;
+use crate::decide::pace::Pace;
+use crate::decide::{items, marks, text};
+use crate::state::Release;
+
+#[derive(Default)]
+pub(super) struct NamespaceUpkeep {
+    pub lookout: Lookout,
+    pub due: Option<Instant>,
+    /// The options have changed, so this is no repair.
+    is_new: bool,
+    pace: Pace,
+    retry: Retry,
+    pub error: Option<String>,
+    pub warnings: Vec<String>,
+}
+
+impl NamespaceUpkeep {
+    pub(super) fn expect(&mut self, old: &Release, new: &Release) {
+        let (old, new) = (&old.policy, &new.policy);
+        let has_any = old.namespace_metadata.is_some() || new.namespace_metadata.is_some();
+        if has_any && old != new {
+            (self.due, self.is_new) = (Some(Instant::now()), true);
+        }
+    }
+}
+
+impl Deployment {
+    pub(super) async fn keep_namespace(&mut self) {
+        let latest = self.record.wanted();
+        let id = namespace_ref(&latest.policy.namespace);
+        let is_ours_to_do = latest.version.is_some() && !latest.managed().any(|declared| *declared == id);
+        let is_watched = is_ours_to_do && latest.policy.namespace_metadata.is_some();
+        self.namespace.lookout.follow(&self.context.api, Vec::from_iter(is_watched.then_some(id.clone())));
+        if self.namespace.due.take_if(|due| *due <= Instant::now()).is_none() {
+            return;
+        }
+        self.namespace.warnings.clear();
+        let outcome = if is_ours_to_do { self.label_namespace().await } else { Ok(()) };
+        let upkeep = &mut self.namespace;
+        upkeep.retry.note(outcome.is_err());
+        upkeep.is_new &= outcome.is_err();
+        upkeep.due = upkeep.due.or(upkeep.retry.due());
+        upkeep.error = outcome
+            .err()
+            .map(|error| format!("cannot set the labels and annotations of {id}: {}", error.explain(&[])));
+    }
+
+    async fn label_namespace(&mut self) -> Result<(), ApiError> {
+        let (policy, upkeep) = (&self.record.wanted().policy, &mut self.namespace);
+        let (api, id, manager) = (
+            self.context.api_for(policy),
+            namespace_ref(&policy.namespace),
+            format!("{MANAGER}/{}", self.name),
+        );
+        if let Some(namespace) = policy.own_namespace(&self.name).filter(|_| upkeep.is_new) {
+            api.ensure_namespace(namespace).await?;
+        }
+        // Its return wakes us.
+        let Some(live) = api.get(&id).await?.filter(|live| !marks::is_terminating(live)) else {
+            return Ok(());
+        };
+        let mut metadata = policy.namespace_metadata.clone().unwrap_or(json!({}));
+        let mut is_as_wanted = true;
+        for part in ["labels", "annotations"] {
+            let fields = |entry: &Value| {
+                entry["fieldsV1"]["f:metadata"][format!("f:{part}")].as_object().cloned().unwrap_or_default()
+            };
+            let (own, others): (Vec<_>, Vec<_>) = items(&live["metadata"]["managedFields"])
+                .iter()
+                .filter(|entry| text(&entry["manager"]).split('/').next() == Some(MANAGER))
+                .partition(|entry| entry["manager"] == manager.as_str());
+            let mut wanted = metadata[part].as_object().cloned().unwrap_or_default();
+            wanted.retain(|key, value| {
+                let is_contested = live["metadata"][part][key] != *value
+                    && others.iter().any(|entry| fields(entry).contains_key(&format!("f:{key}")));
+                upkeep.warnings.extend(
+                    is_contested
+                        .then(|| format!("{id}: another bundle gives {key} another value, which stays")),
+                );
+                !is_contested
+            });
+            let owned = own.into_iter().flat_map(|entry| fields(entry).into_iter().map(|(key, _)| key));
+            is_as_wanted &= owned.eq(wanted.keys().map(|key| format!("f:{key}")));
+            is_as_wanted &= wanted.iter().all(|(key, value)| live["metadata"][part][key] == *value);
+            metadata[part] = wanted.into();
+        }
+        let now = Instant::now();
+        if is_as_wanted {
+            return Ok(());
+        } else if !upkeep.is_new
+            && (!policy.repair || marks::is_held(&live) || upkeep.pace.not_before(now).is_some())
+        {
+            upkeep.warnings.push(format!("{id}: its labels or annotations differ from the bundle's"));
+            upkeep.due = upkeep.pace.not_before(now);
+            return Ok(());
+        }
+        upkeep.pace.count_repair(now);
+        metadata["name"] = id.name.as_str().into();
+        api.apply_as(&manager, &id, &json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata}))
+            .await
+    }
+}

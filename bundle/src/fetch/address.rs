@@ -1,0 +1,108 @@
+//! The ways to write where a chart or a base is.
+
+/// Hosts whose repositories may be named without a scheme, and are always two folders deep.
+const FORGES: [&str; 3] = ["github.com/", "gitlab.com/", "bitbucket.org/"];
+
+fn has_scheme(address: &str, schemes: &[&str]) -> bool {
+    address.split_once("://").is_some_and(|(scheme, _)| schemes.contains(&scheme.to_lowercase().as_str()))
+}
+
+pub(crate) fn is_http(address: &str) -> bool {
+    has_scheme(address, &["http", "https"])
+}
+
+pub(crate) fn is_oci(address: &str) -> bool {
+    has_scheme(address, &["oci"])
+}
+
+/// For messages: without a password or a query, which may hold a key.
+pub(crate) fn shown(address: &str) -> String {
+    let address = address.split('?').next().unwrap_or_default();
+    match address.split_once("://") {
+        Some((scheme, rest)) => {
+            let (authority, path) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
+            format!("{scheme}://{}{path}", authority.rsplit('@').next().unwrap_or_default())
+        }
+        None => address.into(),
+    }
+}
+
+/// Takes `//folder` out of an address.
+pub(crate) fn split_folder(address: &str) -> (String, String) {
+    let (address, query) = address.split_at(address.find('?').unwrap_or(address.len()));
+    let (scheme, rest) = address.split_at(address.find("://").map_or(0, |at| at + 3));
+    let (rest, folder) = rest.split_once("//").unwrap_or((rest, ""));
+    (format!("{scheme}{rest}{query}"), folder.trim_matches('/').into())
+}
+
+#[derive(Debug, PartialEq)]
+pub(crate) struct Git {
+    pub url: String,
+    /// A branch, a tag or a commit. Empty for the default branch.
+    pub reference: String,
+    pub folder: String,
+}
+
+impl Git {
+    /// None unless the address says that it is git's.
+    pub(crate) fn named_by(address: &str) -> Option<Self> {
+        let path = address.split('?').next().unwrap_or_default();
+        let first = path.split('/').next().unwrap_or_default();
+        let is_git = address.starts_with("git::")
+            || has_scheme(address, &["ssh", "git"])
+            || first.split_once(':').is_some_and(|(host, _)| host.contains('@'))
+            || FORGES.iter().any(|forge| address.starts_with(forge))
+            || is_http(address) && format!("{path}/").contains(".git/");
+        is_git.then(|| Self::parse(address))
+    }
+
+    pub(crate) fn parse(address: &str) -> Self {
+        let (url, mut folder) = split_folder(address.trim_start_matches("git::"));
+        let (url, query) = url.split_once('?').unwrap_or((&url, ""));
+        let mut url = url.trim_end_matches('/').to_owned();
+        if FORGES.iter().any(|forge| url.starts_with(forge)) {
+            url = format!("https://{url}");
+        }
+        if folder.is_empty() {
+            let is_on_forge = FORGES.iter().any(|forge| url.starts_with(&format!("https://{forge}")));
+            let second_folder = url.match_indices('/').nth(4).map(|(at, _)| at).filter(|_| is_on_forge);
+            let end = url.find(".git/").map(|at| at + 4).or(second_folder).unwrap_or(url.len());
+            folder = url.split_off(end).trim_start_matches('/').into();
+        }
+        let reference =
+            query.split('&').find_map(|pair| pair.strip_prefix("ref=").or(pair.strip_prefix("version=")));
+        let reference =
+            percent_encoding::percent_decode_str(reference.unwrap_or_default()).decode_utf8_lossy().into();
+        Self { url, reference, folder }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn git_addresses_split_into_repository_folder_and_reference() {
+        for (address, expected) in [
+            ("git::https://h.test/a/b//c/d?ref=v1", ["https://h.test/a/b", "c/d", "v1"]),
+            ("https://h.test/a/b.git/c?timeout=9&version=x%2Fy", ["https://h.test/a/b.git", "c", "x/y"]),
+            ("git@h.test:a/b.git//c", ["git@h.test:a/b.git", "c", ""]),
+            ("ssh://git@h.test:22/a/b", ["ssh://git@h.test:22/a/b", "", ""]),
+            ("github.com/a/b/c/d?ref=main", ["https://github.com/a/b", "c/d", "main"]),
+            ("gitlab.com/a/b/c//d", ["https://gitlab.com/a/b/c", "d", ""]),
+        ] {
+            let git = Git::named_by(address).unwrap();
+            assert_eq!([git.url, git.folder, git.reference], expected);
+        }
+        for other in
+            ["https://github.com/a/b/releases/download/c.tgz", "charts/a@b", "https://a.github.io/c.tgz"]
+        {
+            assert_eq!(Git::named_by(other), None);
+        }
+    }
+
+    #[test]
+    fn a_message_shows_no_credential() {
+        assert_eq!(shown("https://me:p@ss@h.test/a@b?key=k"), "https://h.test/a@b");
+    }
+}

@@ -1,0 +1,224 @@
+//! Fills a cluster's facts into the Helm values: `global.fleet.clusterLabels.*`, then `${ }` templates.
+
+use pinnace_crds::{AnyObject, DeploymentOptions, StringMap, labels};
+use pinnace_template::{Data, Template};
+use serde_json::{Map, Value, json};
+
+const LABEL_PREFIX: &str = "global.fleet.clusterLabels.";
+
+pub struct ClusterFacts<'a> {
+    pub name: &'a str,
+    pub namespace: &'a str,
+    pub labels: &'a StringMap,
+    pub annotations: &'a StringMap,
+    pub values: &'a AnyObject,
+}
+
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{place}: {cause}")]
+pub struct ValuesError {
+    place: String,
+    cause: pinnace_template::Error,
+}
+
+impl ValuesError {
+    /// Whether the template used up all the work that it is allowed.
+    pub fn was_costly(&self) -> bool {
+        matches!(self.cause, pinnace_template::Error::Limit(_))
+    }
+
+    fn new(place: &str, message: impl ToString) -> Self {
+        Self { place: place.into(), cause: pinnace_template::Error::Failed(message.to_string()) }
+    }
+}
+
+/// Merged options, with their templates parsed once for all the clusters that get them.
+pub struct Recipe {
+    /// Without any values.
+    options: DeploymentOptions,
+    values: Value,
+    names_labels: bool,
+    /// All of the values as one template, if they have any `${`.
+    whole: Result<Option<Template>, ValuesError>,
+    keyed: Result<Vec<(String, Template)>, ValuesError>,
+}
+
+impl Recipe {
+    pub fn new(mut options: DeploymentOptions) -> Self {
+        let values = Value::Object(std::mem::take(&mut options.helm.values).0);
+        let keyed = std::mem::take(&mut options.helm.template_values);
+        let is_enabled = options.helm.disable_pre_process != Some(true);
+        let parse = |(key, text): (String, String)| match Template::parse(&text) {
+            Ok(template) => Ok((key, template)),
+            Err(cause) => Err(ValuesError { place: format!("helm.templateValues.{key}"), cause }),
+        };
+        Self {
+            names_labels: fill_labels(&mut values.clone(), &StringMap::new()),
+            whole: if is_enabled { parse_whole(&values) } else { Ok(None) },
+            keyed: keyed.into_iter().filter(|_| is_enabled).map(parse).collect(),
+            options,
+            values,
+        }
+    }
+
+    /// Whether clusters can differ in what they get.
+    pub fn varies(&self) -> bool {
+        self.names_labels || !matches!((&self.whole, self.keyed.as_deref()), (Ok(None), Ok([])))
+    }
+
+    /// What is wrong whatever the cluster.
+    pub fn flaw(&self) -> Option<&ValuesError> {
+        self.whole.as_ref().err().or(self.keyed.as_ref().err())
+    }
+
+    pub fn without_values(&self) -> DeploymentOptions {
+        self.options.clone()
+    }
+
+    pub fn options_for(&self, cluster: &ClusterFacts<'_>) -> Result<DeploymentOptions, ValuesError> {
+        let (whole, keyed) =
+            (self.whole.as_ref().map_err(Clone::clone)?, self.keyed.as_ref().map_err(Clone::clone)?);
+        let (mut labels, mut annotations) = (cluster.labels.clone(), cluster.annotations.clone());
+        labels.retain(|key, _| {
+            !labels::is_internal(key)
+                || key.starts_with("fleet.cattle.io/")
+                || key.starts_with("management.cattle.io/")
+        });
+        annotations.retain(|key, _| !labels::is_internal(key));
+        let data = Data::from(&json!({
+            "ClusterName": cluster.name, "ClusterNamespace": cluster.namespace,
+            "ClusterLabels": labels, "ClusterAnnotations": annotations, "ClusterValues": cluster.values,
+        }));
+
+        let (mut values, mut own) = (self.values.clone(), None);
+        if self.names_labels && fill_labels(&mut values, &labels) && whole.is_some() {
+            own = parse_whole(&values)?;
+        }
+        if let Some(template) = own.as_ref().or(whole.as_ref()) {
+            values = run(template, &data, "helm.values")?;
+        }
+        let mut values = match values {
+            Value::Object(values) => values,
+            Value::Null => Map::new(),
+            _ => return Err(ValuesError::new("helm.values", "the template's output is not a map")),
+        };
+        for (key, template) in keyed {
+            values.insert(key.clone(), run(template, &data, &format!("helm.templateValues.{key}"))?);
+        }
+        let mut options = self.options.clone();
+        options.helm.values = AnyObject(values);
+        Ok(options)
+    }
+}
+
+/// Returns whether any value named a label. A bare string in a list does not count.
+fn fill_labels(value: &mut Value, labels: &StringMap) -> bool {
+    let fill = |child: &mut Value| match child.as_str().and_then(|text| text.strip_prefix(LABEL_PREFIX)) {
+        Some(key) => {
+            *child = labels.get(key).cloned().unwrap_or_default().into();
+            true
+        }
+        None => fill_labels(child, labels),
+    };
+    match value {
+        Value::Object(map) => map.values_mut().map(fill).fold(false, |any, filled| any | filled),
+        Value::Array(items) => items.iter_mut().fold(false, |any, item| any | fill_labels(item, labels)),
+        _ => false,
+    }
+}
+
+fn parse_whole(values: &Value) -> Result<Option<Template>, ValuesError> {
+    let text = pinnace_yaml::write_template(values);
+    let locate = |cause| {
+        let line = if let pinnace_template::Error::Syntax { line, .. } = cause { line } else { 0 };
+        let lines = pinnace_yaml::read_one(text.as_bytes()).map(|(_, lines)| lines).unwrap_or_default();
+        let key = lines.into_iter().filter(|(_, at)| *at <= line).max_by_key(|(_, at)| *at);
+        ValuesError {
+            place: key.map_or("helm.values".into(), |(key, _)| format!("helm.values.{key}")),
+            cause,
+        }
+    };
+    text.contains("${").then(|| Template::parse(&text).map_err(locate)).transpose()
+}
+
+fn run(template: &Template, data: &Data, place: &str) -> Result<Value, ValuesError> {
+    let output = template.render(data).map_err(|cause| ValuesError { place: place.into(), cause })?;
+    let unreadable = |error: pinnace_yaml::Error| {
+        ValuesError::new(
+            place,
+            format!("the template's output is not YAML ({}); quote or toJson may help", error.message),
+        )
+    };
+    pinnace_yaml::read_one(output.as_bytes()).map(|(value, _)| value).map_err(unreadable)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::from_value;
+
+    use super::*;
+
+    fn values(helm: Value) -> Result<Value, String> {
+        let labels = json!({"n": "3", "env": "prod", "x.cattle.io/own": "1", labels::DISPLAY_NAME: "oslo"});
+        let cluster = ClusterFacts {
+            name: "c1",
+            namespace: "fleet",
+            labels: &from_value(labels).unwrap(),
+            annotations: &from_value(json!({"note": "a", "fleet.cattle.io/x": "b"})).unwrap(),
+            values: &from_value(json!({"zones": ["a", "b"], "size": 2})).unwrap(),
+        };
+        let options = Recipe::new(from_value(json!({"helm": helm})).unwrap()).options_for(&cluster);
+        options.map(|options| options.helm.values.0.into()).map_err(|error| error.to_string())
+    }
+
+    #[test]
+    fn a_template_is_filled_into_the_yaml_text_and_so_gets_a_new_type() {
+        for (template, expected) in [
+            ("${ .ClusterLabels.n }", json!(3)),
+            ("${ .ClusterLabels.n | quote }", json!("3")),
+            ("${ .ClusterValues.zones | toJson }", json!(["a", "b"])),
+            ("${ .ClusterNamespace }/${ .ClusterName }:${ .ClusterValues.size }", json!("fleet/c1:2")),
+            (r#"${ get .ClusterLabels "management.cattle.io/cluster-display-name" }"#, json!("oslo")),
+            (r#"*.${ index .ClusterLabels "env" }.test"#, json!("*.prod.test")),
+            ("\n  a: ${ get .ClusterLabels \"n\" } \n\n", json!("\n  a: 3 \n\n")),
+            ("${ keys .ClusterLabels .ClusterAnnotations | len }", json!(4)),
+            ("${`${HOME}`}", json!("${HOME}")),
+            ("on", json!("on")),
+        ] {
+            let filled = values(json!({"values": {"${ .ClusterName }": template}}));
+            assert_eq!(filled, Ok(json!({"c1": expected})), "{template}");
+        }
+    }
+
+    #[test]
+    fn labels_are_filled_in_even_when_templates_are_not() {
+        let label = |key: &str| format!("{LABEL_PREFIX}{key}");
+        let given =
+            json!({"a": label("n"), "b": [{"c": label("none")}, label("n")], "d": "${ .ClusterName }"});
+        let mut expected = json!({"a": "3", "b": [{"c": ""}, label("n")], "d": "${ .ClusterName }"});
+        assert_eq!(
+            values(json!({"values": given, "templateValues": {"e": "1"}, "disablePreProcess": true})),
+            Ok(expected.clone())
+        );
+        expected["d"] = "c1".into();
+        assert_eq!(values(json!({"values": given})), Ok(expected));
+    }
+
+    #[test]
+    fn template_values_replace_a_whole_key() {
+        let zones = "${- range .ClusterValues.zones }\n${ . }: true\n${- end }";
+        let helm = json!({"values": {"zones": {"old": 1}, "kept": 1}, "templateValues": {"zones": zones}});
+        assert_eq!(values(helm), Ok(json!({"zones": {"a": true, "b": true}, "kept": 1})));
+    }
+
+    #[test]
+    fn errors_name_the_key_or_the_function() {
+        for (template, parts) in [
+            ("${ .ClusterValues.absent }", ["helm.values", "absent"]),
+            ("${ frob 1 }", ["helm.values.b.c[1]", "frob"]),
+        ] {
+            let error = values(json!({"values": {"a": 1, "b": {"c": [1, template]}, "z": 1}})).unwrap_err();
+            assert!(parts.iter().all(|part| error.contains(part)), "{error}");
+        }
+    }
+}

@@ -1,0 +1,55 @@
+//! Tries a bundle before it is sent, so that a mistake shows here and not on a thousand clusters.
+//!
+//! Charts and kustomizations are left to `pinnace render`, since what they do can depend on the cluster.
+
+use std::collections::BTreeSet;
+
+use anyhow::{Result, bail};
+use pinnace_bundle::{Built, Recipe};
+use pinnace_render::{Release, Renderer};
+
+use crate::warn;
+
+/// Fails if no cluster could deploy it. Returns whether it may give some cluster any objects.
+pub fn inspect(built: &Built) -> Result<bool> {
+    let (spec, directory) = (&built.bundle.spec, built.directory.display().to_string());
+    let in_directory = |message: &str| format!("{}/{message}", directory.trim_end_matches('/'));
+    let files = pinnace_render::tree::decode(spec.resources.clone())?;
+    let (mut warnings, mut errors, mut tried) = (BTreeSet::new(), Vec::new(), Vec::new());
+    let mut has_objects = false;
+    for options in pinnace_bundle::variants(spec) {
+        warnings.extend(Recipe::new(options.clone()).flaw().map(|flaw| format!("{directory}: {flaw}")));
+        has_objects |= options.allow_empty == Some(true);
+        let style = (
+            options.yaml.clone(),
+            options.kustomize.clone(),
+            pinnace_render::style::fetched_chart_folder(&options.helm),
+        );
+        if tried.contains(&style) {
+            continue;
+        }
+        tried.push(style);
+        let outcome =
+            Renderer::new(files.clone(), options).and_then(|renderer| match renderer.needs_tools() {
+                true => Ok((true, renderer.warnings().to_vec())),
+                false => renderer
+                    .render(&Release::offline(""), Vec::new())
+                    .map(|it| (!it.objects.is_empty(), it.warnings)),
+            });
+        match outcome {
+            Ok((is_filled, more)) => {
+                has_objects |= is_filled;
+                warnings.extend(more.iter().map(|warning| in_directory(warning)));
+            }
+            Err(error) => errors.push(in_directory(&error.to_string())),
+        }
+    }
+    warnings.into_iter().for_each(warn);
+    if let Some(error) = errors.first().filter(|_| errors.len() == tried.len()) {
+        bail!("{error}");
+    }
+    BTreeSet::from_iter(&errors)
+        .into_iter()
+        .for_each(|error| warn(format!("{error}; clusters with those options will fail")));
+    Ok(has_objects || !errors.is_empty())
+}

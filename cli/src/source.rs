@@ -1,0 +1,96 @@
+//! Where the bundles of `apply` and `render` come from: a directory, or a file that holds a Bundle.
+
+use std::path::Path;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use pinnace_bundle::{Built, Fetcher, ReadError, Reader};
+use pinnace_crds::schema::{self, Keys};
+use pinnace_crds::{Bundle, Kind, MAX_ENCODED_BYTES, TargetMatch};
+use serde_json::Value;
+
+use crate::warn;
+
+/// Fields with which Fleet says that a Bundle's files or values are stored somewhere else.
+const ELSEWHERE: [&str; 3] = ["contentsId", "valuesHash", "helmOpOptions"];
+
+#[derive(clap::Args)]
+pub struct Fetching {
+    /// Allow OCI registries without TLS; one on loopback always is
+    #[arg(long)]
+    plain_http: bool,
+}
+
+impl Fetching {
+    /// Reads on a thread of its own, since fetching blocks.
+    pub async fn read(
+        self,
+        targets: Vec<TargetMatch>,
+        read: impl FnOnce(&mut Reader) -> Result<Vec<Built>, ReadError> + Send + 'static,
+    ) -> Result<Vec<Built>> {
+        let work = move || {
+            let mut reader = Reader { targets, fetcher: Fetcher::new(self.plain_http), warnings: Vec::new() };
+            let built = read(&mut reader);
+            reader.warnings.into_iter().for_each(warn);
+            built
+        };
+        Ok(tokio::task::spawn_blocking(work).await??)
+    }
+}
+
+/// The resources of one kind in a file, which is `-` for standard input.
+pub fn resources(path: &Path, kind: Kind) -> Result<Vec<Value>> {
+    use std::io::Read;
+    let (name, mut bytes, limit) = (path.display(), Vec::new(), 2 * MAX_ENCODED_BYTES as u64);
+    let read = match path == Path::new("-") {
+        true => std::io::stdin().take(limit).read_to_end(&mut bytes),
+        false => std::fs::File::open(path).and_then(|file| file.take(limit).read_to_end(&mut bytes)),
+    };
+    ensure!(
+        (read.with_context(|| format!("cannot read {name}"))? as u64) < limit,
+        "{name} is larger than {} MiB",
+        limit >> 20
+    );
+    let mut found = Vec::new();
+    for mut document in pinnace_yaml::read(&bytes).map_err(|error| anyhow!(error.in_file(&name)))? {
+        let listed = document.value.get_mut("items").and_then(Value::as_array_mut).map(std::mem::take);
+        for mut value in listed.unwrap_or(vec![document.value]) {
+            let place = format!("{name}:{}", document.line);
+            ensure!(value["kind"] == kind.name(), "{place}: this is not a {}", kind.name());
+            if let Some(field) =
+                ELSEWHERE.iter().find(|field| pinnace_crds::support::is_set(&value["spec"], field))
+            {
+                bail!(
+                    "{place}: spec.{field} says that part of this Bundle is stored elsewhere; write it with `fleet apply -o` instead"
+                );
+            }
+            value.as_object_mut().map(|fields| fields.remove("status"));
+            let findings = schema::conform(&mut value, kind.schema(), Keys::Lenient);
+            if let Some(error) = findings.invalid.first() {
+                bail!("{place}: {error}");
+            }
+            findings
+                .unknown
+                .iter()
+                .for_each(|field| warn(format!("{place}: unknown field {}{}", field.path, field.hint())));
+            found.push(value);
+        }
+    }
+    ensure!(!found.is_empty(), "{name} holds no {}", kind.name());
+    Ok(found)
+}
+
+/// `name` picks one, where the file has several.
+pub fn bundle_in(path: &Path, name: Option<&str>) -> Result<Bundle> {
+    let mut bundles = resources(path, Kind::Bundle)?;
+    let names: Vec<_> =
+        bundles.iter().map(|bundle| bundle["metadata"]["name"].as_str().unwrap_or_default()).collect();
+    let place = if names.len() == 1 { Some(0) } else { names.iter().position(|other| Some(*other) == name) };
+    let place = place.with_context(|| {
+        format!("{} holds several bundles; give --name with one of: {}", path.display(), names.join(", "))
+    })?;
+    let bundle: Bundle = serde_json::from_value(bundles.swap_remove(place))?;
+    match pinnace_bundle::check(&bundle.spec).first() {
+        Some(error) => bail!("{}: spec.{error}", path.display()),
+        None => Ok(bundle),
+    }
+}

@@ -1,0 +1,2 @@
+resources:
+  - menu.yaml

@@ -1,0 +1,5 @@
+resources:
+  - ../base
+replicas:
+  - name: menu
+    count: 3

@@ -1,0 +1,8 @@
+spec:
+  template:
+    spec:
+      containers:
+        - name: main
+          resources:
+            limits:
+              memory: 32Mi

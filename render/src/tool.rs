@@ -1,0 +1,148 @@
+//! Runs another program to its end, within a deadline and a limit on its output.
+
+use std::fs::File;
+use std::io::{Read, Seek, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::process::{Child, Command};
+use std::time::{Duration, Instant};
+
+use pinnace_crds::MAX_CONTENT_BYTES;
+
+use crate::Error;
+
+const LOOK_INTERVAL: Duration = Duration::from_millis(10);
+const MAX_MESSAGE_BYTES: u64 = 64 << 10;
+#[cfg(target_os = "linux")]
+const MAX_MEMORY_BYTES: u64 = 1 << 30;
+
+#[derive(Clone, Copy)]
+pub struct Deadline {
+    start: Instant,
+    allowed: Duration,
+}
+
+impl Deadline {
+    pub fn after(allowed: Duration) -> Self {
+        Self { start: Instant::now(), allowed }
+    }
+}
+
+pub struct Tool {
+    name: &'static str,
+    pub command: Command,
+    is_confined: bool,
+}
+
+impl Tool {
+    /// Finds the program on our `PATH`. It gets our environment.
+    pub fn new(name: &'static str) -> Result<Self, Error> {
+        let folders = std::env::var_os("PATH").unwrap_or_default();
+        let path = std::env::split_paths(&folders)
+            .filter_map(|folder| std::path::absolute(folder.join(name)).ok())
+            .find(|path| {
+                path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
+            });
+        let version = if name == "helm" { " 4" } else { "" };
+        let missing =
+            || Error::Failed(format!("this bundle needs {name}{version}, and there is none on the PATH"));
+        Ok(Self { name, command: Command::new(path.ok_or_else(missing)?), is_confined: false })
+    }
+
+    /// For a program that runs a bundle's own code. It gets no environment, and limited memory.
+    pub(crate) fn confined(name: &'static str) -> Result<Self, Error> {
+        let mut tool = Self::new(name)?;
+        tool.command.env_clear();
+        Ok(Self { is_confined: true, ..tool })
+    }
+
+    /// Returns its standard output. The error is the program's own message.
+    pub fn run(mut self, input: &[u8], deadline: Deadline) -> Result<Vec<u8>, Error> {
+        self.try_run(input, deadline)
+            .unwrap_or_else(|error| Err(Error::Failed(format!("cannot run {}: {error}", self.name))))
+    }
+
+    /// Its streams are nameless files, so it can never block on one, and nothing is left if we die.
+    fn try_run(&mut self, input: &[u8], deadline: Deadline) -> std::io::Result<Result<Vec<u8>, Error>> {
+        let (mut stdin, stdout, stderr) =
+            (tempfile::tempfile()?, tempfile::tempfile()?, tempfile::tempfile()?);
+        stdin.write_all(input)?;
+        stdin.rewind()?;
+        let child =
+            self.command.stdin(stdin).stdout(stdout.try_clone()?).stderr(stderr.try_clone()?).spawn()?;
+        let (mut child, name) = (Running(child), self.name);
+        if self.is_confined {
+            child.limit(deadline.allowed);
+        }
+        let status = loop {
+            let status = child.0.try_wait()?;
+            if stdout.metadata()?.len() + stderr.metadata()?.len() > MAX_CONTENT_BYTES as u64 {
+                return Ok(Err(Error::Overran(format!(
+                    "{name} wrote more than {} MiB",
+                    MAX_CONTENT_BYTES >> 20
+                ))));
+            } else if let Some(status) = status {
+                break status;
+            } else if deadline.start.elapsed() > deadline.allowed {
+                return Ok(Err(Error::Overran(format!(
+                    "{name} did not finish within {:?}",
+                    deadline.allowed
+                ))));
+            }
+            std::thread::sleep(LOOK_INTERVAL);
+        };
+        if status.success() {
+            return read(stdout, u64::MAX).map(Ok);
+        }
+        let said = String::from_utf8_lossy(&read(stderr, MAX_MESSAGE_BYTES)?).into_owned();
+        // Go's runtime exits with 2 and a stack trace, and the kernel kills without a word.
+        Ok(Err(match status.code() {
+            Some(2) | None if said.contains("memory") || said.contains("stack overflow") => {
+                Error::Overran(format!("{name} ran out of memory"))
+            }
+            None => Error::Overran(format!("{name} was stopped ({status}), perhaps for lack of memory")),
+            Some(_) => Error::Failed(format!("{name}: {}", gist(&said))),
+        }))
+    }
+}
+
+/// Dropping it ends the program.
+struct Running(Child);
+
+impl Running {
+    /// The limit on processor time ends a runaway that outlives us. Both are a second net, so a kernel may refuse them.
+    #[cfg(target_os = "linux")]
+    fn limit(&self, time: Duration) {
+        use rustix::process::{Pid, Resource, Rlimit, prlimit};
+        for (resource, limit) in
+            [(Resource::Data, MAX_MEMORY_BYTES), (Resource::Cpu, time.as_secs().saturating_mul(4).max(10))]
+        {
+            let _ = prlimit(
+                Some(Pid::from_child(&self.0)),
+                resource,
+                Rlimit { current: Some(limit), maximum: Some(limit) },
+            );
+        }
+    }
+
+    #[cfg(not(target_os = "linux"))]
+    fn limit(&self, _: Duration) {}
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        let _ = self.0.kill().and_then(|()| self.0.wait());
+    }
+}
+
+fn read(mut file: File, limit: u64) -> std::io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    file.rewind()?;
+    file.take(limit).read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
+
+/// The error itself, without the warnings before it and the advice after it.
+fn gist(said: &str) -> &str {
+    let error = said.strip_prefix("Error: ").or(said.split_once("\nError: ").map(|(_, error)| error));
+    error.unwrap_or(said).split("Use --debug flag").next().unwrap_or_default().trim()
+}
