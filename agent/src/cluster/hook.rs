@@ -52,6 +52,9 @@ impl HookRun<'_> {
             object["metadata"]["annotations"][TTL] = ttl.to_string().into();
         }
         let namespace = self.policy.own_namespace(self.deployment).filter(|_| creates_namespace);
+        if let Some(namespace) = namespace.filter(|own| own.name == id.namespace) {
+            self.api.ensure_namespace(namespace).await?;
+        }
         let mut live =
             Applier { api: self.api, id, namespace }.apply(object, Mode::Write, &mut Vec::new()).await?;
         if order::is_crd(id) {
