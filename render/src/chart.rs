@@ -5,7 +5,7 @@ use serde_json::json;
 
 use crate::style::{CHART_FILE, chart_in};
 use crate::tree::{self, Tree};
-use crate::{Error, archive, manifests, schemas};
+use crate::{Error, archive, kustomization, manifests, schemas};
 
 const MAX_SUBCHART_DEPTH: usize = 16;
 
@@ -37,6 +37,10 @@ pub(crate) fn prepare(files: &Tree, folder: &str, warnings: &mut Vec<String>) ->
             if chart.len() + waiting.len() > pinnace_crds::MAX_FILES {
                 return Err(invalid(format!("with it the chart has over {} files", pinnace_crds::MAX_FILES)));
             }
+            continue;
+        }
+        // Charts' own repositories have these, and keep them out of the package with a `.helmignore`.
+        if inner.starts_with("crds/") && kustomization::FILE_NAMES.contains(&tree::split(inner).1) {
             continue;
         }
         // Any other file is data for `.Files`, whose bytes must stay as they are.

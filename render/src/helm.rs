@@ -133,10 +133,11 @@ fn run(
     let values = pinnace_yaml::write(&Value::Object(options.helm.values.0.clone()));
     let output = scratch.run(tool, values.as_bytes(), "chart")?;
     let output = String::from_utf8_lossy(&output);
+    // The separator takes the line break before it, which may belong to a block of text.
+    let output = output.strip_suffix('\n').unwrap_or(&output);
     for part in output.trim_start().trim_start_matches("---\n# Source: ").split("\n---\n# Source: ") {
         let (source, text) = part.split_once('\n').unwrap_or_default();
-        // The separator took the line break that ends a last block of text.
-        manifests::read_output(source, format!("{}\n", text.trim_end_matches('\n')).as_bytes(), render)?;
+        manifests::read_output(source, format!("{text}\n").as_bytes(), render)?;
     }
     Ok(())
 }

@@ -68,6 +68,10 @@ fn crds_come_only_from_enabled_subcharts_and_hooks_only_when_asked_for() {
         ("templates/crds/a.yaml", &hooks),
         ("charts/on1/Chart.yaml", &CHART.1.replace("app", "on1")),
         ("charts/on1/crds/a.yaml", &(widget_crd("a.test") + &widget_crd("b.test"))),
+        (
+            "charts/on1/crds/kustomization.yaml",
+            "{apiVersion: kustomize.config.k8s.io/v1beta1, kind: Kustomization}",
+        ),
         ("charts/off1/Chart.yaml", &CHART.1.replace("app", "off1")),
         ("charts/off1/crds/a.yaml", &widget_crd("c.test")),
     ];
@@ -83,6 +87,21 @@ fn helm_renders_the_templates_folder_of_raw_manifests_and_nothing_else() {
     ];
     let rendered = objects(render(&files.each_ref().map(|(name, text)| (*name, text.as_str())), ""));
     assert_eq!([&rendered[0]["data"]["key"], &rendered[1]["data"]["key"]], ["{{ as is }}", "default"]);
+}
+
+#[test]
+fn a_block_of_text_that_ends_a_template_keeps_its_line_breaks() {
+    let kept = showing("text\n").replace("|-", "|+");
+    let files = [
+        CHART,
+        ("templates/a.yaml", &kept),
+        ("templates/b.yaml", &showing("text").replace("|-", "|").replace("seen", "z")),
+    ];
+    let (directory, mut helm) = (folder(&files), command("helm").unwrap());
+    let data = |objects: Vec<Value>| Value::from_iter(objects.iter().map(|object| object["data"].clone()));
+    let expected = data(objects(run(helm.arg("template").arg(directory.path()), "")));
+    assert!(expected[0]["key"].as_str().unwrap().ends_with("\n\n"));
+    assert_eq!(data(objects(render(&files, ""))), expected);
 }
 
 #[test]

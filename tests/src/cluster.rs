@@ -55,7 +55,7 @@ impl ControlPlane {
             "kube-apiserver",
             &format!(
                 "--etcd-servers {client} --bind-address 127.0.0.1 --advertise-address 127.0.0.1 --secure-port {port} \
-                 --endpoint-reconciler-type none --service-cluster-ip-range 10.96.0.0/16 \
+                 --allow-privileged --endpoint-reconciler-type none --service-cluster-ip-range 10.96.0.0/16 \
                  --tls-cert-file server.crt --tls-private-key-file server.key --token-auth-file tokens.csv --authorization-mode RBAC \
                  --service-account-issuer https://kubernetes.default.svc \
                  --service-account-key-file accounts.pub --service-account-signing-key-file accounts.key \
