@@ -32,7 +32,7 @@ pub(crate) fn show(
         spec: BundleDeploymentSpec {
             deployment_id: goal.live.map(|version| version.to_string()).unwrap_or_default(),
             staged_deployment_id: goal.staged.to_string(),
-            paused: bundle.spec.paused || goal.live != Some(goal.staged) && goal.fault.is_none(),
+            paused: bundle.spec.paused || goal.live != Some(goal.staged) && goal.hold.is_none(),
             depends_on: bundle.spec.depends_on.clone(),
             correct_drift: live.correct_drift.clone(),
             options: live,
@@ -55,7 +55,7 @@ fn status(row: &Deployment, options: &DeploymentOptions) -> BundleDeploymentStat
             )
         }
     };
-    let is_applied = !row.placement.is_removal() && goal.fault.is_none() && goal.is_applied(&report);
+    let is_applied = !row.placement.is_removal() && goal.hold.is_none() && goal.is_applied(&report);
     let condition = |aspect: &str, holds: bool| {
         let mut condition = if holds {
             Condition::new(aspect, true, "", String::new())

@@ -28,6 +28,10 @@ struct Place {
     depth: usize,
 }
 
+fn has_kustomization(folder: &Path) -> bool {
+    FILE_NAMES.iter().any(|name| folder.join(name).exists())
+}
+
 impl<'a> Bases<'a> {
     pub(crate) fn new(fetcher: &'a mut Fetcher, contents: &'a mut Contents) -> Self {
         Self { fetcher, contents, seen: HashSet::new() }
@@ -90,7 +94,8 @@ impl<'a> Bases<'a> {
         let may_be_folder = matches!(reference, Reference::Resource | Reference::Plugin);
         if !kustomization::is_remote(path) {
             let on_disk = from.on_disk.join(&*path);
-            if may_be_folder && on_disk.is_dir() {
+            // A folder without a kustomization fails only the clusters that get it, when they render.
+            if may_be_folder && has_kustomization(&on_disk) {
                 return self.enter(from, from.repository.clone(), on_disk, path);
             }
             self.copy(from, path)?;
@@ -137,7 +142,7 @@ impl<'a> Bases<'a> {
             None => {
                 let folder = style::fetched_base_folder(&repository.identify(&on_disk)?);
                 let up = from.in_bundle.split('/').filter(|part| !part.is_empty()).count();
-                if !FILE_NAMES.iter().any(|name| on_disk.join(name).exists()) {
+                if !has_kustomization(&on_disk) {
                     return Err(ReadError(format!("{} has no kustomization", address::shown(path))));
                 }
                 *path = format!("{}{folder}", "../".repeat(up));

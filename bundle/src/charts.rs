@@ -12,6 +12,7 @@ use crate::fetch::{Fetcher, address};
 use crate::files::{Contents, Repository};
 
 const MAX_DEPTH: usize = 16;
+const MAX_DEPENDENCIES: usize = 200;
 
 /// Where a chart's folder is on disk, which `file://` dependencies start from.
 type Origin = Option<(Repository, PathBuf)>;
@@ -21,6 +22,8 @@ pub(crate) struct Charts<'a> {
     pub directory: &'a Path,
     pub fetcher: &'a mut Fetcher,
     pub contents: &'a mut Contents,
+    /// How many have been fetched.
+    pub dependencies: usize,
 }
 
 impl Charts<'_> {
@@ -30,9 +33,7 @@ impl Charts<'_> {
         let origin = match style::chart_folder(&self.contents.files, helm) {
             Some(folder) if folder.starts_with(&fetched) => return Ok(true),
             Some(folder) => Some((self.repository.clone(), self.directory.join(folder))),
-            None if helm.repo.is_empty() && tree::resolve("", &helm.chart).as_deref() == Some("") => {
-                return Ok(true);
-            }
+            None if !style::names_a_chart(helm) => return Ok(true),
             None => {
                 let name = address::shown(if helm.chart.is_empty() { &helm.repo } else { &helm.chart });
                 let failed = |why: String| {
@@ -53,8 +54,13 @@ impl Charts<'_> {
 
     fn get(&mut self, helm: &HelmOptions) -> Result<Option<(Tree, Origin)>, String> {
         let HelmOptions { chart, repo, version, .. } = helm;
-        let (budget, path) = (&mut self.contents.budget, self.directory.join(chart));
-        let archive = if address::is_oci(repo) || !repo.is_empty() && !chart.is_empty() {
+        let (budget, path) = (&mut self.contents.budget, self.directory.join(chart.trim_start_matches('/')));
+        let archive = if address::is_oci(repo) {
+            // Fleet reads `repo` as the chart's whole address. With `chart` beside it, people also mean its parent.
+            self.fetcher.chart(repo, "", version).or_else(|why| {
+                if chart.is_empty() { Err(why) } else { self.fetcher.chart(repo, chart, version) }
+            })?
+        } else if !repo.is_empty() && !chart.is_empty() {
             self.fetcher.chart(repo, chart, version)?
         } else if !repo.is_empty() {
             return Ok(None);
@@ -70,7 +76,7 @@ impl Charts<'_> {
             return self.read_folder(repository, path).map(Some);
         } else if address::is_http(chart) {
             let (url, inner) = address::split_folder(chart);
-            let files = pinnace_render::archive::unpack(&self.fetcher.download(&url)?, budget)?;
+            let files = pinnace_render::archive::unpack(&self.fetcher.archive(&url)?, budget)?;
             let files = tree::below(&files, &inner).map(|(name, bytes)| (name.to_owned(), bytes.clone()));
             return Ok(Some((files.collect(), None)));
         } else {
@@ -130,6 +136,10 @@ impl Charts<'_> {
                 || self.contents.files.contains_key(&tree::join(&place, CHART_FILE));
             if is_there || repository.is_empty() {
                 continue;
+            }
+            self.dependencies += 1;
+            if self.dependencies > MAX_DEPENDENCIES {
+                return Err(format!("at most {MAX_DEPENDENCIES} dependencies are fetched for a bundle"));
             }
             let failed = |why: String| format!("cannot get the chart's dependency {name}: {why}");
             let (files, origin) = match (repository.strip_prefix("file://"), origin.clone()) {

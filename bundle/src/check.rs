@@ -27,9 +27,9 @@ pub fn check(spec: &BundleSpec) -> Vec<FieldError> {
     let (mut seen, mut budget) = (HashSet::new(), MAX_CONTENT_BYTES);
     for (index, resource) in spec.resources.iter().enumerate() {
         let (name, path) = (&resource.name, format!("resources[{index}]"));
-        if !is_inner_path(name) {
+        if !name.is_empty() && !is_inner_path(name) {
             errors.push(FieldError::new(path + ".name", format!("{name:?} is not a path inside the bundle")));
-        } else if !seen.insert(name) {
+        } else if !name.is_empty() && !seen.insert(name) {
             errors.push(FieldError::new(path + ".name", format!("{name:?} is there twice")));
         } else if let Err(error) = resource.decode(&mut budget) {
             errors.push(FieldError::new(path, format!("{name}: {error}")));

@@ -1,6 +1,5 @@
 //! Finds the directories that are bundles.
 
-use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use walkdir::WalkDir;
@@ -9,6 +8,8 @@ use crate::ReadError;
 use crate::files::Repository;
 
 const MAX_BUNDLES: usize = 1000;
+/// Links to folders of links multiply the walk.
+const MAX_LINKS: usize = 10_000;
 
 pub(crate) fn fleet_file_in(directory: &Path) -> Option<PathBuf> {
     ["fleet.yaml", "fleet.yml"]
@@ -21,7 +22,7 @@ pub(crate) fn fleet_file_in(directory: &Path) -> Option<PathBuf> {
 pub(crate) fn discover(repository: &Repository, start: &Path) -> Result<Vec<String>, ReadError> {
     let real_start = repository.resolve(start)?;
     let (mut bundles, mut has_own_yaml) = (Vec::<String>::new(), false);
-    let mut linked = HashSet::new();
+    let mut links = 0;
     let mut walk = WalkDir::new(start).follow_links(true).sort_by_file_name().into_iter();
     while let Some(entry) = walk.next() {
         let path = entry.as_ref().map_or_else(|error| error.path().unwrap_or(start), |entry| entry.path());
@@ -31,7 +32,11 @@ pub(crate) fn discover(repository: &Repository, start: &Path) -> Result<Vec<Stri
         let entry = match &entry {
             Ok(entry) => entry,
             // Reading a bundle judges its own files. Elsewhere, this could have been a bundle.
-            Err(_) if is_hidden || path.is_symlink() && is_covered() => continue,
+            Err(_)
+                if is_hidden || path.is_symlink() && is_covered() || repository.is_ignored(start, path) =>
+            {
+                continue;
+            }
             Err(error) => {
                 return Err(repository.resolve(path).err().unwrap_or_else(|| ReadError::at(path, error)));
             }
@@ -44,9 +49,12 @@ pub(crate) fn discover(repository: &Repository, start: &Path) -> Result<Vec<Stri
         // A link to a directory that the walk reaches anyway would deploy it twice.
         let is_new = match repository.resolve(path) {
             _ if entry.depth() == 0 => true,
-            Ok(real) if entry.path_is_symlink() => !real.starts_with(&real_start) && linked.insert(real),
+            Ok(real) if entry.path_is_symlink() => {
+                links += 1;
+                !real.starts_with(&real_start)
+            }
             Ok(_) => entry.file_name() != ".git",
-            Err(_) if is_hidden || is_covered() => false,
+            Err(_) if is_hidden || repository.is_ignored(start, path) => false,
             Err(error) => return Err(error),
         };
         if !is_new {
@@ -54,8 +62,11 @@ pub(crate) fn discover(repository: &Repository, start: &Path) -> Result<Vec<Stri
         } else if fleet_file_in(path).is_some() {
             bundles.push(name);
         }
-        if bundles.len() > MAX_BUNDLES {
-            return Err(ReadError::at(start, format!("it may hold at most {MAX_BUNDLES} bundles")));
+        if bundles.len() > MAX_BUNDLES || links > MAX_LINKS {
+            return Err(ReadError::at(
+                start,
+                format!("it may hold at most {MAX_BUNDLES} bundles, and {MAX_LINKS} links to folders"),
+            ));
         }
     }
     if has_own_yaml {

@@ -38,6 +38,8 @@ pub(crate) struct Repository {
     root: PathBuf,
     /// Where it came from, if it is not the user's own.
     address: Option<String>,
+    /// Its submodules that are not checked out. Reading one as empty would remove what it holds.
+    absent: Vec<PathBuf>,
 }
 
 impl Repository {
@@ -45,11 +47,21 @@ impl Repository {
     pub(crate) fn around(directory: &Path) -> Result<Self, ReadError> {
         let directory = directory.canonicalize().map_err(ReadError::io(directory))?;
         let root = directory.ancestors().find(|folder| folder.join(".git").exists()).unwrap_or(&directory);
-        Ok(Self { root: root.into(), address: None })
+        let modules = std::fs::read_to_string(root.join(".gitmodules")).unwrap_or_default();
+        let paths = modules
+            .lines()
+            .filter_map(|line| line.trim().strip_prefix("path")?.trim_start().strip_prefix('='));
+        let is_empty = |path: &PathBuf| path.read_dir().is_ok_and(|mut entries| entries.next().is_none());
+        let absent = paths.map(|path| root.join(path.trim().trim_matches('"'))).filter(is_empty).collect();
+        Ok(Self { root: root.into(), address: None, absent })
     }
 
     pub(crate) fn fetched(checkout: &Path, address: String) -> Result<Self, ReadError> {
-        Ok(Self { root: checkout.canonicalize().map_err(ReadError::io(checkout))?, address: Some(address) })
+        Ok(Self {
+            root: checkout.canonicalize().map_err(ReadError::io(checkout))?,
+            address: Some(address),
+            absent: Vec::new(),
+        })
     }
 
     pub(crate) fn root(&self) -> &Path {
@@ -94,6 +106,9 @@ impl Repository {
             // It may hold the credentials that the repository was fetched with.
             Ok(inner) if inner.iter().any(|part| part == ".git") => {
                 Err(refuse(format!("{what} leads into .git")))
+            }
+            Ok(_) if self.absent.contains(&real) => {
+                Err(refuse("this submodule is not checked out; run git submodule update --init".into()))
             }
             Ok(_) => Ok(real),
             Err(_) if self.address.is_some() => Err(refuse(format!("{what} leads out of its repository"))),
@@ -142,6 +157,20 @@ impl Repository {
             }
         }
         Ok(files)
+    }
+
+    /// Whether a `.fleetignore` at or below `start` leaves out the path, or a folder that it is in.
+    pub(crate) fn is_ignored(&self, start: &Path, path: &Path) -> bool {
+        let steps = || path.ancestors().take_while(|step| *step != start);
+        steps().filter_map(Path::parent).any(|folder| {
+            let ignore = self.ignore_file(folder, &mut { MAX_CONTENT_BYTES }).ok().flatten();
+            let mut names = steps().filter(|step| step.starts_with(folder) && *step != folder);
+            ignore.is_some_and(|ignore| {
+                names.any(|step| {
+                    ignore.excludes(&step.file_name().unwrap_or_default().to_string_lossy(), true)
+                })
+            })
+        })
     }
 
     fn ignore_file(&self, directory: &Path, budget: &mut usize) -> Result<Option<Ignore>, ReadError> {

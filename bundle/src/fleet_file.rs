@@ -26,7 +26,7 @@ pub(crate) struct FleetFile {
     pub targets: Vec<Target>,
     pub target_customizations: Vec<Target>,
     pub target_customization_mode: CustomizationMode,
-    pub override_targets: Vec<TargetMatch>,
+    pub override_targets: Option<Vec<TargetMatch>>,
     pub depends_on: Vec<BundleRef>,
     pub rollout_strategy: Option<RolloutStrategy>,
     #[serde(flatten)]
@@ -46,12 +46,31 @@ impl FleetFile {
         findings.invalid.first().map_or(Ok(()), refuse)?;
         for unknown in &findings.unknown {
             let key = unknown.path.rsplit('.').next().unwrap_or_default();
-            warnings.push(match unknown.path.eq_ignore_ascii_case("imageScans") {
-                true => format!("{}: {key} is not supported yet, and has no effect", place(&unknown.path)),
-                false => format!("{}: unknown key {key:?}{}", place(&unknown.path), unknown.hint()),
-            });
+            warnings.push(
+                match ["imageScans", "targetRestrictions", "resources"]
+                    .iter()
+                    .any(|key| unknown.path.eq_ignore_ascii_case(key))
+                {
+                    true => {
+                        format!("{}: {key} is not supported yet, and has no effect", place(&unknown.path))
+                    }
+                    false => format!("{}: unknown key {key:?}{}", place(&unknown.path), unknown.hint()),
+                },
+            );
         }
         let file = Self::deserialize(value).map_err(|error| ReadError::at(path, error))?;
+        for (index, entry) in file.override_targets.iter().flatten().enumerate() {
+            let prefix = format!("overridetargets[{index}].");
+            let slip =
+                findings.unknown.iter().find(|unknown| unknown.path.to_lowercase().starts_with(&prefix));
+            if let Some(slip) = slip.filter(|_| entry.has_no_criteria()) {
+                let message = format!(
+                    "this key is unknown, and without it the entry matches no cluster{}",
+                    slip.hint()
+                );
+                refuse(&FieldError::new(&slip.path, message))?;
+            }
+        }
         file.check().first().map_or(Ok(()), refuse)?;
         Ok(file)
     }
@@ -72,7 +91,7 @@ impl FleetFile {
                 check_criteria(&target.criteria, &format!("{key}[{index}]."), &mut errors);
             }
         }
-        for (index, criteria) in self.override_targets.iter().enumerate() {
+        for (index, criteria) in self.override_targets.iter().flatten().enumerate() {
             check_criteria(criteria, &format!("overrideTargets[{index}]."), &mut errors);
         }
         errors

@@ -4,8 +4,8 @@ use glob::Pattern;
 
 pub(crate) struct Ignore {
     names: Vec<Pattern>,
-    /// From `name/*`, which excludes any directory of that name.
-    directories: Vec<Pattern>,
+    /// From `name/*`, which excludes any directory of exactly that name.
+    directories: Vec<String>,
 }
 
 impl Ignore {
@@ -20,7 +20,7 @@ impl Ignore {
                 continue;
             }
             match line.strip_suffix("/*") {
-                Some(name) => ignore.directories.push(pattern(name).ok_or(number)?),
+                Some(name) => ignore.directories.push(name.into()),
                 None => ignore.names.push(pattern(line).ok_or(number)?),
             }
         }
@@ -28,10 +28,8 @@ impl Ignore {
     }
 
     pub(crate) fn excludes(&self, name: &str, is_directory: bool) -> bool {
-        self.names
-            .iter()
-            .chain(self.directories.iter().filter(|_| is_directory))
-            .any(|pattern| pattern.matches(name))
+        self.names.iter().any(|pattern| pattern.matches(name))
+            || is_directory && self.directories.iter().any(|other| other == name)
     }
 }
 
@@ -42,6 +40,7 @@ fn pattern(text: &str) -> Option<Pattern> {
         match c {
             '\\' => converted.push_str(&Pattern::escape(&chars.next()?.to_string())),
             '*' if converted.ends_with('*') => {}
+            '!' if converted.ends_with('[') => converted.extend(['\0', '!']),
             '^' if converted.ends_with('[') => converted.push('!'),
             _ => converted.push(c),
         }
@@ -55,14 +54,19 @@ mod tests {
 
     #[test]
     fn patterns_see_only_base_names() {
-        let ignore =
-            Ignore::parse("# note\r\n*.md  \r\n\r\ndocs/*\nsub/deep.yaml\n\\#odd\n**.bak\n").unwrap();
+        let ignore = Ignore::parse(
+            "# note\r\n*.md  \r\n\r\ndocs/*\nsub/deep.yaml\n\\#odd\n**.bak\ntest*/*\n[!a].txt\n",
+        )
+        .unwrap();
         for (name, is_directory, expected) in [
             ("README.md", false, true),
             ("docs", true, true),
             ("docs", false, false),
             ("deep.yaml", false, false),
             ("#odd", false, true),
+            ("tests", true, false),
+            ("a.txt", false, true),
+            ("b.txt", false, false),
             ("a.bak", false, true),
         ] {
             assert_eq!(ignore.excludes(name, is_directory), expected, "{name}");

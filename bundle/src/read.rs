@@ -5,12 +5,14 @@ use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
 use pinnace_crds::{
-    Bundle, BundleResource, BundleSpec, MAX_CONTENT_BYTES, MAX_FILES, ObjectMeta, Target, TargetMatch, names,
+    Bundle, BundleResource, BundleSpec, CustomizationMode, HelmOptions, MAX_CONTENT_BYTES, MAX_FILES,
+    ObjectMeta, Target, TargetMatch, names,
 };
 
 use crate::bases::Bases;
 use crate::charts::Charts;
 use crate::discover::{discover, fleet_file_in};
+use crate::fetch::address;
 use crate::files::{Contents, Repository, too_many_files};
 use crate::fleet_file::FleetFile;
 use crate::targeting::append_targets;
@@ -89,9 +91,10 @@ impl Reader {
             Some(path) => FleetFile::parse(&repository.read(&path, &mut budget)?, &path, &mut self.warnings)?,
             None => FleetFile::default(),
         };
-        let has_default_targets = file.override_targets.is_empty() && self.targets.is_empty();
-        let ordinary = self.ordinary_targets(std::mem::take(&mut file.override_targets), directory);
+        let has_default_targets = file.override_targets.is_none() && self.targets.is_empty();
+        let own_targets = file.override_targets.take();
         let mut bundle = describe(file, name);
+        let ordinary = self.ordinary_targets(own_targets, &bundle.spec, directory);
 
         let mut contents = Contents { files: repository.collect(directory, &mut budget)?, budget };
         contents.files.remove("fleet.yaml");
@@ -106,23 +109,28 @@ impl Reader {
         Ok(Built { bundle, directory: directory.into(), has_default_targets })
     }
 
-    fn ordinary_targets(&mut self, own: Vec<TargetMatch>, directory: &Path) -> Vec<TargetMatch> {
-        match (own.is_empty(), self.targets.is_empty()) {
-            (true, true) => vec![TargetMatch {
+    fn ordinary_targets(
+        &mut self,
+        own: Option<Vec<TargetMatch>>,
+        spec: &BundleSpec,
+        directory: &Path,
+    ) -> Vec<TargetMatch> {
+        if own.is_some() && !self.targets.is_empty() {
+            let place = directory.display();
+            self.warnings
+                .push(format!("{place}: its overrideTargets take the place of the targets that were given"));
+        }
+        // As under Fleet, an empty override leaves the customizations to select clusters.
+        let is_complete = own.is_some() && !spec.targets.is_empty();
+        let mut targets = own.unwrap_or_else(|| self.targets.clone());
+        if targets.is_empty() && !is_complete {
+            targets.push(TargetMatch {
                 name: "default".into(),
                 cluster_group: "default".into(),
                 ..TargetMatch::default()
-            }],
-            (true, false) => self.targets.clone(),
-            (false, true) => own,
-            (false, false) => {
-                let place = directory.display();
-                self.warnings.push(format!(
-                    "{place}: its overrideTargets take the place of the targets that were given"
-                ));
-                own
-            }
+            });
         }
+        targets
     }
 
     fn bring_outside_files(
@@ -133,13 +141,15 @@ impl Reader {
         contents: &mut Contents,
     ) -> Result<(), ReadError> {
         let variants = variants(spec);
-        let (mut charts, mut missing) =
-            (Charts { repository, directory, fetcher: &mut self.fetcher, contents }, Vec::new());
+        let (mut charts, mut missing) = (
+            Charts { repository, directory, fetcher: &mut self.fetcher, contents, dependencies: 0 },
+            Vec::new(),
+        );
         for helm in variants.iter().map(|options| &options.helm) {
             if !charts.bring(helm)? {
                 let why = format!(
                     "helm.chart {:?} is neither a path that exists, nor a URL, nor a name in helm.repo",
-                    helm.chart
+                    address::shown(&helm.chart)
                 );
                 missing.push(ReadError::at(directory, why));
             }
@@ -164,6 +174,22 @@ fn describe(file: FleetFile, name: &str) -> Bundle {
         targets.iter_mut().enumerate().filter(|(_, target)| target.criteria.name.is_empty())
     {
         target.criteria.name = format!("target{index:03}");
+    }
+    // As under Fleet, one that says anything of Helm names a whole chart, so no mix of several needs fetching.
+    let own = &file.options.helm;
+    for helm in targets.iter_mut().map(|target| &mut target.options.helm) {
+        if file.target_customization_mode == CustomizationMode::AllMatches && *helm != HelmOptions::default()
+        {
+            let fields = [
+                (&mut helm.chart, &own.chart),
+                (&mut helm.repo, &own.repo),
+                (&mut helm.version, &own.version),
+            ];
+            fields
+                .into_iter()
+                .filter(|(field, _)| field.is_empty())
+                .for_each(|(field, own)| field.clone_from(own));
+        }
     }
     let name = if file.name.is_empty() { name.into() } else { file.name };
     Bundle {
@@ -245,9 +271,75 @@ mod tests {
     fn a_linked_bundle_counts_and_a_broken_link_to_one_is_no_removal() {
         let root = folder(&[(".git/HEAD", ""), ("lib/app/fleet.yaml", ""), ("site/own/fleet.yaml", "")]);
         symlink("../lib/app", root.path().join("site/app")).unwrap();
-        assert_eq!(names_in(&root.path().join("site")).unwrap(), ["repo-app", "repo-own"]);
+        symlink("../lib/app", root.path().join("site/twin")).unwrap();
+        symlink("/", root.path().join("site/result")).unwrap();
+        std::fs::write(root.path().join("site/.fleetignore"), "result").unwrap();
+        assert_eq!(names_in(&root.path().join("site")).unwrap(), ["repo-app", "repo-own", "repo-twin"]);
         std::fs::rename(root.path().join("lib/app"), root.path().join("lib/moved")).unwrap();
         assert!(names_in(&root.path().join("site")).unwrap_err().0.contains("leads nowhere"));
+    }
+
+    #[test]
+    fn a_submodule_that_is_not_checked_out_is_no_removal() {
+        let root = folder(&[
+            (".git/HEAD", ""),
+            (".gitmodules", "[submodule \"db\"]\n\tpath = app/db\n"),
+            ("app/fleet.yaml", ""),
+        ]);
+        std::fs::create_dir(root.path().join("app/db")).unwrap();
+        assert!(names_in(root.path()).unwrap_err().0.contains("git submodule update --init"));
+        std::fs::write(root.path().join("app/db/fleet.yaml"), "").unwrap();
+        assert_eq!(names_in(root.path()).unwrap(), ["repo-app", "repo-app-db"]);
+    }
+
+    #[test]
+    fn override_targets_replace_the_given_ones_even_when_empty() {
+        let targets = |fleet: &str| {
+            let mut reader = Reader {
+                targets: vec![TargetMatch { cluster_name: "given".into(), ..Default::default() }],
+                ..reader()
+            };
+            let spec = reader
+                .read_one("x", folder(&[("fleet.yaml", fleet)]).path())
+                .map_err(|error| error.0)?
+                .bundle
+                .spec;
+            Ok::<_, String>(
+                crate::ordinary_targets(&spec)
+                    .map(|it| format!("{}{}", it.criteria.cluster_name, it.criteria.cluster_group))
+                    .collect::<String>(),
+            )
+        };
+        assert_eq!(targets("").unwrap(), "given");
+        assert_eq!(targets("overrideTargets: [{clusterName: own}]").unwrap(), "own");
+        assert_eq!(targets("overrideTargets: []").unwrap(), "default");
+        assert_eq!(
+            targets("overrideTargets: []\ntargetCustomizations: [{clusterName: custom}]").unwrap(),
+            "custom"
+        );
+        assert!(
+            targets("overrideTargets: [{clusterNam: own}]")
+                .unwrap_err()
+                .contains("matches no cluster; did you mean")
+        );
+    }
+
+    #[test]
+    fn dependencies_that_multiply_are_refused() {
+        let chart = |next: usize| {
+            let entries = (0..8)
+                .map(|n| format!("{{name: c{next}, version: '>={n}', repository: 'file://../c{next}'}},"));
+            format!("dependencies: [{}]", entries.filter(|_| next < 9).collect::<String>())
+        };
+        let files: Vec<_> = (0..9).map(|n| (format!("c{n}/Chart.yaml"), chart(n + 1))).collect();
+        let root = folder(
+            &files
+                .iter()
+                .map(|(name, text)| (name.as_str(), text.as_str()))
+                .chain([(".git/HEAD", "")])
+                .collect::<Vec<_>>(),
+        );
+        assert!(read(&root.path().join("c0")).unwrap_err().0.contains("at most 200 dependencies"));
     }
 
     #[test]
@@ -282,7 +374,7 @@ mod tests {
             ("fleet.yaml", "helm: {valuesFiles: [../out/Chart.yaml]}", "leads out of"),
             ("fleet.yaml", "helm: {valuesFiles: [.git/config]}", "leads into .git"),
             ("fleet.yaml", "helm: {chart: ../out}", "leads out of"),
-            ("fleet.yaml", &absolute, "leads out of"),
+            ("fleet.yaml", &absolute, "neither a path that exists"),
             ("fleet.yaml", "helm: {chart: typo}", "neither a path that exists"),
             ("fleet.yaml", "kustomize: {dir: ../out}", "leads out of"),
             ("kustomization.yaml", "resources: [../out]", "leads out of"),

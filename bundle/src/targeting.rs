@@ -106,11 +106,7 @@ impl Candidate<'_> {
             (cluster_group.is_empty() || name == cluster_group)
                 && cluster_group_selector.as_ref().is_none_or(|selector| selector.matches(labels))
         };
-        let has_criteria = !cluster_name.is_empty()
-            || cluster_selector.is_some()
-            || !cluster_group.is_empty()
-            || cluster_group_selector.is_some();
-        has_criteria
+        !entry.has_no_criteria()
             && (cluster_name.is_empty() || self.name == cluster_name || self.labels.get(labels::DISPLAY_NAME) == Some(cluster_name))
             && cluster_selector.as_ref().is_none_or(|selector| selector.matches(self.labels))
             // As under Fleet, a cluster in no group counts as being in one without name or labels.

@@ -59,7 +59,7 @@ impl Unmatched {
     pub fn warnings(self) -> impl Iterator<Item = String> {
         self.entries.into_iter().map(|Entry { title, criteria, nearest }| {
             let hint = match (criteria.cluster_name.as_str(), nearest) {
-                _ if criteria == TargetMatch { name: criteria.name.clone(), ..TargetMatch::default() } => {
+                _ if criteria.has_no_criteria() => {
                     ": it has no criteria, and clusterSelector: {} is how to match all".into()
                 }
                 ("", _) => String::new(),

@@ -22,11 +22,6 @@ pub struct ValuesError {
 }
 
 impl ValuesError {
-    /// Whether the template used up all the work that it is allowed.
-    pub fn was_costly(&self) -> bool {
-        matches!(self.cause, pinnace_template::Error::Limit(_))
-    }
-
     fn new(place: &str, message: impl ToString) -> Self {
         Self { place: place.into(), cause: pinnace_template::Error::Failed(message.to_string()) }
     }
@@ -75,7 +70,12 @@ impl Recipe {
         self.options.clone()
     }
 
-    pub fn options_for(&self, cluster: &ClusterFacts<'_>) -> Result<DeploymentOptions, ValuesError> {
+    /// The templates' work, in bytes, is added to `cost`.
+    pub fn options_for(
+        &self,
+        cluster: &ClusterFacts<'_>,
+        cost: &mut usize,
+    ) -> Result<DeploymentOptions, ValuesError> {
         let (whole, keyed) =
             (self.whole.as_ref().map_err(Clone::clone)?, self.keyed.as_ref().map_err(Clone::clone)?);
         let (mut labels, mut annotations) = (cluster.labels.clone(), cluster.annotations.clone());
@@ -95,7 +95,7 @@ impl Recipe {
             own = parse_whole(&values)?;
         }
         if let Some(template) = own.as_ref().or(whole.as_ref()) {
-            values = run(template, &data, "helm.values")?;
+            values = run(template, &data, cost, "helm.values")?;
         }
         let mut values = match values {
             Value::Object(values) => values,
@@ -103,7 +103,7 @@ impl Recipe {
             _ => return Err(ValuesError::new("helm.values", "the template's output is not a map")),
         };
         for (key, template) in keyed {
-            values.insert(key.clone(), run(template, &data, &format!("helm.templateValues.{key}"))?);
+            values.insert(key.clone(), run(template, &data, cost, &format!("helm.templateValues.{key}"))?);
         }
         let mut options = self.options.clone();
         options.helm.values = AnyObject(values);
@@ -141,8 +141,9 @@ fn parse_whole(values: &Value) -> Result<Option<Template>, ValuesError> {
     text.contains("${").then(|| Template::parse(&text).map_err(locate)).transpose()
 }
 
-fn run(template: &Template, data: &Data, place: &str) -> Result<Value, ValuesError> {
-    let output = template.render(data).map_err(|cause| ValuesError { place: place.into(), cause })?;
+fn run(template: &Template, data: &Data, cost: &mut usize, place: &str) -> Result<Value, ValuesError> {
+    let output =
+        template.render_at_cost(data, cost).map_err(|cause| ValuesError { place: place.into(), cause })?;
     let unreadable = |error: pinnace_yaml::Error| {
         ValuesError::new(
             place,
@@ -167,7 +168,7 @@ mod tests {
             annotations: &from_value(json!({"note": "a", "fleet.cattle.io/x": "b"})).unwrap(),
             values: &from_value(json!({"zones": ["a", "b"], "size": 2})).unwrap(),
         };
-        let options = Recipe::new(from_value(json!({"helm": helm})).unwrap()).options_for(&cluster);
+        let options = Recipe::new(from_value(json!({"helm": helm})).unwrap()).options_for(&cluster, &mut 0);
         options.map(|options| options.helm.values.0.into()).map_err(|error| error.to_string())
     }
 

@@ -190,5 +190,5 @@ fn options_for(
         annotations: &metadata.annotations,
         values: &cluster.spec.template_values,
     };
-    Ok(Some(Recipe::new(choice.options(spec)).options_for(&facts)?))
+    Ok(Some(Recipe::new(choice.options(spec)).options_for(&facts, &mut 0)?))
 }

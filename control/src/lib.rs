@@ -71,7 +71,7 @@ async fn place(store: &Store, drift: Drift) -> Result<Infallible> {
             }
             transaction.commit().await?;
         }
-        feed.wait().await;
+        if fleet.has_backlog() { tokio::task::yield_now().await } else { feed.wait().await }
     }
 }
 

@@ -1,14 +1,12 @@
 //! The next step for one bundle on one cluster.
 
-use std::sync::Arc;
-
-use pinnace_crds::{DeploymentReport, Goal, Revisions, Version};
+use pinnace_crds::{DeploymentReport, Goal, Hold, Revisions, Version};
 use pinnace_store::{Placement, Revision};
 
 pub(crate) struct Wanted {
     pub version: Version,
     /// Why that version lacks its values, and so must not be deployed.
-    pub fault: Option<Arc<str>>,
+    pub hold: Option<Hold>,
 }
 
 pub(crate) struct Situation<'a> {
@@ -39,9 +37,9 @@ pub(crate) struct Moment {
 pub(crate) fn next(situation: Situation<'_>, Moment { now, revision }: Moment) -> Step {
     let Situation { current, report, wanted, parting, is_paused, has_agent } = situation;
     let Some(current) = current else {
-        let Some(Wanted { version: staged, fault }) = wanted else { return Step::Stay };
+        let Some(Wanted { version: staged, hold }) = wanted else { return Step::Stay };
         let goal =
-            Goal { generation: 1, live: (!is_paused && fault.is_none()).then_some(staged), staged, fault };
+            Goal { generation: 1, live: (!is_paused && hold.is_none()).then_some(staged), staged, hold };
         let uid = uuid::Uuid::new_v4().to_string();
         return Step::Place(Box::new(Placement {
             uid,
@@ -53,10 +51,10 @@ pub(crate) fn next(situation: Situation<'_>, Moment { now, revision }: Moment) -
     };
     let (goal, removed_at) = match wanted {
         // Placing a bundle again cancels its removal.
-        Some(Wanted { version: staged, fault }) => {
-            let live = if is_paused || fault.is_some() { current.goal.live } else { Some(staged) };
+        Some(Wanted { version: staged, hold }) => {
+            let live = if is_paused || hold.is_some() { current.goal.live } else { Some(staged) };
             let is_news = live != current.goal.live || current.is_removal();
-            (Goal { generation: current.goal.generation + i64::from(is_news), live, staged, fault }, 0)
+            (Goal { generation: current.goal.generation + i64::from(is_news), live, staged, hold }, 0)
         }
         // No agent was ever told, so there is nothing to take back.
         None if !has_agent || current.goal.live.is_none() => return Step::Forget,
@@ -69,12 +67,7 @@ pub(crate) fn next(situation: Situation<'_>, Moment { now, revision }: Moment) -
         None => {
             let staged = parting.unwrap_or(current.goal.staged);
             (
-                Goal {
-                    generation: current.goal.generation + 1,
-                    staged,
-                    live: current.goal.live,
-                    fault: None,
-                },
+                Goal { generation: current.goal.generation + 1, staged, live: current.goal.live, hold: None },
                 now,
             )
         }
@@ -105,7 +98,7 @@ mod tests {
         is_paused: bool,
         report: Option<&DeploymentReport>,
     ) -> Step {
-        let wanted = wanted.map(|version| Wanted { version, fault: None });
+        let wanted = wanted.map(|version| Wanted { version, hold: None });
         next(
             Situation { current, report, wanted, parting: None, is_paused, has_agent: true },
             Moment { now: 7, revision: current.map_or(1, |current| current.goal.generation + 1) },

@@ -277,3 +277,32 @@ fn keep_resources_counts_when_it_arrives_together_with_the_removal() {
         );
     }
 }
+
+#[test]
+fn costly_templates_take_turns_while_other_bundles_go_at_once() {
+    let cluster = |name: &str| Change::Put(Kind::Cluster, name.into(), json!({}));
+    let bundle = |name: &str, value: &str| {
+        Change::Put(
+            Kind::Bundle,
+            name.into(),
+            json!({"spec": {"targets": [{"clusterSelector": {}}], "helm": {"values": {"v": value}}}}),
+        )
+    };
+    let (mut world, mut fleet) = (World::default(), Fleet::new(Drift::Correct));
+    let costly = r#"${ range until 3 }${ repeat 2000000 "x" | len }${ end }"#;
+    let mut changes = vec![
+        cluster("a"),
+        cluster("b"),
+        cluster("c"),
+        bundle("costly", costly),
+        bundle("light", "${ .ClusterName }"),
+    ];
+    for queued in [2, 1, 0] {
+        let input = world.change(std::mem::take(&mut changes));
+        world.write(fleet.step(input, 1));
+        let held = world.rows.iter().filter(|(_, (placement, _))| placement.goal.live.is_none());
+        let held: Vec<_> =
+            held.map(|((_, name), (placement, _))| (name.as_str(), placement.goal.state(None))).collect();
+        assert_eq!((held, fleet.has_backlog()), (vec![("costly", State::Pending); queued], queued > 0));
+    }
+}

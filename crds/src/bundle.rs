@@ -154,6 +154,15 @@ pub enum CustomizationMode {
     AllMatches,
 }
 
+impl TargetMatch {
+    pub fn has_no_criteria(&self) -> bool {
+        self.cluster_name.is_empty()
+            && self.cluster_selector.is_none()
+            && self.cluster_group.is_empty()
+            && self.cluster_group_selector.is_none()
+    }
+}
+
 impl From<TargetMatch> for Target {
     fn from(criteria: TargetMatch) -> Self {
         Self { criteria, ..Self::default() }

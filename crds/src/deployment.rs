@@ -171,9 +171,17 @@ pub struct Goal {
     /// What the cluster should have. None while a first version is held back.
     pub live: Option<Version>,
     pub staged: Version,
-    /// Why this cluster's values cannot be worked out. The staged version lacks them, and never goes live.
+    /// Why the staged version lacks this cluster's values, and so cannot go live.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub fault: Option<Arc<str>>,
+    pub hold: Option<Hold>,
+}
+
+#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Hold {
+    /// The templates are costly, and this cluster's turn has not come.
+    Queued,
+    Failed(Arc<str>),
 }
 
 impl Goal {
@@ -190,7 +198,8 @@ impl Goal {
 
     pub fn state(&self, report: Option<&DeploymentReport>) -> State {
         match (self.live, report.filter(|report| report.observed_generation == self.generation)) {
-            _ if self.fault.is_some() => State::ErrApplied,
+            _ if self.hold == Some(Hold::Queued) => State::Pending,
+            _ if self.hold.is_some() => State::ErrApplied,
             (None, _) => State::Pending,
             (_, Some(report)) if report.pending => State::Pending,
             (_, Some(report)) if !report.error.is_empty() => State::ErrApplied,
@@ -212,8 +221,12 @@ impl Goal {
     /// Why the deployment is not ready, in words.
     pub fn explain(&self, report: Option<&DeploymentReport>) -> String {
         let current = report.filter(|report| report.observed_generation == self.generation);
-        if let Some(fault) = &self.fault {
-            return fault.to_string();
+        match &self.hold {
+            Some(Hold::Queued) => {
+                return "the upstream has yet to run the bundle's templates for this cluster".into();
+            }
+            Some(Hold::Failed(why)) => return why.to_string(),
+            None => {}
         }
         match (self.state(report), current) {
             (State::Pending, Some(report)) if report.pending => report.waiting.clone(),
@@ -249,7 +262,7 @@ mod tests {
     #[test]
     fn the_first_state_that_applies_wins() {
         let version = |text: &str| Version { content: Digest::of(text), options: Digest::of("") };
-        let goal = Goal { generation: 2, live: Some(version("a")), staged: version("a"), fault: None };
+        let goal = Goal { generation: 2, live: Some(version("a")), staged: version("a"), hold: None };
         let held = Goal { staged: version("b"), ..goal.clone() };
         let mut report = DeploymentReport {
             observed_generation: 2,
@@ -260,7 +273,7 @@ mod tests {
         assert_eq!(goal.state(None), State::WaitApplied);
         assert_eq!(goal.state(Some(&DeploymentReport { pending: true, ..report.clone() })), State::Pending);
         assert_eq!(
-            Goal { fault: Some("why".into()), ..goal.clone() }.state(Some(&report)),
+            Goal { hold: Some(Hold::Failed("why".into())), ..goal.clone() }.state(Some(&report)),
             State::ErrApplied
         );
         assert_eq!(goal.state(Some(&report)), State::Ready);

@@ -146,6 +146,7 @@ mod tests {
         check::<Enrolment>(&golden["enrolment"]);
         check::<Enrolled>(&golden["enrolled"]);
         check::<Desired>(&golden["desired"]);
+        check::<pinnace_crds::ClusterOptions>(&golden["options"]);
         check::<StatusUpdate>(&golden["statusUpdate"]);
         check::<StatusReply>(&golden["statusReply"]);
         check::<Refusal>(&golden["refusal"]);

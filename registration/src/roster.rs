@@ -180,7 +180,7 @@ mod tests {
 
     fn deployment(home: &str, live: &str, staged: &str) -> Deployment {
         let version = |text: &str| Version { content: Digest::of(text), options: Digest::of("options") };
-        let goal = Goal { generation: 1, live: Some(version(live)), staged: version(staged), fault: None };
+        let goal = Goal { generation: 1, live: Some(version(live)), staged: version(staged), hold: None };
         let placement =
             Placement { uid: "uid".into(), created_at: 1, goal, changes: Default::default(), removed_at: 0 };
         Deployment {

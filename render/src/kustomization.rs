@@ -90,8 +90,6 @@ fn files_under<E>(key: &str, value: &mut Value, visit: &mut Visitor<'_, E>) -> R
         (_, Value::Object(map)) => {
             map.iter_mut().try_for_each(|(key, child)| files_under(&fold(key), child, visit))
         }
-        // A patch written in place.
-        (_, Value::String(text)) if text.is_empty() || text.contains('\n') || text.starts_with('{') => Ok(()),
         ("files", Value::String(entry)) => {
             let (name, mut path) = match entry.split_once('=') {
                 Some((name, path)) => (name.to_owned(), path.to_owned()),
@@ -102,6 +100,13 @@ fn files_under<E>(key: &str, value: &mut Value, visit: &mut Visitor<'_, E>) -> R
             if path != before {
                 *entry = format!("{name}={path}");
             }
+            Ok(())
+        }
+        // A patch written in place. A line break in a URL's fragment does not stop it from being one.
+        (_, Value::String(text))
+            if !text.to_lowercase().starts_with("http")
+                && (text.is_empty() || text.contains('\n') || text.starts_with('{')) =>
+        {
             Ok(())
         }
         (

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use crate::kustomization::{self, MAX_DEPTH, Reference};
 use crate::scratch::Scratch;
 use crate::tree::{self, Tree};
-use crate::{Error, Object, Render, manifests};
+use crate::{Error, Object, Render, manifests, style};
 
 /// What a kustomization calls Helm's output.
 const HELM_OUTPUT: &str = "fleet-manifests.yaml";
@@ -25,6 +25,7 @@ pub(crate) fn build(
     let used = files.iter().filter(|(name, _)| !name.starts_with(".chart/"));
     let mut files: Tree = used.map(|(name, bytes)| (name.clone(), bytes.clone())).collect();
     let source = tree::join(folder, "kustomization.yaml");
+    files.entry(tree::join(folder, HELM_OUTPUT)).or_default();
     if let Some(objects) = from_helm {
         let mut top = read(&files, &source)?;
         let mut resources = top["resources"].as_array().cloned().unwrap_or_default();
@@ -95,7 +96,7 @@ impl Check<'_> {
         path: &mut String,
         depth: usize,
     ) -> Result<(), Error> {
-        let refuse = |why: &str| Error::Invalid(format!("{from}: {path:?} {why}"));
+        let refuse = |why: &str| Error::Invalid(format!("{from}: {:?} {why}", style::shown(path)));
         if kustomization::is_remote(path) {
             return Err(refuse("is remote; it is fetched only when pinnace apply reads a directory"));
         }

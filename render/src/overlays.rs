@@ -1,20 +1,29 @@
 //! Lays the folders under `overlays/` over raw manifests.
 
+use pinnace_crds::MAX_CONTENT_BYTES;
 use serde::Deserialize;
 use serde_json::Value;
 
 use crate::tree::{self, Tree};
 use crate::{kinds, strategic};
 
-/// A JSON Patch can double a document with each `copy`.
-const MAX_COPIES: usize = 8;
+const MAX_STEPS: usize = 10_000;
+
+/// Takes work off what all the overlays of a render may do. A JSON Patch can double a document with each step.
+fn spend(budget: &mut usize, bytes: usize) -> Result<(), String> {
+    let too_much = || format!("the overlays handle more than {} MiB in all", MAX_CONTENT_BYTES >> 20);
+    budget.checked_sub(bytes).map(|left| *budget = left).ok_or_else(too_much)
+}
 
 pub(crate) fn lay(files: &mut Tree, overlays: &[String], warnings: &mut Vec<String>) -> Result<(), String> {
+    let budget = &mut { MAX_CONTENT_BYTES };
     for overlay in overlays {
         let folder = tree::resolve("overlays", overlay).unwrap_or_else(|| format!("overlays/{overlay}"));
         let own = tree::below(files, &folder).map(|(name, bytes)| (name.to_owned(), bytes.clone()));
         let (patches, whole): (Vec<_>, Vec<_>) =
             own.partition(|(name, _)| tree::split(name).1.contains("_patch."));
+        let size = patches.iter().chain(&whole).map(|(name, bytes)| name.len() + bytes.len()).sum();
+        spend(budget, size).map_err(|why| format!("{folder}: {why}"))?;
         if patches.is_empty() && whole.is_empty() {
             warnings.push(format!("{folder}: there is no such overlay, so it is skipped"));
         }
@@ -32,7 +41,9 @@ pub(crate) fn lay(files: &mut Tree, overlays: &[String], warnings: &mut Vec<Stri
                 files.get_mut(&target).ok_or_else(|| format!("{source}: there is no {target} to patch"))?;
             let Some(patch) = first_document(&source, &bytes, warnings)? else { continue };
             let mut object = first_document(&target, base, warnings)?.unwrap_or_default();
-            apply(&mut object, patch).map_err(|why| format!("{source}: cannot patch {target}: {why}"))?;
+            spend(budget, base.len())
+                .and_then(|()| apply(&mut object, patch, budget))
+                .map_err(|why| format!("{source}: cannot patch {target}: {why}"))?;
             *base = pinnace_yaml::write(&object).into_bytes();
         }
     }
@@ -51,16 +62,25 @@ fn first_document(name: &str, bytes: &[u8], warnings: &mut Vec<String>) -> Resul
     Ok(first.map(|document| document.value))
 }
 
-fn apply(object: &mut Value, patch: Value) -> Result<(), String> {
+fn apply(object: &mut Value, patch: Value, budget: &mut usize) -> Result<(), String> {
     let group = object["apiVersion"].as_str().unwrap_or_default().rsplit_once('/').unwrap_or_default().0;
     match patch {
-        Value::Array(steps) if steps.iter().filter(|step| step["op"] == "copy").count() > MAX_COPIES => {
-            Err(format!("a JSON Patch may copy at most {MAX_COPIES} times"))
+        Value::Array(steps) if steps.len() > MAX_STEPS => {
+            Err(format!("a JSON Patch may have at most {MAX_STEPS} steps"))
         }
         Value::Array(steps) => steps.iter().enumerate().try_for_each(|(index, step)| {
             let failed =
                 |why: &dyn std::fmt::Display| format!("step {} at {}: {why}", index + 1, step["path"]);
             let mut step = step.clone();
+            let placed =
+                step["from"].as_str().and_then(|from| object.pointer(from)).unwrap_or(&step["value"]);
+            let (size, height) = pinnace_yaml::measure(placed);
+            spend(budget, size)?;
+            if height + step["path"].as_str().map_or(0, |path| path.matches('/').count())
+                > pinnace_yaml::MAX_DEPTH
+            {
+                return Err(failed(&"it nests values too deeply"));
+            }
             // Go's patcher replaces a key that is not there yet.
             let parent = step["path"].as_str().and_then(|path| object.pointer(path.rsplit_once('/')?.0));
             if step["op"] == "replace" && parent.is_some_and(Value::is_object) {
@@ -68,12 +88,7 @@ fn apply(object: &mut Value, patch: Value) -> Result<(), String> {
             }
             let step = json_patch::PatchOperation::deserialize(step)
                 .map_err(|_| failed(&"it is no JSON Patch operation"))?;
-            json_patch::patch(object, &[step]).map_err(|error| failed(&error.kind))?;
-            if pinnace_yaml::is_too_deep(object) {
-                Err(failed(&"it nests values too deeply"))
-            } else {
-                Ok(())
-            }
+            json_patch::patch(object, &[step]).map_err(|error| failed(&error.kind))
         }),
         Value::Object(patch) if kinds::is_built_in(group) => strategic::merge(object, patch),
         Value::Object(_) => {
@@ -127,6 +142,23 @@ mod tests {
                 laid(&[("d/p.yaml", &base), ("overlays/x/d/p_patch.yaml", patch)], &["x"]).unwrap();
             assert_eq!(pinnace_yaml::read_one(&files["d/p.yaml"]).unwrap().0["spec"]["volumes"], expected);
         }
+    }
+
+    #[test]
+    fn a_patch_that_keeps_doubling_or_nesting_is_refused() {
+        let base = format!("l: [{}]", "x".repeat(1 << 20));
+        let doubling = "- {op: copy, from: /l, path: /l/-}\n".repeat(20);
+        assert!(
+            laid(&[("a.yaml", &base), ("overlays/x/a_patch.yaml", &doubling)], &["x"])
+                .unwrap_err()
+                .contains("more than 128 MiB")
+        );
+        let nesting = "- {op: add, path: /m, value: []}\n- {op: move, from: /l, path: /m/0}\n- {op: move, from: /m, path: /l}\n".repeat(200);
+        assert!(
+            laid(&[("a.yaml", "l: 1"), ("overlays/x/a_patch.yaml", &nesting)], &["x"])
+                .unwrap_err()
+                .contains("too deeply")
+        );
     }
 
     #[test]

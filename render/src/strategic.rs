@@ -2,6 +2,9 @@
 
 use serde_json::{Map, Value};
 
+/// Merging compares each item with each other.
+const MAX_ITEMS: usize = 1000;
+
 /// The key by which the items of a list merge, by the field's name and its parent's. Other lists are replaced.
 fn merge_key(kind: &str, parent: &str, field: &str) -> Option<&'static str> {
     Some(match (parent, field) {
@@ -58,6 +61,11 @@ impl Merge<'_> {
         });
         for (key, value) in fields {
             let old = base.remove(&key).unwrap_or_default();
+            if merge_key(self.kind, name, &key).is_some()
+                && [&old, &value].iter().any(|list| list.get(MAX_ITEMS).is_some())
+            {
+                return Err(format!("{key} has over {MAX_ITEMS} items to merge"));
+            }
             let new = match (value, merge_key(self.kind, name, &key)) {
                 (Value::Null, _) => continue,
                 (Value::Object(patch), _) => self.map(&key, old, patch)?.into(),
@@ -67,7 +75,9 @@ impl Merge<'_> {
             base.insert(key, new);
         }
         for (directive, entries) in directives {
-            let entries = entries.as_array().ok_or_else(|| format!("{directive} must be a list"))?;
+            let entries = entries.as_array().filter(|entries| entries.len() <= MAX_ITEMS);
+            let entries =
+                entries.ok_or_else(|| format!("{directive} must be a list of at most {MAX_ITEMS} items"))?;
             let Some((verb, field)) = directive.split_once('/') else {
                 base.retain(|key, _| entries.iter().any(|kept| kept == key));
                 continue;
@@ -75,7 +85,7 @@ impl Merge<'_> {
             let by = merge_key(self.kind, name, field).unwrap_or_default();
             match base.get_mut(field).and_then(Value::as_array_mut) {
                 Some(items) if verb == "$setElementOrder" => {
-                    items.sort_by_key(|item| place(entries, by, item).unwrap_or(usize::MAX))
+                    items.sort_by_cached_key(|item| place(entries, by, item).unwrap_or(usize::MAX))
                 }
                 Some(items) => items.retain(|item| !entries.contains(item)),
                 None => {}

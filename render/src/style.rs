@@ -16,6 +16,18 @@ pub(crate) struct Style {
     pub has_templates: bool,
 }
 
+/// An address for messages: without a password or a query, which may hold a key.
+pub fn shown(address: &str) -> String {
+    let address = address.split('?').next().unwrap_or_default();
+    match address.split_once("://") {
+        Some((scheme, rest)) => {
+            let (authority, path) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
+            format!("{scheme}://{}{path}", authority.rsplit('@').next().unwrap_or_default())
+        }
+        None => address.into(),
+    }
+}
+
 /// Where a bundle keeps a chart that came from elsewhere. Fleet uses the same folder.
 pub fn fetched_chart_folder(helm: &HelmOptions) -> String {
     format!(".chart/{}", Digest::of(format!("{}:{}:{}", helm.chart, helm.repo, helm.version)))
@@ -23,9 +35,18 @@ pub fn fetched_chart_folder(helm: &HelmOptions) -> String {
 
 /// The folder of the chart that these options mean, if the bundle has it.
 pub fn chart_folder(files: &Tree, helm: &HelmOptions) -> Option<String> {
-    let fetched = fetched_chart_folder(helm);
-    let own = tree::resolve("", &helm.chart).filter(|_| helm.repo.is_empty());
-    chart_in(files, &fetched).or(own.filter(|folder| files.contains_key(&tree::join(folder, CHART_FILE))))
+    let own = own_chart_folder(helm).filter(|folder| files.contains_key(&tree::join(folder, CHART_FILE)));
+    own.or_else(|| chart_in(files, &fetched_chart_folder(helm)))
+}
+
+fn own_chart_folder(helm: &HelmOptions) -> Option<String> {
+    tree::resolve("", helm.chart.trim_start_matches('/'))
+        .filter(|_| helm.repo.is_empty() || !helm.chart.is_empty())
+}
+
+/// Whether the options say that there is a chart. Otherwise there is one only if the root has it.
+pub fn names_a_chart(helm: &HelmOptions) -> bool {
+    !helm.repo.is_empty() || own_chart_folder(helm).is_none_or(|folder| !folder.is_empty())
 }
 
 /// A chart at this folder, or directly in it, as archives have them.
@@ -55,14 +76,13 @@ impl Style {
         let (helm, dir) = (&options.helm, &options.kustomize.dir);
         let chart = chart_folder(files, helm);
         // Reading a chart's place as raw manifests would prune all that the chart made.
-        if chart.is_none() && (!helm.repo.is_empty() || tree::resolve("", &helm.chart).as_deref() != Some(""))
-        {
+        if chart.is_none() && names_a_chart(helm) {
             let version =
                 if helm.version.is_empty() { String::new() } else { format!(" at version {}", helm.version) };
             return Err(Error::Invalid(format!(
                 "helm.chart: the bundle holds no chart {:?}{version}; a path must lead to a {CHART_FILE}, and \
                  other charts are fetched only when pinnace apply reads a directory",
-                helm.chart
+                shown(&helm.chart)
             )));
         }
         let folder = kustomization_folder(dir);

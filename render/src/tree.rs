@@ -14,7 +14,10 @@ pub fn decode(resources: Vec<BundleResource>) -> Result<Tree, Error> {
         return Err(Error::Invalid(format!("a bundle may have at most {MAX_FILES} files")));
     }
     let mut budget = MAX_CONTENT_BYTES;
-    let decode = |file: BundleResource| {
+    let decode = |(index, mut file): (usize, BundleResource)| {
+        if file.name.is_empty() {
+            file.name = format!("manifests/file{index:03}.yaml");
+        }
         if !is_inner_path(&file.name) {
             return Err(Error::Invalid(format!("{:?} is not a path inside the bundle", file.name)));
         }
@@ -23,7 +26,7 @@ pub fn decode(resources: Vec<BundleResource>) -> Result<Tree, Error> {
             Err(error) => Err(Error::Invalid(format!("{}: {error}", file.name))),
         }
     };
-    resources.into_iter().map(decode).collect()
+    resources.into_iter().enumerate().map(decode).collect()
 }
 
 /// Follows a relative path from a folder. None if it is absolute, or passes above the root.
@@ -79,7 +82,7 @@ mod tests {
 
     #[test]
     fn a_resource_cannot_be_named_out_of_the_bundle() {
-        for name in ["../x", "/x", "a/../../x", "", "a\0b", &"a/".repeat(100)] {
+        for name in ["../x", "/x", "a/../../x", "a\0b", &"a/".repeat(100)] {
             assert!(decode(vec![BundleResource::new(name.into(), Vec::new())]).is_err(), "{name}");
         }
     }

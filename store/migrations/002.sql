@@ -1,2 +1,2 @@
--- Why the cluster's values cannot be worked out, if they cannot.
-ALTER TABLE deployments ADD COLUMN fault TEXT NOT NULL DEFAULT '';
+-- Why the staged version lacks the cluster's values, if it does, as JSON.
+ALTER TABLE deployments ADD COLUMN hold TEXT NOT NULL DEFAULT '';

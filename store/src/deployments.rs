@@ -13,7 +13,7 @@ macro_rules! select {
     ($rest:literal) => {
         sqlx::query(concat!(
             "SELECT home, name, namespace, cluster, uid, created_at, generation, live, staged, removed_at, ",
-            "revision, created, reported_at, report, changes, fault FROM deployments ",
+            "revision, created, reported_at, report, changes, hold FROM deployments ",
             $rest
         ))
     };
@@ -67,7 +67,7 @@ impl Deployment {
                     generation: row.try_get(6)?,
                     live,
                     staged,
-                    fault: optional(row.try_get(15)?, |text| Ok(text.into()))?,
+                    hold: optional(row.try_get(15)?, |json| from_json(json, "deployment"))?,
                 },
                 changes: from_json(row.try_get(14)?, "deployment")?,
                 removed_at: row.try_get(9)?,
@@ -120,15 +120,15 @@ impl Transaction {
         name: &str,
         placement: &Placement,
     ) -> Result<()> {
-        let Goal { generation, live, staged, ref fault } = placement.goal;
+        let Goal { generation, live, staged, ref hold } = placement.goal;
         let query = sqlx::query(
             "INSERT INTO deployments
                (home, name, uid, namespace, cluster, created_at, generation, live, staged, removed_at,
-                revision, created, placed, changes, fault)
+                revision, created, placed, changes, hold)
              VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $11, $11, $12, $13)
              ON CONFLICT (home, name) DO UPDATE SET
                uid = $3, generation = $7, live = $8, staged = $9, removed_at = $10, revision = $11, placed = $11,
-               changes = $12, fault = $13",
+               changes = $12, hold = $13",
         )
         .bind(home)
         .bind(name)
@@ -142,7 +142,7 @@ impl Transaction {
         .bind(placement.removed_at)
         .bind(self.revision)
         .bind(to_json(&placement.changes)?)
-        .bind(fault.as_deref().unwrap_or_default());
+        .bind(hold.as_ref().map(to_json).transpose()?.unwrap_or_default());
         self.write(query).await
     }
 

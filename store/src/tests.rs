@@ -101,6 +101,24 @@ async fn deleting_a_cluster_revokes_its_credential() {
 }
 
 #[tokio::test]
+async fn a_database_of_format_1_opens_with_its_deployments() {
+    let (folder, version) = (TempDir::new().unwrap(), format!("{0}:{0}", Digest::of("")));
+    let path = folder.path().join("db");
+    sqlx::any::install_default_drivers();
+    let old = sqlx::AnyPool::connect(&format!("sqlite://{}?mode=rwc", path.display())).await.unwrap();
+    let sql = format!(
+        "{}; CREATE TABLE migrations (format BIGINT NOT NULL PRIMARY KEY); INSERT INTO migrations VALUES (1);
+         INSERT INTO deployments VALUES ('home', 'app', 'u', 'ns', 'c', 1, 7, '{version}', '', 0, '{{}}', 1, 1, 1, 0, 0, '')",
+        migrations::MIGRATIONS[0].replace("BYTES", "BLOB")
+    );
+    sqlx::raw_sql(sqlx::AssertSqlSafe(sql)).execute(&old).await.unwrap();
+    old.close().await;
+    let store = Store::open(&path).await.unwrap();
+    let goal = store.view().await.unwrap().deployment("home", "app").await.unwrap().unwrap().placement.goal;
+    assert_eq!((goal.generation, goal.live, goal.hold), (7, version.parse().ok(), None));
+}
+
+#[tokio::test]
 async fn a_newer_database_is_refused_untouched() {
     let (store, folder) = open().await;
     sqlx::query("INSERT INTO migrations VALUES (999)").execute(store.writer()).await.unwrap();

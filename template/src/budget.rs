@@ -38,6 +38,11 @@ pub fn reset() {
     WORK.set(0);
 }
 
+/// The work of the last render on this thread.
+pub fn spent() -> usize {
+    WORK.get()
+}
+
 pub fn at_most(amount: usize, limit: usize, unit: &str) -> Result<()> {
     if amount <= limit { Ok(()) } else { Err(Error::Limit(format!("over the limit of {limit} {unit}"))) }
 }

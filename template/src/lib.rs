@@ -82,6 +82,13 @@ impl Template {
         Ok(Self(engine))
     }
 
+    /// The same, adding the work that it took and the size of its output to `cost`.
+    pub fn render_at_cost(&self, data: &Data, cost: &mut usize) -> Result<String> {
+        let output = self.render(data);
+        *cost += budget::spent().min(MAX_WORK_BYTES) + output.as_ref().map_or(0, String::len);
+        output
+    }
+
     pub fn render(&self, data: &Data) -> Result<String> {
         budget::reset();
         let mut output = Output(String::new());

@@ -54,7 +54,7 @@ impl Site {
 
     /// Waits for the Job's pod, and does a kubelet's part.
     #[track_caller]
-    pub fn end_job(&self, name: &str, phase: &str) {
+    pub fn set_job(&self, name: &str, phase: &str) {
         let ended = eventually(|| {
             let uid = self.edge.get(&format!("job {name}"))?["metadata"]["uid"].take();
             let pods = format!(
@@ -63,8 +63,9 @@ impl Site {
             );
             let pod = self.edge.run(&pods)?;
             ensure!(!pod.is_empty(), "the Job {name} has no new pod");
-            self.edge
-                .run(&format!(r#"patch {pod} --subresource status -p {{"status":{{"phase":"{phase}"}}}}"#))
+            let ready = json!({"type": "Ready", "status": if phase == "Running" { "True" } else { "False" }});
+            let status = json!({"status": {"phase": phase, "conditions": [ready]}});
+            self.edge.run(&format!("patch {pod} --subresource status -p {status}"))
         });
         ended.unwrap();
     }

@@ -179,7 +179,7 @@ fn a_timeout_waits_for_readiness_and_jobs_and_a_late_release_still_goes_on() {
     );
     site.await_message("app", &["NotReady", "fill", "not ready after timeoutSeconds (4)"]);
     await_names(&site.edge, "configmap after", &[]);
-    site.end_job("fill", "Succeeded");
+    site.set_job("fill", "Succeeded");
     site.await_ready("app");
     site.edge.get("configmap after").unwrap();
 }

@@ -21,11 +21,11 @@ fn each_hook_runs_once_on_its_own_event_and_the_test_never() {
         site.await_message("app", &["WaitApplied", &format!("the pre-{verb} hook Job"), "is running"]);
         site.restart_agent("");
         assert_eq!(seen(&site), before);
-        site.end_job(&format!("pre-{verb}"), "Succeeded");
+        site.set_job(&format!("pre-{verb}"), "Succeeded");
         site.await_message("app", &[&format!("the post-{verb} hook Job")]);
         assert_eq!(seen(&site), version);
         site.agent.kill();
-        site.end_job(&format!("post-{verb}"), "Succeeded");
+        site.set_job(&format!("post-{verb}"), "Succeeded");
         site.restart_agent("");
         site.await_ready("app");
     }
@@ -35,10 +35,10 @@ fn each_hook_runs_once_on_its_own_event_and_the_test_never() {
     site.admin.run("delete bundle app").unwrap();
     await_names(&site.edge, "job pre-delete", &["pre-delete"]);
     assert_eq!(seen(&site), "two");
-    site.end_job("pre-delete", "Succeeded");
+    site.set_job("pre-delete", "Succeeded");
     await_names(&site.edge, "job post-delete", &["post-delete"]);
     assert_eq!(seen(&site), Value::Null);
-    site.end_job("post-delete", "Succeeded");
+    site.set_job("post-delete", "Succeeded");
     await_names(&site.admin, "bundledeployments -A", &[]);
     assert_eq!(events.map(|event| site.applies(&format!("jobs/{event}"))), [1, 1, 1, 1, 1, 1, 0]);
     await_names(&site.agent_state(), "secrets", &["pinnace-identity"]);
@@ -59,10 +59,10 @@ fn hooks_go_by_weight_and_follow_their_delete_policies_and_hold_up_nobody() {
         site.publish("app", "", &(hooks.clone() + &config_map("seen", version)));
         site.await_message("app", &["z-first is running"]);
         site.deploy("other", "", &config_map("other", version));
-        site.end_job("z-first", "Succeeded");
+        site.set_job("z-first", "Succeeded");
         site.await_message("app", &["a-last is running"]);
         await_names(&site.edge, "jobs", &["a-last", "z-first"]);
-        site.end_job("a-last", "Succeeded");
+        site.set_job("a-last", "Succeeded");
         site.await_ready("app");
         await_names(&site.edge, "jobs", &["a-last"]);
         uids.push(
@@ -81,7 +81,7 @@ fn a_failed_hook_leaves_the_deployed_version_and_runs_again_only_when_asked() {
     site.publish("app", "", &(config_map("seen", "two") + &migrate));
     site.await_message("app", &["is running"]);
     site.prove_repair("seen");
-    site.end_job("migrate", "Failed");
+    site.set_job("migrate", "Failed");
     site.await_message(
         "app",
         &["ErrApplied", "the pre-upgrade hook Job", "failed", "raise forceSyncGeneration"],
@@ -94,7 +94,7 @@ fn a_failed_hook_leaves_the_deployed_version_and_runs_again_only_when_asked() {
     assert_eq!(site.applies("jobs/migrate"), 1);
 
     site.publish("app", "forceSyncGeneration: 1", &(config_map("seen", "two") + &migrate));
-    site.end_job("migrate", "Succeeded");
+    site.set_job("migrate", "Succeeded");
     site.await_seen("two");
     await_names(&site.edge, "configmap old", &[]);
 }
@@ -111,7 +111,7 @@ fn a_failed_delete_hook_deletes_nothing_and_a_handover_runs_none() {
     assert_eq!(site.applies("jobs/pre-delete"), 0);
 
     site.admin.run("delete bundle second").unwrap();
-    site.end_job("pre-delete", "Failed");
+    site.set_job("pre-delete", "Failed");
     let failed = eventually(|| {
         let status = site.admin.get("bundledeployments -A")?["items"][0]["status"].take();
         ensure!(
@@ -126,4 +126,83 @@ fn a_failed_delete_hook_deletes_nothing_and_a_handover_runs_none() {
     site.await_ready("second");
     site.remove("second");
     await_names(&site.edge, "configmap seen", &[]);
+}
+
+#[test]
+fn a_removal_that_is_called_off_prunes_nothing_on_doubt_and_honours_keep_resources() {
+    let site = Site::new();
+    let manifests = config_map("seen", "one") + &hook("pre-delete") + &hook("pre-upgrade");
+    site.deploy("app", "", &manifests);
+    site.admin.run("delete bundle app").unwrap();
+    site.set_job("pre-delete", "Failed");
+    site.admin
+        .apply(&resource("Bundle", "app", json!({}), json!({"targets": [{"clusterSelector": {}}]})))
+        .unwrap();
+    site.await_message("app", &["this version has no objects"]);
+
+    site.publish("app", "keepResources: true", &manifests);
+    site.await_message("app", &["the pre-upgrade hook"]);
+    site.remove("app");
+    site.edge.get("configmap seen").unwrap();
+    assert_eq!(site.applies("jobs/pre-delete"), 1);
+}
+
+#[test]
+fn a_revert_is_not_ready_before_it_is_back() {
+    let site = Site::new();
+    let good = config_map("seen", "one") + &hook("pre-upgrade");
+    site.deploy("app", "", &good);
+    site.publish("app", "", &(config_map("seen", "two") + &hook("post-upgrade")));
+    site.set_job("post-upgrade", "Failed");
+    site.await_message("app", &["ErrApplied"]);
+    site.publish("app", "", &good);
+    site.await_message("app", &["WaitApplied", "the pre-upgrade hook"]);
+    site.set_job("pre-upgrade", "Succeeded");
+    site.await_ready("app");
+    site.await_seen("one");
+}
+
+#[test]
+fn a_hook_waits_for_another_run_of_its_name_and_replaces_the_ordinary_job() {
+    let site = Site::new();
+    let migrate = job("migrate", "helm.sh/hook: 'pre-install,pre-upgrade'", "");
+    site.deploy("a", "", &(config_map("a", "1") + &job("migrate", "", "")));
+    site.publish("a", "", &(config_map("a", "2") + &migrate));
+    site.await_message("a", &["is running"]);
+    site.publish("b", "", &(config_map("b", "1") + &migrate));
+    site.await_message("b", &["bundle a is running a hook of the same name"]);
+    site.set_job("migrate", "Succeeded");
+    site.await_ready("a");
+    site.await_message("b", &["migrate is running"]);
+
+    site.set_job("migrate", "Running");
+    await_field(&site.edge, "job migrate", "/status/ready", 1);
+    site.publish("b", "", &(config_map("b", "2") + &migrate));
+    site.await_message("b", &["still at work", "raise forceSyncGeneration"]);
+    assert_eq!(site.applies("jobs/migrate"), 3);
+}
+
+#[test]
+fn an_atomic_heir_waits_for_a_giver_that_runs_a_hook_first() {
+    let site = Site::new();
+    let fleet = format!("defaultNamespace: {}\nhelm: {{atomic: true}}", site.id);
+    let apply = |giver: &str, heir: &str| {
+        let files = [
+            ("a/fleet.yaml", fleet.as_str()),
+            ("a/a.yaml", giver),
+            ("b/fleet.yaml", &fleet),
+            ("b/a.yaml", heir),
+        ];
+        site.upstream.apply("r", &site.directory(&files), "--all-clusters").unwrap().ok().unwrap();
+    };
+    let (a, b, moved) =
+        (config_map("a", "1") + &hook("pre-upgrade"), config_map("b", "1"), config_map("moved", "1"));
+    apply(&(a.clone() + &moved), &b);
+    ["r-a", "r-b"].into_iter().for_each(|name| site.await_ready(name));
+    apply(&a, &(b.clone() + &moved));
+    site.await_message("r-a", &["is running"]);
+    site.await_message("r-b", &["WaitApplied", "may be about to give it up"]);
+    site.set_job("pre-upgrade", "Succeeded");
+    ["r-a", "r-b"].into_iter().for_each(|name| site.await_ready(name));
+    assert!(!site.writes().iter().any(|request| request.starts_with("delete") && request.contains("/moved")));
 }

@@ -140,6 +140,15 @@ fn namespace_labels_are_merged_repaired_and_taken_back() {
 }
 
 #[test]
+fn a_removed_bundles_namespace_label_is_free_to_take() {
+    let site = Site::new();
+    site.deploy("old", "namespaceLabels: {tier: one}", &config_map("a", "1"));
+    site.remove("old");
+    site.deploy("new", "namespaceLabels: {tier: two}", &config_map("a", "1"));
+    await_field(&site.edge, &format!("namespace {}", site.id), "/metadata/labels/tier", "two");
+}
+
+#[test]
 fn delete_namespace_reaches_only_the_bundles_own_and_only_with_its_data() {
     let site = Site::new();
     site.edge.run(&format!("create namespace {}-found", site.id)).unwrap();

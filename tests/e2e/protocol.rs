@@ -133,7 +133,7 @@ fn a_request_over_the_limit_gets_413() {
         (agents, "/v1/register", "none", announced, "64 KiB"),
         (agents, "/v1/status", &caller.credential, chunked, "1024 KiB"),
         (admins, &format!("{resources}/clusters"), &admin, chunked, "3 MiB"),
-        (admins, &format!("{resources}/bundles"), &admin, announced, "131 MiB"),
+        (admins, &format!("{resources}/bundles"), &admin, announced, "195 MiB"),
     ] {
         let mut stream = connect(&hub, port);
         write!(

@@ -70,6 +70,7 @@ fn a_registry_gives_charts_by_either_key() {
     for (helm, expected) in [
         (format!("chart: 'oci://{address}/team/web', version: 1.0.0"), "web=1.0.0"),
         (format!("repo: 'oci://{address}/team/web', version: 1.x"), "web=1.1.0"),
+        (format!("repo: 'oci://{address}/team/web', chart: web"), "web=1.1.0"),
         (format!("repo: 'oci://{address}/team', chart: web"), "web=1.1.0"),
     ] {
         assert_eq!(built(&origin, &[("app/fleet.yaml", &format!("helm: {{{helm}}}"))], ""), [expected]);
@@ -99,6 +100,7 @@ fn a_chart_may_be_an_archive_a_git_folder_or_a_neighbour() {
     }
     for (address, expected) in [
         ("absent.tgz", "404"),
+        (&format!("charts/web-1.0.0.tgz?checksum=sha256:{}", "0".repeat(64)), "not its checksum"),
         ("charts/index.yaml", "not a whole .tgz"),
         ("repo.git//..", "leads out"),
         ("repo.git?ref=--help", "not a branch"),

@@ -169,7 +169,7 @@ fn a_namespace_that_was_there_or_that_holds_kept_objects_is_never_deleted() {
     );
     await_names(&site.edge.in_namespace(&found), "serviceaccounts", &["default"]);
     let options = "deleteDataResources: true\ncorrectDrift: {force: true}";
-    site.deploy("account", "", &account);
+    site.deploy("account", &format!("namespace: {found}"), &account);
     site.deploy("ground", options, &(namespace(&made) + &namespace(&found)));
     site.deploy("tenant", "keepResources: true", &config_map("precious", "1"));
     site.remove("tenant");

@@ -215,6 +215,8 @@ fn kustomize_reads_and_fetches_nothing_outside_the_bundle() {
         (format!("patches: [{{path: '{url}'}}]"), "is remote"),
         (format!("openapi: {{path: '{url}'}}"), "is remote"),
         (format!("configMapGenerator: [{{name: a, files: ['key={url}']}}]"), "is remote"),
+        (format!("configMapGenerator: [{{name: a, files: ['{{key={url}']}}]"), "is remote"),
+        (format!("patches: [{{path: \"{url}#\\n\"}}]"), "is remote"),
         (format!("secretGenerator: [{{name: a, envs: ['{outside}/a.yaml']}}]"), "leads out"),
         (format!("transformers: [\"{}\"]", plugin(&url)), "is remote"),
         ("transformers: [plugin.yaml]".into(), "is remote"),

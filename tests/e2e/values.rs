@@ -132,12 +132,15 @@ fn values_from_a_secret_reach_no_message() {
     let options =
         "correctDrift: {enabled: false}\nhelm: {valuesFrom: [{secretKeyRef: {name: given, key: own}}]}";
     let homeless = "{apiVersion: v1, kind: Pod, metadata: {name: p}, spec: {priorityClassName: {{ .Values.password }}, containers: [{name: a, image: a}]} }";
+    let unscheduled = workload("web", "", "")
+        .replace("spec: {containers", "spec: {priorityClassName: {{ .Values.password }}, containers");
     for (template, expected) in [
         (r#"{{ fail (cat "weak:" .Values.password (b64enc .Values.password)) }}"#, "weak: (hidden) (hidden)"),
         (homeless, "no PriorityClass with name (hidden)"),
+        (&unscheduled, "ReplicaFailure is True"),
     ] {
         site.publish_chart("app", options, template, &[]);
-        site.await_message("app", &[expected]);
+        assert!(!site.await_message("app", &[expected])["status"].to_string().contains("hunter-two"));
     }
     site.publish_chart("app", options, &showing("{{ .Values.password }}"), &[]);
     site.await_ready("app");

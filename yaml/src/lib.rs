@@ -8,6 +8,6 @@ mod scalar;
 mod text;
 mod write;
 
-pub use read::{Document, Error, KeyLines, RepeatedKey, is_too_deep, read, read_one};
+pub use read::{Document, Error, KeyLines, MAX_DEPTH, RepeatedKey, measure, read, read_one};
 pub use text::decode_text;
 pub use write::{needs_escape, write, write_template};

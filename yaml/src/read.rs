@@ -9,7 +9,7 @@ use serde_json::{Map, Value};
 use crate::{scalar, text};
 
 /// Low enough that every value also fits under serde_json's limit of 128 when it is wrapped.
-const MAX_DEPTH: usize = 100;
+pub const MAX_DEPTH: usize = 100;
 /// How many bytes of values the anchors and aliases of one file may copy.
 const MAX_COPIED: usize = 32 << 20;
 const MAX_REPEATED: usize = 50;
@@ -72,7 +72,7 @@ fn json_stream(text: &str) -> Option<Vec<Document>> {
         let start = text.len() - rest.len();
         line += text.get(counted..start)?.matches('\n').count();
         counted = start;
-        let value = stream.next()?.ok().filter(|value| !is_too_deep(value))?;
+        let value = stream.next()?.ok().filter(|value| measure(value).1 <= MAX_DEPTH)?;
         documents.push(Document { value, line, repeated: Vec::new() });
     }
 }
@@ -277,7 +277,7 @@ fn copy(value: &Value, copied: &mut usize, line: usize, depth: usize) -> Result<
 }
 
 /// A value's rough size in memory, and how many levels lie below it.
-fn measure(value: &Value) -> (usize, usize) {
+pub fn measure(value: &Value) -> (usize, usize) {
     let add = |(size, height): (usize, usize), (extra, child): (usize, &Value)| {
         let (child_size, child_height) = measure(child);
         (size + extra + child_size, height.max(child_height + 1))
@@ -289,11 +289,6 @@ fn measure(value: &Value) -> (usize, usize) {
         Value::Object(map) => map.iter().map(|(key, item)| (own + key.len(), item)).fold((own, 0), add),
         _ => (own, 0),
     }
-}
-
-/// Whether a value is nested more deeply than any that is read from a file.
-pub fn is_too_deep(value: &Value) -> bool {
-    measure(value).1 > MAX_DEPTH
 }
 
 fn too_deep(line: usize) -> Error {

@@ -5,8 +5,7 @@ use serde_json::{Value, json};
 
 use super::apply::Applier;
 use super::{Api, ApiError, Mode, crd};
-use crate::decide::hooks::{self, Obstacle, Outcome};
-use crate::decide::policy::Policy;
+use crate::decide::hooks::{self, Obstacle, Outcome, Situation};
 use crate::decide::{marks, order};
 use crate::state::HookEntry;
 
@@ -15,43 +14,39 @@ const TTL: &str = "pinnace/hook-ttl";
 
 pub struct HookRun<'a> {
     pub api: &'a Api,
-    pub agent: &'a str,
-    pub deployment: &'a str,
-    pub policy: &'a Policy,
-    pub entry: &'a HookEntry,
-    /// Tells this run's object from what any other left under its name.
-    pub tag: String,
+    pub situation: Situation<'a>,
 }
 
 impl HookRun<'_> {
     /// None if it is time to [`Self::start`] it.
     pub async fn look(&self) -> Result<Option<Outcome>, ApiError> {
-        let id = &self.entry.id;
+        let id = &self.situation.entry.id;
         let Some(live) = self.api.get(id).await? else { return Ok(None) };
-        if marks::hook_run(&live) == self.tag {
+        if self.situation.is_this_run(&live) {
             return Ok(Some(hooks::outcome(id, &live)));
         }
-        Ok(match hooks::obstacle(self.entry, &live, self.agent, self.deployment, self.policy) {
+        Ok(match self.situation.obstacle(&live) {
             Obstacle::None => None,
             Obstacle::Serves => Some(Outcome::Succeeded),
+            Obstacle::Busy(why) => Some(Outcome::Queued(why)),
             Obstacle::Foreign(why) => Some(Outcome::Blocked(why)),
             Obstacle::Leftover => {
                 let is_gone = !marks::is_terminating(&live)
                     && !self.api.delete(id, Some(&live)).await?
                     && self.api.get(id).await?.is_none();
-                (!is_gone).then_some(Outcome::Clearing)
+                (!is_gone).then(|| Outcome::Queued("an earlier one of its name is being deleted".into()))
             }
         })
     }
 
     pub async fn start(&self, object: &mut Value, creates_namespace: bool) -> Result<Outcome, ApiError> {
-        let id = &self.entry.id;
-        marks::mark_hook(object, self.agent, &self.tag);
+        let Situation { agent, tag, policy, entry: HookEntry { id, .. }, .. } = &self.situation;
+        marks::mark_hook(object, agent, &tag.to_string());
         let spec = object.get_mut("spec").and_then(Value::as_object_mut).filter(|_| hooks::is_awaited(id));
         if let Some(ttl) = spec.and_then(|spec| spec.remove("ttlSecondsAfterFinished")) {
             object["metadata"]["annotations"][TTL] = ttl.to_string().into();
         }
-        let namespace = self.policy.own_namespace(self.deployment).filter(|_| creates_namespace);
+        let namespace = policy.own_namespace(&tag.deployment).filter(|_| creates_namespace);
         if let Some(namespace) = namespace.filter(|own| own.name == id.namespace) {
             self.api.ensure_namespace(namespace).await?;
         }
@@ -65,13 +60,14 @@ impl HookRun<'_> {
 
     /// Follows the delete policy. Doing it twice does no harm.
     pub async fn tidy(&self, has_succeeded: bool) -> Result<(), ApiError> {
-        let (id, Hook { delete_on_success, delete_on_failure, .. }) = (&self.entry.id, &self.entry.hook);
-        let must_go = hooks::may_delete(id, self.policy)
+        let (id, Hook { delete_on_success, delete_on_failure, .. }) =
+            (&self.situation.entry.id, &self.situation.entry.hook);
+        let must_go = hooks::may_delete(id, self.situation.policy)
             && if has_succeeded { *delete_on_success } else { *delete_on_failure };
         if !must_go && !hooks::is_awaited(id) {
             return Ok(());
         }
-        let Some(live) = self.api.get(id).await?.filter(|live| marks::hook_run(live) == self.tag) else {
+        let Some(live) = self.api.get(id).await?.filter(|live| self.situation.is_this_run(live)) else {
             return Ok(());
         };
         if must_go {

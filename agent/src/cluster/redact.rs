@@ -61,8 +61,9 @@ pub fn without_secrets(message: String, object: &Value) -> String {
 }
 
 /// Hides these values, also where they are quoted or in base64. A short one counts only in quotes.
-pub fn without(mut message: String, secrets: &[String]) -> String {
-    let mut secrets: Vec<_> = secrets.iter().filter(|secret| !secret.is_empty()).collect();
+pub fn without<'a>(mut message: String, secrets: impl IntoIterator<Item = &'a String>) -> String {
+    let mut secrets: Vec<_> =
+        secrets.into_iter().filter(|secret| !secret.is_empty() && !message.is_empty()).collect();
     secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
     for secret in secrets {
         let quoted = Value::from(secret.as_str()).to_string();
@@ -84,7 +85,14 @@ pub fn collect_leaves(value: &Value, secrets: &mut Vec<String>) {
             secrets.extend(text.lines().map(str::trim).chain([text.as_str()]).map(String::from))
         }
         Value::String(text) => secrets.push(text.clone()),
-        Value::Number(number) => secrets.push(number.to_string()),
+        Value::Number(number) => {
+            // Helm reads every number as a float, and Go prints a large one with an exponent.
+            let scientific = number.as_f64().map(|float| format!("{float:e}"));
+            secrets.extend(scientific.and_then(|text| {
+                text.split_once('e').map(|(digits, power)| format!("{digits}e+{power:0>2}"))
+            }));
+            secrets.push(number.to_string());
+        }
         Value::Array(items) => items.iter().for_each(|item| collect_leaves(item, secrets)),
         Value::Object(map) => map.values().for_each(|child| collect_leaves(child, secrets)),
         Value::Null | Value::Bool(_) => {}
@@ -116,6 +124,17 @@ mod tests {
         ] {
             assert_eq!(without_value(message), expected);
         }
+    }
+
+    #[test]
+    fn values_are_hidden_in_the_forms_that_helm_gives_them() {
+        let mut secrets = Vec::new();
+        collect_leaves(
+            &json!({"pin": 48151623, "short": ["ab"], "pem": "first line\nsecond line\n"}),
+            &mut secrets,
+        );
+        let message = "4.8151623e+07, 'ab' about, second line, c2Vjb25kIGxpbmU=";
+        assert_eq!(without(message.into(), &secrets), "(hidden), (hidden) about, (hidden), (hidden)");
     }
 
     #[test]

@@ -25,6 +25,10 @@ struct Claimant {
     applied: Option<Version>,
     /// What it needs from a chart's `crds/`. Any number of deployments may need the same.
     prerequisites: Vec<ObjectKey>,
+    /// What it holds and its next release does not want.
+    parting: HashSet<ObjectKey>,
+    /// The hook that it is at.
+    hook: Option<ObjectKey>,
     /// How it stands with the version that it was last told to have.
     state: Option<(Version, State)>,
     /// Those of its `dependsOn` that hold its new version back.
@@ -71,6 +75,28 @@ impl Claims {
 
     pub fn need(&mut self, deployment: &str, prerequisites: Vec<ObjectKey>) {
         self.of(deployment).prerequisites = prerequisites;
+    }
+
+    pub fn note_parting(&mut self, deployment: &str, keys: HashSet<ObjectKey>) {
+        self.of(deployment).parting = keys;
+    }
+
+    pub fn note_hook(&mut self, deployment: &str, hook: Option<ObjectKey>) {
+        self.of(deployment).hook = hook;
+    }
+
+    pub fn awaiting_hook(&self, key: &ObjectKey) -> Vec<String> {
+        let awaiting = self.deployments.iter().filter(|(_, claimant)| claimant.hook.as_ref() == Some(key));
+        awaiting.map(|(name, _)| name.to_string()).collect()
+    }
+
+    /// Its wants are about to change, although its version has not.
+    pub fn unsettle(&mut self, deployment: &str) {
+        self.of(deployment).settled = None;
+    }
+
+    pub fn has(&self, deployment: &str) -> bool {
+        self.deployments.get(deployment).is_some_and(|claimant| !claimant.wanted.is_empty())
     }
 
     pub fn is_prerequisite(&self, key: &ObjectKey) -> bool {
@@ -132,11 +158,13 @@ impl Claims {
             .others(deployment)
             .filter(|(_, other)| !other.awaited.iter().any(|awaited| awaited == deployment))
             .find(|(name, other)| other.wanted.get(key).is_some_and(|holds| *holds || marked == Some(name)));
-        if let Some((holder, _)) = rival {
+        if let Some((holder, claimant)) = rival {
             let leaving = self.desired.removals.iter().map(|order| order.name.as_str());
             return Err(Conflict {
                 holder: holder.clone(),
-                may_pass: self.loading().chain(leaving).any(|name| name == &**holder),
+                may_pass: claimant.parting.contains(key)
+                    || self.state_of(holder) == Some(State::Pending)
+                    || self.loading().chain(leaving).any(|name| name == &**holder),
             });
         }
         for (name, claimant) in &mut self.deployments {
@@ -168,7 +196,7 @@ impl Claims {
         let paused = held.iter().find(|held| is_sibling(&held.name, &held.changes));
         let (other, state) = unapplied
             .map(|order| (&order.name, "not applied yet"))
-            .or(paused.map(|held| (&held.name, "paused")))?;
+            .or(paused.map(|held| (&held.name, "paused or held back")))?;
         Some(format!("bundle {other} changed together with this one, and is {state}"))
     }
 

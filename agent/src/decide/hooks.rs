@@ -1,5 +1,7 @@
 //! Which hooks run when, what may stand in their way, and when they are done.
 
+use std::fmt;
+
 use pinnace_crds::ObjectRef;
 use pinnace_render::{Event, Hook};
 use serde_json::Value;
@@ -12,8 +14,8 @@ use crate::state::{HookEntry, Operation, Step, Verb};
 #[derive(Debug, PartialEq)]
 pub enum Outcome {
     Running,
-    /// What an earlier run left under its name is still being deleted.
-    Clearing,
+    /// Something else has its name for now.
+    Queued(String),
     Blocked(String),
     Succeeded,
     Failed(String),
@@ -28,7 +30,46 @@ pub enum Obstacle {
     Serves,
     /// It must be deleted first.
     Leftover,
+    /// It is another run, which must end first.
+    Busy(String),
     Foreign(String),
+}
+
+/// What a hook's object says of the run that made it.
+#[derive(Debug, PartialEq)]
+pub struct Tag {
+    pub deployment: String,
+    pub force_sync_generation: i64,
+    pub run: String,
+}
+
+impl Tag {
+    fn on(live: &Value) -> Option<Self> {
+        let mut parts = marks::hook_run(live).split('/');
+        Some(Self {
+            deployment: parts.next()?.into(),
+            force_sync_generation: parts.next()?.parse().ok()?,
+            run: parts.next()?.into(),
+        })
+    }
+}
+
+impl fmt::Display for Tag {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}/{}", self.deployment, self.force_sync_generation, self.run)
+    }
+}
+
+/// One hook that is due.
+pub struct Situation<'a> {
+    pub agent: &'a str,
+    pub tag: Tag,
+    pub policy: &'a Policy,
+    pub entry: &'a HookEntry,
+    /// Its release has an ordinary object of the same name.
+    pub is_also_declared: bool,
+    /// The deployments that are at a hook of this name now.
+    pub awaited_by: Vec<String>,
 }
 
 pub fn event(operation: &Operation) -> Option<Event> {
@@ -79,31 +120,48 @@ pub fn may_delete(id: &ObjectRef, policy: &Policy) -> bool {
         && (policy.delete_data || !order::holds_data(id))
 }
 
-pub fn obstacle(entry: &HookEntry, live: &Value, agent: &str, deployment: &str, policy: &Policy) -> Obstacle {
-    let id = &entry.id;
-    match marks::owner(live, agent) {
-        Owner::Deployment(owner) if owner == deployment && !is_awaited(id) => Obstacle::Serves,
-        Owner::Deployment(_) if order::is_namespace(id) => Obstacle::Serves,
-        Owner::Deployment(owner) => {
-            Obstacle::Foreign(format!("bundle {owner} has an ordinary object of that name"))
+impl Situation<'_> {
+    pub fn is_this_run(&self, live: &Value) -> bool {
+        Tag::on(live).as_ref() == Some(&self.tag)
+    }
+
+    pub fn obstacle(&self, live: &Value) -> Obstacle {
+        let (HookEntry { id, hook, .. }, own) = (self.entry, &self.tag);
+        let (may_delete, earlier) = (may_delete(id, self.policy), Tag::on(live));
+        let other = earlier.as_ref().map(|tag| &tag.deployment).filter(|name| **name != own.deployment);
+        let is_at_work = live["status"]["phase"] == "Running" || live["status"]["ready"].as_i64() > Some(0);
+        let is_overruled =
+            earlier.as_ref().is_some_and(|tag| tag.force_sync_generation != own.force_sync_generation);
+        match marks::owner(live, self.agent) {
+            _ if order::is_namespace(id) && !Hook::is_on(live) => Obstacle::Serves,
+            Owner::Deployment(owner) if owner == own.deployment && !is_awaited(id) => Obstacle::Serves,
+            Owner::Deployment(owner) if owner != own.deployment || self.is_also_declared => {
+                Obstacle::Foreign(format!("bundle {owner} has an ordinary object of that name"))
+            }
+            _ if marks::agent(live).is_some_and(|agent| agent != self.agent) => {
+                Obstacle::Foreign("an agent in another namespace has an object of that name".into())
+            }
+            _ if marks::is_held(live) => {
+                Obstacle::Foreign(format!("the annotation {} protects what has its name", marks::HOLD))
+            }
+            _ if marks::is_terminating(live) => Obstacle::Leftover,
+            Owner::Nobody if !Hook::is_on(live) && !may_delete => Obstacle::Serves,
+            Owner::Nobody if !Hook::is_on(live) && !self.policy.take_ownership => Obstacle::Foreign(
+                "an object of that name exists and is no hook; to replace it, set helm.takeOwnership: true"
+                    .into(),
+            ),
+            _ if !is_awaited(id) && may_delete && hook.delete_before && other.is_none() => Obstacle::Leftover,
+            _ if !is_awaited(id) => Obstacle::None,
+            _ => match other.filter(|other| self.awaited_by.contains(other)) {
+                Some(other) => Obstacle::Busy(format!("bundle {other} is running a hook of the same name")),
+                None if is_at_work && !is_overruled => Obstacle::Busy(
+                    "an earlier one of its name is still at work; to replace that, raise forceSyncGeneration"
+                        .into(),
+                ),
+                // One that has run, or cannot start, cannot run again in place.
+                None => Obstacle::Leftover,
+            },
         }
-        Owner::OtherAgent(other) => {
-            Obstacle::Foreign(format!("it belongs to the agent in namespace {other}"))
-        }
-        Owner::Nobody if marks::is_held(live) => {
-            Obstacle::Foreign(format!("the annotation {} protects what has its name", marks::HOLD))
-        }
-        Owner::Nobody if marks::is_terminating(live) => Obstacle::Leftover,
-        Owner::Nobody if !Hook::is_on(live) && !may_delete(id, policy) => Obstacle::Serves,
-        Owner::Nobody if !Hook::is_on(live) && !policy.take_ownership => Obstacle::Foreign(
-            "an object of that name exists and is no hook; to replace it, set helm.takeOwnership: true"
-                .into(),
-        ),
-        // A Job that has run cannot run again in place.
-        Owner::Nobody if may_delete(id, policy) && (entry.hook.delete_before || is_awaited(id)) => {
-            Obstacle::Leftover
-        }
-        Owner::Nobody => Obstacle::None,
     }
 }
 
@@ -139,17 +197,42 @@ mod tests {
     }
 
     #[test]
-    fn a_hook_deletes_only_an_earlier_hook_that_holds_no_data() {
-        let (foreign, earlier, mut others) =
-            (json!({}), json!({"metadata": {"annotations": {"helm.sh/hook": "pre-install"}}}), json!({}));
-        marks::mark(&mut others, "agent", "other");
-        let judge = |kind, live| obstacle(&entry(kind, "x", 0), live, "agent", "app", &Policy::default());
-        assert_eq!(judge("Secret", &earlier), Obstacle::Leftover);
-        assert_eq!(judge("PersistentVolumeClaim", &earlier), Obstacle::None);
-        assert_eq!(judge("Namespace", &foreign), Obstacle::Serves);
-        assert!(matches!(
-            [judge("Secret", &foreign), judge("Secret", &others)],
-            [Obstacle::Foreign(_), Obstacle::Foreign(_)]
-        ));
+    fn a_hook_deletes_only_what_is_left_of_an_earlier_run_and_holds_no_data() {
+        let hook = |agent: &str, tag: &str, ready: i64| {
+            let mut live = json!({"metadata": {"annotations": {"helm.sh/hook": "pre-install"}}, "status": {"ready": ready}});
+            marks::mark_hook(&mut live, agent, tag);
+            live
+        };
+        let ordinary = |deployment: &str| {
+            let mut live = json!({});
+            marks::mark(&mut live, "agent", deployment);
+            live
+        };
+        for (kind, live, expected) in [
+            ("Secret", hook("agent", "app/0/old", 0), "Leftover"),
+            ("Secret", hook("agent", "other/0/old", 0), "None"),
+            ("Secret", hook("elsewhere", "app/0/old", 0), "Foreign"),
+            ("Secret", json!({}), "Foreign"),
+            ("Secret", ordinary("other"), "Foreign"),
+            ("Secret", ordinary("app"), "Serves"),
+            ("PersistentVolumeClaim", hook("agent", "app/0/old", 0), "None"),
+            ("Namespace", json!({}), "Serves"),
+            ("Job", hook("agent", "app/0/old", 0), "Leftover"),
+            ("Job", hook("agent", "app/0/old", 1), "Busy"),
+            ("Job", hook("agent", "app/-1/old", 1), "Leftover"),
+            ("Job", hook("agent", "other/0/old", 0), "Busy"),
+            ("Job", hook("agent", "idle/0/old", 0), "Leftover"),
+            ("Job", ordinary("app"), "Leftover"),
+        ] {
+            let situation = Situation {
+                agent: "agent",
+                tag: Tag { deployment: "app".into(), force_sync_generation: 0, run: "new".into() },
+                policy: &Policy::default(),
+                entry: &entry(kind, "x", 0),
+                is_also_declared: false,
+                awaited_by: vec!["other".into()],
+            };
+            assert!(format!("{:?}", situation.obstacle(&live)).starts_with(expected), "{kind} {live}");
+        }
     }
 }

@@ -38,6 +38,10 @@ pub fn mark_hook(object: &mut Value, agent: &str, run: &str) {
     object["metadata"]["annotations"][HOOK_RUN] = run.into();
 }
 
+pub fn agent(live: &Value) -> Option<&str> {
+    live["metadata"]["labels"][AGENT].as_str()
+}
+
 pub fn hook_run(live: &Value) -> &str {
     text(&live["metadata"]["annotations"][HOOK_RUN])
 }

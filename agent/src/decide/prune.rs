@@ -37,6 +37,7 @@ impl Dropping<'_> {
     pub fn fate(&self, id: &ObjectRef, live: &Value) -> Fate {
         match marks::owner(live, self.agent) {
             Owner::Deployment(owner) if owner == self.deployment => {}
+            Owner::Nobody if !marks::hook_run(live).is_empty() => return Fate::Forget,
             Owner::Nobody if Ownership::of(live).was_ever_ours() => {
                 return Fate::Keep(
                     self.reason_to_keep(id, live).unwrap_or("its ownership labels were removed"),

@@ -30,7 +30,9 @@ pub fn bundle_inputs(content: Digest, options: &DeploymentOptions, policy: &Poli
 
 /// Refuses a render that would prune on doubt.
 pub fn check(old: &Record, render: &Render, allow_empty: bool) -> Result<(), String> {
-    let deployed = old.current.managed().count();
+    // A removal that is called off has dropped everything already.
+    let deployed =
+        if old.current.version.is_some() { old.current.managed().count() } else { old.dropped.len() };
     if deployed > 0 && !allow_empty && render.objects.iter().all(|object| object.role != Role::Managed) {
         let cause = render.warnings.first().map(|warning| format!(" ({warning})")).unwrap_or_default();
         return Err(format!(

@@ -5,6 +5,7 @@
 
 use std::collections::{HashMap, HashSet};
 
+use pinnace_crds::Digest;
 use pinnace_render::{Event, ObjectKey};
 
 use super::policy::Policy;
@@ -17,7 +18,7 @@ fn begin(verb: Verb, id: String) -> Option<Operation> {
 
 /// `id` is random, for the operation if there is one.
 pub fn for_release(old: &Record, release: Release, id: String) -> Record {
-    let mut record = Record { next: None, operation: None, setback: None, ..old.clone() };
+    let mut record = Record { next: None, operation: None, setback: None, removal: None, ..old.clone() };
     if release.hooks.is_empty() && !release.policy.atomic && release.policy.timeout().is_none() {
         promote(&mut record, release);
     } else {
@@ -94,6 +95,10 @@ pub fn after_step(old: &Record) -> Record {
         };
         Some(Operation { step, finished: 0, failed: None, ..operation })
     });
+    // With its objects on their way out, a version that comes now is an install.
+    record
+        .applied
+        .take_if(|_| old.operation.as_ref().is_some_and(|operation| operation.verb == Verb::Delete));
     record.fallback.take_if(|_| record.operation.is_none());
     record
 }
@@ -132,7 +137,7 @@ pub fn after_failure(old: &Record, why: &str, id: String) -> Record {
 }
 
 /// Everything is dropped, so nothing is repaired any more, even after a restart.
-pub fn for_removal(old: &Record, newest: &Policy, id: String) -> Record {
+pub fn for_removal(old: &Record, options: Digest, newest: &Policy, id: String) -> Record {
     let mut current =
         Release { policy: old.current.policy.clone(), revision: old.current.revision, ..Release::default() };
     current.policy.keep_also(newest);
@@ -144,10 +149,12 @@ pub fn for_removal(old: &Record, newest: &Policy, id: String) -> Record {
     let was_deployed = old.applied.is_some() || old.current.objects.iter().any(|entry| entry.is_applied);
     let is_for_removal =
         |events: &[Event]| events.contains(&Event::PreDelete) || events.contains(&Event::PostDelete);
-    let has_hooks = was_deployed
-        && !current.policy.keep_resources
-        && old.current.hooks.iter().any(|entry| is_for_removal(&entry.hook.events));
-    if has_hooks {
+    let has_hooks = was_deployed && old.current.hooks.iter().any(|entry| is_for_removal(&entry.hook.events));
+    let under_way = old.operation.clone().filter(|operation| operation.verb == Verb::Delete);
+    let operation = under_way
+        .or(begin(Verb::Delete, id).filter(|_| has_hooks))
+        .filter(|_| !current.policy.keep_resources);
+    if operation.is_some() {
         (current.hooks, current.chunks) = (old.current.hooks.clone(), old.current.chunks.clone());
     }
     Record {
@@ -156,14 +163,15 @@ pub fn for_removal(old: &Record, newest: &Policy, id: String) -> Record {
         applied: old.applied,
         current,
         dropped,
-        operation: begin(Verb::Delete, id).filter(|_| has_hooks),
+        removal: Some(options),
+        operation,
         ..Record::default()
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use pinnace_crds::{Digest, Version};
+    use pinnace_crds::Version;
 
     use super::*;
     use crate::decide::release;
@@ -213,7 +221,10 @@ mod tests {
         );
         let third = for_release(&second, release(&[("a", "x.io/v1")], false), String::new());
         assert_eq!(dropped(&third), ["b", "c"]);
-        assert_eq!(for_removal(&third, &third.current.policy, String::new()).dropped.len(), 3);
+        assert_eq!(
+            for_removal(&third, Digest::of(""), &third.current.policy, String::new()).dropped.len(),
+            3
+        );
     }
 
     #[test]

@@ -2,12 +2,13 @@
 
 use std::time::Duration;
 
+use pinnace_render::ObjectKey;
 use serde_json::Value;
 use tokio::time::Instant;
 
 use super::progress::{Finding, Progress};
 use crate::cluster::apply::Applier;
-use crate::cluster::{Api, ApiError, Mode, autoscalers, crd, redact};
+use crate::cluster::{Api, ApiError, Mode, autoscalers, crd};
 use crate::context::Context;
 use crate::decide::drift::{self, Drift};
 use crate::decide::fields::{MANAGER, Ownership};
@@ -38,6 +39,8 @@ pub(super) struct Examiner<'a> {
     pub render: &'a StoredRender,
     pub deployment: &'a str,
     pub policy: &'a Policy,
+    /// Objects that the next release runs as hooks, which replace them.
+    pub superseded: Vec<ObjectKey>,
     /// No version has been applied in full yet.
     pub is_install: bool,
 }
@@ -128,8 +131,7 @@ impl Examination<'_> {
     }
 
     fn explain(&self, error: &ApiError) -> String {
-        let message = error.explain(&[&self.declared, self.live.as_ref().unwrap_or(&Value::Null)]);
-        redact::without(message, &self.examiner.render.secrets())
+        error.explain(&[&self.declared, self.live.as_ref().unwrap_or(&Value::Null)])
     }
 
     fn ownership<'a>(&self, live: &'a Value) -> Ownership<'a> {
@@ -159,7 +161,10 @@ impl Examination<'_> {
         (self.declared, self.is_tightly_watched) = (declared.clone(), self.entry.autoscaled.is_none());
         (self.progress.due, self.progress.is_contested, self.progress.warnings) = (None, false, Vec::new());
         self.live = self.examiner.api.get(&self.entry.id).await?;
-        if self.entry.is_prerequisite && self.live.is_some() {
+        if self.examiner.superseded.contains(&self.progress.key) {
+            self.progress.look_within(UNWATCHED_RECHECK);
+            return Ok(Finding::InSync);
+        } else if self.entry.is_prerequisite && self.live.is_some() {
             self.entry.is_applied = true;
             return Ok(Finding::InSync);
         } else if let Some(obstacle) = (!self.entry.is_prerequisite).then(|| self.claim()).flatten() {

@@ -1,13 +1,16 @@
 //! One task per deployment, so that a slow or broken one holds up no other.
 //!
-//! Each turn does whatever is due: it takes in a new version (`intake`, `prepare`, `values`), runs its
-//! hooks (`operate`), brings objects to their declaration (`namespace`, `converge`, `examine`), deals
-//! with those no longer declared (`prune`), and says how things stand (`report`). Then it sleeps until
-//! an order, a watch or a retry wakes it.
+//! Each turn does whatever is due: it takes in a new version (`follow`, `values`, `intake`, `prepare`,
+//! `accept`), runs its hooks (`operate`, `hooks`), brings objects to their declaration (`namespace`,
+//! `converge`, `examine`), deals with those no longer declared (`prune`), and says how things stand
+//! (`report`). Then it sleeps until an order, a watch or a retry wakes it.
 
+mod accept;
 mod commit;
 mod converge;
 mod examine;
+mod follow;
+mod hooks;
 mod intake;
 mod namespace;
 mod operate;
@@ -17,6 +20,7 @@ mod prune;
 mod report;
 mod values;
 
+use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -34,9 +38,11 @@ use self::operate::Operating;
 use self::progress::{Progress, Retry};
 use self::prune::Pruning;
 use self::values::ValuesWatch;
+use crate::cluster::redact;
 use crate::cluster::watch::Inbox;
 use crate::context::Context;
-use crate::decide::{hooks, release};
+use crate::decide::hooks::is_awaited;
+use crate::decide::release;
 use crate::state::{Record, StateError, Verb};
 
 /// What the upstream last said of a deployment.
@@ -71,6 +77,8 @@ pub struct Deployment {
     values: ValuesWatch,
     /// What `valuesFrom` finds is not what the latest release was rendered with.
     have_values_changed: bool,
+    /// What came from Secrets into the releases in use.
+    secrets: BTreeSet<String>,
     operating: Operating,
     namespace: NamespaceUpkeep,
     option_warnings: Vec<String>,
@@ -112,6 +120,7 @@ impl Deployment {
             intake: None,
             values: ValuesWatch::default(),
             have_values_changed: false,
+            secrets: BTreeSet::new(),
             operating: Operating::default(),
             namespace: NamespaceUpkeep::default(),
             pruning: Pruning::default(),
@@ -194,21 +203,24 @@ impl Deployment {
     /// Tells the other deployments and the watches what the record now holds.
     fn announce(&self) {
         let (current, wanted) = (&self.record.current, self.record.wanted());
-        let claimed = current.managed().chain(wanted.managed()).map(ObjectKey::of).collect();
+        let [held, staying] =
+            [current, wanted].map(|release| release.managed().map(ObjectKey::of).collect::<HashSet<_>>());
         let mut claims = self.context.claims.lock();
-        claims.want(&self.name, claimed, self.record.dropped.iter().map(ObjectKey::of).collect());
+        claims.note_parting(&self.name, &held - &staying);
+        claims.want(&self.name, &held | &staying, self.record.dropped.iter().map(ObjectKey::of).collect());
         claims.need(
             &self.name,
             current.prerequisites().chain(wanted.prerequisites()).map(ObjectKey::of).collect(),
         );
         drop(claims);
+        self.announce_hook();
         self.announce_applied();
         self.context.claims_changed.send_replace(());
         let hooks = wanted
             .hooks
             .iter()
             .map(|entry| &entry.id)
-            .filter(|id| self.record.operation.is_some() && hooks::is_awaited(id));
+            .filter(|id| self.record.operation.is_some() && is_awaited(id));
         let watched = current.objects.iter().map(|entry| &entry.id).chain(&self.record.dropped).chain(hooks);
         self.context.watches.subscribe(&self.name, watched, &current.policy.ignored_conditions, &self.inbox);
     }
@@ -229,6 +241,10 @@ impl Deployment {
         if self.context.claims.lock().settle(&self.name, version) {
             self.context.claims_changed.send_replace(());
         }
+    }
+
+    fn without_secrets(&self, text: String) -> String {
+        redact::without(text, &self.secrets)
     }
 
     fn next_due(&self) -> Option<Instant> {
@@ -259,7 +275,7 @@ impl Deployment {
             Some(()) = OptionFuture::from(self.intake.as_mut().map(Intake::advanced)) => {}
             () = self.values.lookout.signalled() => {
                 self.values.must_look = true;
-                self.intake.iter_mut().for_each(Intake::retry_now);
+                self.intake.iter_mut().for_each(Intake::note_new_values);
             }
             () = self.namespace.lookout.signalled() => self.namespace.due = Some(Instant::now()),
             Some(()) = OptionFuture::from(due.map(tokio::time::sleep_until)) => {}

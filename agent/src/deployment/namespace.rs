@@ -3,6 +3,8 @@
 //! Each deployment applies them under a field manager of its own, so it adds to the namespace's own
 //! and to other bundles', and what it stops setting goes.
 
+use std::time::Duration;
+
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
@@ -14,6 +16,8 @@ use crate::decide::fields::MANAGER;
 use crate::decide::pace::Pace;
 use crate::decide::{items, marks, text};
 use crate::state::Release;
+
+const CONTEST_RECHECK: Duration = Duration::from_secs(15);
 
 #[derive(Default)]
 pub(super) struct NamespaceUpkeep {
@@ -51,7 +55,7 @@ impl Deployment {
         let outcome = if is_ours_to_do { self.label_namespace().await } else { Ok(()) };
         let upkeep = &mut self.namespace;
         upkeep.retry.note(outcome.is_err());
-        upkeep.is_new &= outcome.is_err();
+        upkeep.is_new &= outcome.is_err() || upkeep.due.is_some();
         upkeep.due = upkeep.due.or(upkeep.retry.due());
         upkeep.error = outcome
             .err()
@@ -80,7 +84,12 @@ impl Deployment {
             };
             let (own, others): (Vec<_>, Vec<_>) = items(&live["metadata"]["managedFields"])
                 .iter()
-                .filter(|entry| text(&entry["manager"]).split('/').next() == Some(MANAGER))
+                .filter(|entry| match text(&entry["manager"]).split_once('/') {
+                    Some((MANAGER, deployment)) => {
+                        *deployment == *self.name || self.context.claims.lock().has(deployment)
+                    }
+                    _ => entry["manager"] == MANAGER && marks::agent(&live).is_some(),
+                })
                 .partition(|entry| entry["manager"] == manager.as_str());
             let mut wanted = metadata[part].as_object().cloned().unwrap_or_default();
             wanted.retain(|key, value| {
@@ -98,6 +107,8 @@ impl Deployment {
             metadata[part] = wanted.into();
         }
         let now = Instant::now();
+        // The other bundle's going would show on no watch.
+        upkeep.due = (!upkeep.warnings.is_empty()).then_some(now + CONTEST_RECHECK);
         if is_as_wanted {
             return Ok(());
         } else if !upkeep.is_new

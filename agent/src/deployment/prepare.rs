@@ -9,13 +9,14 @@ use pinnace_crds::{DeploymentOptions, Digest, Files, ObjectRef, Version};
 use pinnace_protocol::Packed;
 use pinnace_render::{Access, Object, Render, Renderer, Scope};
 use serde::de::DeserializeOwned;
+use tokio::sync::OwnedMutexGuard;
 
 use crate::cluster::apply::Applier;
 use crate::cluster::{Api, ApiError, Mode, crd, redact, values};
 use crate::context::Context;
 use crate::decide::policy::Policy;
 use crate::decide::{marks, order, release};
-use crate::state::{Inputs, StateError};
+use crate::state::{Inputs, State, StateError};
 
 /// Used where a bundle names no account, if it exists.
 const DEFAULT_ACCOUNT: &str = "fleet-default";
@@ -46,6 +47,8 @@ pub(super) enum Caution {
     Untried,
     /// It was set aside, and has waited its time.
     Paroled,
+    /// It has failed without harm to the agent.
+    Survived,
 }
 
 pub(super) struct Job {
@@ -120,7 +123,13 @@ impl Job {
         match (self.context.api.get(&id).await, named) {
             (Ok(Some(_)), _) => Ok(Some(id.name)),
             (Ok(None), None) => Ok(None),
-            (Err(error), None) if error.code() == Some(403) => Ok(None),
+            (Err(error), None) if error.code() == Some(403) => {
+                tracing::warn!(
+                    "the agent may not look for {id}, so it uses its own rights for bundle {}",
+                    self.name
+                );
+                Ok(None)
+            }
             (Ok(None), Some(_)) => Err(Failure::Passing(format!(
                 "serviceAccount: there is no {name} in the agent's namespace {namespace}"
             ))),
@@ -155,7 +164,12 @@ impl Job {
             );
             return Err(Failure::Costly(why, wait));
         }
-        state.note_attempt(&self.name, inputs, lost.saturating_add(1)).await?;
+        let mut note = AttemptNote(
+            (self.caution != Caution::Survived).then(|| (state.clone(), self.name.clone(), turn.clone())),
+        );
+        if note.0.is_some() {
+            state.note_attempt(&self.name, inputs, lost.saturating_add(1)).await?;
+        }
         let render = async {
             let (renderer, release) = (Arc::new(self.renderer()?), self.release(&prepared.policy).await?);
             let crds = aside(&turn, &renderer, &release, |renderer, release| renderer.prerequisites(release))
@@ -164,7 +178,9 @@ impl Job {
             aside(&turn, &renderer, &release, |renderer, release| renderer.render(release, crds)).await
         };
         let render = render.await;
-        state.forget_attempts(&self.name).await?;
+        if note.0.take().is_some() {
+            state.forget_attempts(&self.name).await?;
+        }
         self.place(api, render?).await
     }
 
@@ -225,9 +241,22 @@ impl Job {
     }
 }
 
+/// Takes the note of an attempt back if the render is called off, since that is no death.
+struct AttemptNote(Option<(State, Arc<str>, Arc<OwnedMutexGuard<()>>)>);
+
+impl Drop for AttemptNote {
+    fn drop(&mut self) {
+        if let (Some((state, name, turn)), Ok(runtime)) =
+            (self.0.take(), tokio::runtime::Handle::try_current())
+        {
+            runtime.spawn(async move { (state.forget_attempts(&name).await, turn) });
+        }
+    }
+}
+
 /// Runs on a thread of its own. That holds the turn until it ends, even if nobody waits for it any more.
 async fn aside<T: Send + 'static>(
-    turn: &Arc<tokio::sync::OwnedMutexGuard<()>>,
+    turn: &Arc<OwnedMutexGuard<()>>,
     renderer: &Arc<Renderer>,
     release: &pinnace_render::Release,
     work: impl FnOnce(&Renderer, &pinnace_render::Release) -> Result<T, pinnace_render::Error> + Send + 'static,

@@ -62,9 +62,9 @@ impl Deployment {
         }
     }
 
-    fn is_removal_ordered(&self) -> bool {
-        matches!(&self.instruction, Instruction::Remove(order) if self.record.uid == order.uid)
-            && self.record.latest().version.is_none()
+    /// Whether the record follows the removal that is ordered now, options and all.
+    pub(super) fn is_removal_ordered(&self) -> bool {
+        matches!(&self.instruction, Instruction::Remove(order) if self.record.uid == order.uid && self.record.removal == Some(order.options))
     }
 
     pub(super) fn prune_due(&self) -> Option<Instant> {

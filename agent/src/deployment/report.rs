@@ -2,6 +2,7 @@
 
 use pinnace_crds::{
     AddedFields, DeploymentReport, Goal, ModifiedResource, NonReadyResource, ObjectRef, ResourceSummary,
+    Version,
 };
 use pinnace_protocol::{Bounded, DeploymentUpdate, Order};
 use tokio::time::Instant;
@@ -9,6 +10,7 @@ use tokio::time::Instant;
 use super::progress::{Finding, Progress};
 use super::{Deployment, Instruction};
 use crate::decide::readiness::Health;
+use crate::state::Record;
 
 impl Deployment {
     pub(super) async fn report(&mut self) {
@@ -16,6 +18,7 @@ impl Deployment {
         let kept = self.context.kept.lock().await;
         report.kept_resources =
             kept.entries().iter().filter(|entry| entry.bundle == *self.name).cloned().collect();
+        self.hide_secrets(&mut report);
         report.bound();
         self.log_news(&report);
         self.last_report = report.clone();
@@ -45,7 +48,7 @@ impl Deployment {
             generation: order.generation,
             live: Some(order.version()),
             staged: order.version(),
-            fault: None,
+            hold: None,
         };
         if self.context.claims.lock().note_state(&self.name, order.version(), goal.state(Some(&report))) {
             self.context.claims_changed.send_replace(());
@@ -66,6 +69,10 @@ impl Deployment {
             report.pending = intake.is_pending;
         } else if let Some(setback) = &self.record.setback {
             errors.push(setback.message.clone());
+            errors.extend(
+                self.has_lost_render
+                    .then(|| "the deployed render is damaged, so nothing is repaired until then".into()),
+            );
         }
         errors.extend(
             [&self.trouble, &self.operating.error, &self.namespace.error].into_iter().flatten().cloned(),
@@ -99,21 +106,40 @@ impl Deployment {
                 self.record.current.version.is_none() && self.pruning.reasons.contains_key(id);
             waits.extend(is_next_in_line.then(|| format!("{id}: {why}")));
         }
-        // After a return to the last applied version, that counts again only once it is back in full.
-        let is_applied = self.record.applied != self.record.current.version
-            || errors.is_empty() && waits.is_empty() && self.is_fully_applied();
-        let is_undone = self.record.current.version.is_none() || self.has_lost_render;
-        if is_applied && !is_undone {
-            // As under Fleet, one that is late counts as applied and not ready.
-            let applied =
-                if self.operating.late.is_some() { self.record.current.version } else { self.record.applied };
-            report.applied_deployment_id = applied.map(|version| version.to_string()).unwrap_or_default();
-        }
+        report.applied_deployment_id = self
+            .applied(errors.is_empty() && waits.is_empty())
+            .map(|version| version.to_string())
+            .unwrap_or_default();
         (report.error, report.waiting) = (summarise(&errors), summarise(&waits));
         // An order for another UID is about a deployment that we do not have.
         report.removed =
             matches!(&self.instruction, Instruction::Remove(order) if self.record.uid != order.uid);
         report
+    }
+
+    /// After a return to the last applied version, that counts again only once it is back in full.
+    fn applied(&self, is_untroubled: bool) -> Option<Version> {
+        let Record { current, applied, operation, .. } = &self.record;
+        let is_ordered =
+            matches!(&self.instruction, Instruction::Deploy(order) if Some(order.version()) == *applied);
+        let holds =
+            *applied == current.version && operation.is_none() && is_untroubled && self.is_fully_applied();
+        match &self.operating.late {
+            _ if current.version.is_none() || self.has_lost_render => None,
+            // As under Fleet, one that is late counts as applied and not ready.
+            Some(_) => current.version,
+            None => applied.filter(|_| holds || !is_ordered),
+        }
+    }
+
+    /// The server and its controllers quote objects, and so whatever values went into them.
+    fn hide_secrets(&self, report: &mut DeploymentReport) {
+        let reasons = report.non_ready_status.iter_mut().flat_map(|entry| &mut entry.summary.message);
+        let others =
+            report.modified_status.iter_mut().map(|entry| &mut entry.message).chain(&mut report.warnings);
+        for text in [&mut report.error, &mut report.waiting].into_iter().chain(reasons).chain(others) {
+            *text = self.without_secrets(std::mem::take(text));
+        }
     }
 
     fn log_news(&self, report: &DeploymentReport) {

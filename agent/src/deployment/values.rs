@@ -45,5 +45,8 @@ impl Deployment {
         if let Some(inputs) = latest.inputs.filter(|_| !self.values.must_look) {
             self.have_values_changed = !found.is_ok_and(|values| values.digest() == inputs.values);
         }
+        if self.have_values_changed {
+            self.context.claims.lock().unsettle(&self.name);
+        }
     }
 }

@@ -27,6 +27,9 @@ pub struct Record {
     pub applied: Option<Version>,
     /// No longer declared, and not yet deleted or let go.
     pub dropped: Vec<ObjectRef>,
+    /// During a removal: the options that it was ordered with.
+    #[serde(skip_serializing_if = "is_default")]
+    pub removal: Option<Digest>,
     /// It becomes current once its first hooks have run.
     #[serde(skip_serializing_if = "is_default")]
     pub next: Option<Box<Release>>,
@@ -196,8 +199,12 @@ mod tests {
     /// Released agents have stored this, so it must always read whole.
     #[test]
     fn a_head_of_format_1_reads_and_writes_unchanged() {
-        let golden: Value = serde_json::from_str(include_str!("../../golden/head-1.json")).unwrap();
-        assert_eq!(serde_json::to_value(Record::deserialize(&golden).unwrap()).unwrap(), golden);
+        for golden in
+            [include_str!("../../golden/head-1.json"), include_str!("../../golden/head-1-operation.json")]
+        {
+            let golden: Value = serde_json::from_str(golden).unwrap();
+            assert_eq!(serde_json::to_value(Record::deserialize(&golden).unwrap()).unwrap(), golden);
+        }
         assert_eq!(head_name("abc"), "pinnace-head-ba7816bf8f01cfea");
     }
 }

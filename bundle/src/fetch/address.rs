@@ -1,5 +1,7 @@
 //! The ways to write where a chart or a base is.
 
+pub(crate) use pinnace_render::style::shown;
+
 /// Hosts whose repositories may be named without a scheme, and are always two folders deep.
 const FORGES: [&str; 3] = ["github.com/", "gitlab.com/", "bitbucket.org/"];
 
@@ -13,18 +15,6 @@ pub(crate) fn is_http(address: &str) -> bool {
 
 pub(crate) fn is_oci(address: &str) -> bool {
     has_scheme(address, &["oci"])
-}
-
-/// For messages: without a password or a query, which may hold a key.
-pub(crate) fn shown(address: &str) -> String {
-    let address = address.split('?').next().unwrap_or_default();
-    match address.split_once("://") {
-        Some((scheme, rest)) => {
-            let (authority, path) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
-            format!("{scheme}://{}{path}", authority.rsplit('@').next().unwrap_or_default())
-        }
-        None => address.into(),
-    }
 }
 
 /// Takes `//folder` out of an address.

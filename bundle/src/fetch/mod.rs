@@ -10,7 +10,7 @@ use std::io::Read;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use pinnace_crds::MAX_CONTENT_BYTES;
+use pinnace_crds::{Digest, MAX_CONTENT_BYTES};
 use tempfile::TempDir;
 
 use self::address::Git;
@@ -55,7 +55,24 @@ impl Fetcher {
         Ok((repository, path))
     }
 
-    pub(crate) fn download(&self, url: &str) -> Result<Vec<u8>, String> {
+    /// Verifies the download against the URL's `checksum=`, if it has one.
+    pub(crate) fn archive(&self, url: &str) -> Result<Vec<u8>, String> {
+        let (path, query) = url.split_once('?').unwrap_or((url, ""));
+        let (checks, rest): (Vec<_>, Vec<_>) =
+            query.split('&').partition(|pair| pair.starts_with("checksum="));
+        let bytes = self.download(format!("{path}?{}", rest.join("&")).trim_end_matches('?'))?;
+        for check in checks {
+            let expected = check.trim_start_matches("checksum=").trim_start_matches("sha256:").parse();
+            let (expected, found): (Digest, _) =
+                (expected.map_err(|_| "its checksum must be a SHA-256")?, Digest::of(&bytes));
+            if found != expected {
+                return Err(format!("its SHA-256 is {found}, which is not its checksum"));
+            }
+        }
+        Ok(bytes)
+    }
+
+    fn download(&self, url: &str) -> Result<Vec<u8>, String> {
         let failed = |error: reqwest::Error| {
             let error = error.without_url();
             let causes =

@@ -1,5 +1,7 @@
 //! Turns each entry of `dependsOn` into the names of bundles, so that agents need no bundle's labels.
 
+use std::collections::BTreeSet;
+
 use pinnace_crds::{BundleRef, Dependency};
 
 use super::{Fleet, Id, Work};
@@ -7,10 +9,10 @@ use super::{Fleet, Id, Work};
 impl Fleet {
     /// After bundles have come, gone or changed. A selector may now mean others, also in a bundle that has not changed.
     pub(super) fn resolve_dependencies(&mut self, work: &mut Work) {
-        if work.edited.is_empty() && work.departed.is_empty() {
-            return;
-        }
-        for id in &self.selecting | &work.edited {
+        let touched: Vec<_> = work.edited.iter().chain(work.departed.keys()).collect();
+        let selecting =
+            self.selecting.iter().filter(|id| touched.iter().any(|other| self.may_concern(id, other)));
+        for id in selecting.chain(&work.edited).cloned().collect::<BTreeSet<_>>() {
             let Some(bundle) = self.bundles.get(&id) else { continue };
             let dependencies =
                 bundle.spec.depends_on.iter().map(|reference| self.resolve(&id, reference)).collect();
@@ -20,6 +22,23 @@ impl Fleet {
                 work.pairs.extend(bundle.tally.homes().map(|home| (home.clone(), id.name.clone())));
             }
         }
+    }
+
+    /// Whether a selector of the one bundle meant the other before, or does now.
+    fn may_concern(&self, dependent: &Id, other: &Id) -> bool {
+        let dependencies = self
+            .bundles
+            .get(dependent)
+            .filter(|_| dependent.namespace == other.namespace)
+            .map(|it| it.versions.dependencies());
+        dependencies.into_iter().flatten().any(|Dependency { reference, bundles }| {
+            bundles.iter().any(|name| **name == *other.name)
+                || reference
+                    .selector
+                    .as_ref()
+                    .zip(self.bundles.get(other))
+                    .is_some_and(|(selector, other)| selector.matches(&other.labels))
+        })
     }
 
     fn resolve(&self, dependent: &Id, reference: &BundleRef) -> Dependency {

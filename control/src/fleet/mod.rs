@@ -34,6 +34,9 @@ pub(crate) struct Fleet {
     groups_by_anchor: Index<Id>,
     /// The bundles that have a selector in `dependsOn`.
     selecting: BTreeSet<Id>,
+    /// The bundles that have clusters waiting for their templates.
+    queueing: BTreeSet<Id>,
+    steps: u64,
     /// Until the first step is done, stored placements are news. After that they are our own.
     is_loading: bool,
     /// How many pairs of bundle and cluster were ever examined.
@@ -98,16 +101,24 @@ impl Fleet {
             bundles_by_anchor: Index::default(),
             groups_by_anchor: Index::default(),
             selecting: BTreeSet::new(),
+            queueing: BTreeSet::new(),
+            steps: 0,
             is_loading: true,
             #[cfg(test)]
             examined: 0,
         }
     }
 
+    /// Whether another step has work to do, even without new changes.
+    pub(crate) fn has_backlog(&self) -> bool {
+        !self.queueing.is_empty()
+    }
+
     /// The first input must be a snapshot of the store.
     pub(crate) fn step(&mut self, input: Input, now: i64) -> Vec<Effect> {
         let mut work = Work::default();
         let moment = Moment { now, revision: input.revision };
+        self.steps += 1;
         self.absorb(input, &mut work);
         self.resolve_dependencies(&mut work);
         #[cfg(test)]

@@ -1,40 +1,61 @@
 //! Works out the version of a bundle that one cluster should have.
 
-use std::collections::HashMap;
-use std::sync::Arc;
+use std::collections::{BTreeSet, HashMap};
 
-use pinnace_bundle::{Choice, ClusterFacts, Recipe, ValuesError};
-use pinnace_crds::{BundleSpec, ClusterOptions, Dependency, DeploymentOptions, Digest, Version};
+use pinnace_bundle::{Choice, ClusterFacts, Recipe};
+use pinnace_crds::{BundleSpec, ClusterOptions, Dependency, DeploymentOptions, Digest, Hold, Version};
+use pinnace_store::Home;
 
 use super::Effect;
 use crate::Drift;
 use crate::placement::Wanted;
 
-/// After this many clusters have each used up a template's whole allowance, the rest are spared the try.
-const MAX_OVERRUNS: usize = 20;
+/// Templates that take no more work than this for a cluster never wait their turn.
+const FREE_WORK: usize = 32 << 10;
+/// The work beyond that, for one bundle in one step. So costly templates delay only their own bundle.
+const STEP_WORK: usize = 4 << 20;
 
-/// What a bundle's options come to. It lasts until the bundle or its dependencies change.
+/// What a bundle's options come to. It lasts until the bundle changes.
 pub(super) struct Versions {
     content: Digest,
     drift: Drift,
-    pub dependencies: Vec<Dependency>,
+    dependencies: Vec<Dependency>,
     by_choice: HashMap<Choice, Variant>,
+    /// A step, and the work that was charged in it.
+    charged: (u64, usize),
+    /// The clusters that wait for a later step.
+    pub queue: BTreeSet<Home>,
 }
 
 enum Variant {
     /// Merged and stored once for all the clusters that get it.
     Shared(Version),
-    PerCluster(Box<Templated>),
+    PerCluster(Box<Recipe>),
 }
 
-struct Templated {
-    recipe: Recipe,
-    overruns: Vec<ValuesError>,
+/// One cluster's case.
+pub(super) struct Request<'a> {
+    pub step: u64,
+    pub home: &'a Home,
+    pub cluster: ClusterFacts<'a>,
+    /// Its options are stored already.
+    pub staged: Option<Version>,
 }
 
 impl Versions {
     pub(super) fn new(content: Digest, drift: Drift) -> Self {
-        Self { content, drift, dependencies: Vec::new(), by_choice: HashMap::new() }
+        Self {
+            content,
+            drift,
+            dependencies: Vec::new(),
+            by_choice: HashMap::new(),
+            charged: (0, 0),
+            queue: BTreeSet::new(),
+        }
+    }
+
+    pub(super) fn dependencies(&self) -> &[Dependency] {
+        &self.dependencies
     }
 
     /// Returns whether that is news.
@@ -46,54 +67,58 @@ impl Versions {
         is_news
     }
 
+    /// A cluster from the queue, while this step has room for one.
+    pub(super) fn next_in_queue(&mut self, step: u64) -> Option<Home> {
+        (self.charged.0 != step || self.charged.1 < STEP_WORK).then(|| self.queue.pop_first()).flatten()
+    }
+
     pub(super) fn wanted(
         &mut self,
         spec: &BundleSpec,
         choice: Choice,
-        cluster: &ClusterFacts<'_>,
+        request: &Request<'_>,
         effects: &mut Vec<Effect>,
     ) -> Wanted {
-        let Self { content, drift, dependencies, by_choice } = self;
+        let Self { content, drift, dependencies, by_choice, charged, queue } = self;
         let mut store = |mut options: DeploymentOptions| {
             // Spelled out, so that an agent cut off from the upstream still knows it.
             options.correct_drift.get_or_insert_default().enabled.get_or_insert(*drift == Drift::Correct);
             let json = serde_json::to_vec(&ClusterOptions { options, depends_on: dependencies.clone() })
                 .unwrap_or_default();
             let version = Version { content: *content, options: Digest::of(&json) };
-            effects.push(Effect::Options(json));
+            effects.extend(
+                request
+                    .staged
+                    .is_none_or(|staged| staged.options != version.options)
+                    .then_some(Effect::Options(json)),
+            );
             version
         };
         let variant = by_choice.entry(choice).or_insert_with_key(|choice| {
             let recipe = Recipe::new(choice.options(spec));
-            match (!recipe.varies()).then(|| recipe.options_for(cluster)) {
+            match (!recipe.varies()).then(|| recipe.options_for(&request.cluster, &mut 0)) {
                 Some(Ok(options)) => Variant::Shared(store(options)),
-                _ => Variant::PerCluster(Box::new(Templated { recipe, overruns: Vec::new() })),
+                _ => Variant::PerCluster(Box::new(recipe)),
             }
         });
-        match variant {
-            Variant::Shared(version) => Wanted { version: *version, fault: None },
-            Variant::PerCluster(templated) => match templated.options_for(cluster) {
-                Ok(options) => Wanted { version: store(options), fault: None },
-                Err(error) => {
-                    let mut fault = error.to_string();
-                    pinnace_protocol::shorten(&mut fault, 1024);
-                    Wanted {
-                        version: store(templated.recipe.without_values()),
-                        fault: Some(Arc::from(fault)),
-                    }
-                }
-            },
-        }
-    }
-}
-
-impl Templated {
-    fn options_for(&mut self, cluster: &ClusterFacts<'_>) -> Result<DeploymentOptions, ValuesError> {
-        if let Some(last) = self.overruns.get(MAX_OVERRUNS - 1) {
-            return Err(last.clone());
-        }
-        self.recipe
-            .options_for(cluster)
-            .inspect_err(|error| self.overruns.extend(error.was_costly().then(|| error.clone())))
+        let recipe = match variant {
+            Variant::Shared(version) => return Wanted { version: *version, hold: None },
+            Variant::PerCluster(recipe) => recipe,
+        };
+        let (spent, mut cost) = (if charged.0 == request.step { charged.1 } else { 0 }, 0);
+        let hold = if spent >= STEP_WORK {
+            queue.insert(request.home.clone());
+            Hold::Queued
+        } else {
+            let options = recipe.options_for(&request.cluster, &mut cost);
+            *charged = (request.step, spent + cost.saturating_sub(FREE_WORK));
+            let mut why = match options {
+                Ok(options) => return Wanted { version: store(options), hold: None },
+                Err(error) => error.to_string(),
+            };
+            pinnace_protocol::shorten(&mut why, 1024);
+            Hold::Failed(why.into())
+        };
+        Wanted { version: store(recipe.without_values()), hold: Some(hold) }
     }
 }

@@ -1,0 +1,145 @@
+//! Follows the upstream's order: finds what must be taken in for it, and sees that through.
+
+use pinnace_crds::ClusterOptions;
+use pinnace_protocol::Packed;
+
+use super::intake::{Intake, Payload, Wanted};
+use super::prepare::{Failure, parse};
+use super::{Deployment, Instruction, random_id};
+use crate::decide::policy::Policy;
+use crate::decide::{dependencies, revise};
+use crate::state::StateError;
+
+impl Deployment {
+    pub(super) async fn take_in(&mut self) -> Result<(), StateError> {
+        self.check_values().await;
+        let wanted = self.wanted().await?;
+        if self.intake.take_if(|intake| Some(intake.wanted) != wanted).is_some() {
+            self.note_awaited(Vec::new());
+        }
+        let Some(wanted) = wanted else { return Ok(()) };
+        let mut intake = match self.intake.take() {
+            Some(intake) => intake,
+            None => Intake::start(wanted, self.context.upstream.clone(), self.stored_payload(wanted).await?),
+        };
+        match self.work_on(&mut intake).await {
+            Ok(true) => return Ok(()),
+            Ok(false) => {}
+            Err(failure) => intake.note(failure),
+        }
+        // Deleting elsewhere need not wait for a version that is going nowhere just now.
+        if let (Wanted::Version(version), true) = (wanted, intake.is_pending || !intake.error.is_empty()) {
+            self.settle(version);
+        }
+        self.intake = Some(intake);
+        Ok(())
+    }
+
+    /// What must be taken in to follow the instruction. What needs no download is done here.
+    async fn wanted(&mut self) -> Result<Option<Wanted>, StateError> {
+        let latest = self.record.latest();
+        let must_remake = self.has_lost_render && latest.inputs == self.record.current.inputs;
+        let (latest, is_stale) = (latest.version, self.have_values_changed || must_remake);
+        match self.instruction.clone() {
+            Instruction::Deploy(order) => {
+                // A bundle of the same name takes an orphan up, even if its version then fails.
+                if self.is_stored && self.record.uid != order.uid {
+                    (self.record.uid, self.has_unsaved_progress) = (order.uid.clone(), true);
+                }
+                if latest != Some(order.version()) || is_stale {
+                    return Ok(Some(Wanted::Version(order.version())));
+                }
+                self.settle(order.version());
+                Ok(None)
+            }
+            // A first version's chunks may have been written without their head.
+            Instruction::Remove(_) if !self.is_stored => {
+                self.context.state.sweep(&self.name, &[]).await.map(|()| None)
+            }
+            Instruction::Remove(order) if self.record.uid == order.uid && !self.is_removal_ordered() => {
+                let current = &self.record.current;
+                if current.version.is_none_or(|deployed| deployed.options != order.options) {
+                    return Ok(Some(Wanted::Options(order.options)));
+                }
+                self.commit(revise::for_removal(&self.record, order.options, &current.policy, random_id()))
+                    .await
+                    .map(|()| None)
+            }
+            Instruction::Remove(_) => Ok(None),
+            Instruction::Unknown | Instruction::Unmentioned => {
+                Ok(latest.filter(|_| is_stale && self.record.latest().source.is_some()).map(Wanted::Version))
+            }
+        }
+    }
+
+    /// None if it must be downloaded.
+    async fn stored_payload(&self, wanted: Wanted) -> Result<Option<Payload>, StateError> {
+        let latest = self.record.latest();
+        let (Some(version), Some([options, content])) =
+            (latest.version.filter(|it| Wanted::Version(*it) == wanted), &latest.source)
+        else {
+            return Ok(None);
+        };
+        let state = &self.context.state;
+        match futures::future::try_join(
+            state.read_chunks(&self.name, options),
+            state.read_chunks(&self.name, content),
+        )
+        .await
+        {
+            Ok((options, content)) => Ok(Some(Payload {
+                options: Packed::new(version.options, options),
+                content: Some(Packed::new(version.content, content).into()),
+            })),
+            Err(StateError::Damaged(_)) => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Does the next thing that needs no waiting. Returns whether the intake is done.
+    async fn work_on(&mut self, intake: &mut Intake) -> Result<bool, Failure> {
+        let outcome = intake.outcome.take().transpose()?;
+        let Some(payload) = intake.payload.as_ref().filter(|_| outcome.is_some() || intake.is_free()) else {
+            return Ok(false);
+        };
+        let ClusterOptions { options, depends_on } = parse(&payload.options, "options")?;
+        let (version, content) = match (intake.wanted, &payload.content) {
+            (Wanted::Version(version), Some(content)) => (version, content.clone()),
+            (Wanted::Version(_), None) => return Ok(false),
+            (Wanted::Options(digest), _) => {
+                self.commit(revise::for_removal(&self.record, digest, &Policy::of(&options), random_id()))
+                    .await?;
+                return Ok(true);
+            }
+        };
+        if let Some(prepared) = outcome
+            && self.accept(version, payload, prepared, options.allow_empty == Some(true)).await?
+        {
+            return Ok(true);
+        }
+
+        let is_new = self.record.latest().version != Some(version);
+        let (awaited, causes) =
+            dependencies::unmet(&self.context.claims.lock(), if is_new { &depends_on } else { &[] });
+        self.note_awaited(awaited);
+        intake.is_pending = !causes.is_empty();
+        intake.waiting = match dependencies::cycle(&self.context.claims.lock(), &self.name) {
+            _ if !intake.is_pending => String::new(),
+            Some(cycle) => format!("dependsOn has a cycle: {cycle}"),
+            None => format!("it waits for {}", causes.join(", and for ")),
+        };
+        if intake.is_pending {
+            intake.error.clear();
+        } else {
+            intake.values_from = Policy::of(&options).values_from;
+            intake.prepare(self.job(version, content, options, intake.caution));
+        }
+        Ok(false)
+    }
+
+    fn note_awaited(&self, awaited: Vec<String>) {
+        if self.context.claims.lock().note_awaited(&self.name, awaited) {
+            self.context.claims_changed.send_replace(());
+        }
+    }
+}
