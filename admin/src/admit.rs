@@ -43,6 +43,9 @@ impl Admission<'_> {
                 return Err(ApiError::bad_request(format!("the {key} must be {expected}")));
             }
         }
+        if let Some(why) = support::missing_part(&object) {
+            return Err(ApiError::bad_request(why));
+        }
         let mut warnings = self.check_schema(&mut object)?;
         warnings.extend(support::warnings(kind, &object));
 

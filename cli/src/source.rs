@@ -10,9 +10,6 @@ use serde_json::Value;
 
 use crate::warn;
 
-/// Fields with which Fleet says that a Bundle's files or values are stored somewhere else.
-const ELSEWHERE: [&str; 3] = ["contentsId", "valuesHash", "helmOpOptions"];
-
 #[derive(clap::Args)]
 pub struct Fetching {
     /// Allow OCI registries without TLS; one on loopback always is
@@ -56,12 +53,8 @@ pub fn resources(path: &Path, kind: Kind) -> Result<Vec<Value>> {
         for mut value in listed.unwrap_or(vec![document.value]) {
             let place = format!("{name}:{}", document.line);
             ensure!(value["kind"] == kind.name(), "{place}: this is not a {}", kind.name());
-            if let Some(field) =
-                ELSEWHERE.iter().find(|field| pinnace_crds::support::is_set(&value["spec"], field))
-            {
-                bail!(
-                    "{place}: spec.{field} says that part of this Bundle is stored elsewhere; write it with `fleet apply -o` instead"
-                );
+            if let Some(why) = pinnace_crds::support::missing_part(&value) {
+                bail!("{place}: {why}");
             }
             value.as_object_mut().map(|fields| fields.remove("status"));
             let findings = schema::conform(&mut value, kind.schema(), Keys::Lenient);

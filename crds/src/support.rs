@@ -31,6 +31,16 @@ const IDLE_IN_CLUSTER: &[(&str, &str)] = &[
     ("redeployAgentGeneration", NOT_YET),
 ];
 
+/// Why a Bundle from Fleet's own store is not whole, if it is not. Deployed as it is, it would lack files or values.
+pub fn missing_part(bundle: &Value) -> Option<String> {
+    let field = ["contentsId", "valuesHash", "helmOpOptions"]
+        .into_iter()
+        .find(|field| is_set(&bundle["spec"], field))?;
+    Some(format!(
+        "spec.{field} says that part of this Bundle is stored elsewhere; write it with `fleet apply -o` instead"
+    ))
+}
+
 /// Whether the field at a dotted path holds more than its empty value.
 pub fn is_set(value: &Value, path: &str) -> bool {
     match path.split('.').fold(value, |value, key| &value[key]) {

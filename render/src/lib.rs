@@ -84,6 +84,13 @@ impl Renderer {
         &self.warnings
     }
 
+    /// Whether a message of Helm's could quote what is on the cluster. A packed subchart may hold anything.
+    pub fn may_look_up(&self) -> bool {
+        self.files
+            .iter()
+            .any(|(name, bytes)| name.ends_with(".tgz") || bytes.windows(6).any(|word| word == b"lookup"))
+    }
+
     /// Whether rendering starts Helm or Kustomize.
     pub fn needs_tools(&self) -> bool {
         !self.style.is_raw() || self.style.has_templates

@@ -206,3 +206,16 @@ fn an_atomic_heir_waits_for_a_giver_that_runs_a_hook_first() {
     ["r-a", "r-b"].into_iter().for_each(|name| site.await_ready(name));
     assert!(!site.writes().iter().any(|request| request.starts_with("delete") && request.contains("/moved")));
 }
+
+#[test]
+fn a_hook_may_be_of_a_kind_that_comes_only_later() {
+    let site = Site::new();
+    let group = format!("{}.test", site.id);
+    let late =
+        widget(&group, "w", "{}").replace("name: w", "name: w, annotations: {helm.sh/hook: post-install}");
+    site.publish("app", "", &(config_map("seen", "one") + &late));
+    site.await_seen("one");
+    site.edge.apply(&widget_crd(&group).replace("Namespaced", "Cluster")).unwrap();
+    site.await_ready("app");
+    site.edge.get(&format!("widgets.{group} w")).unwrap();
+}

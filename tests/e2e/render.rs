@@ -290,6 +290,53 @@ fn a_runaway_chart_and_a_missing_tool_are_named() {
 }
 
 #[test]
+fn binary_files_arrive_whole_up_to_the_limits() {
+    let directory = folder(&[
+        ("fleet.yaml", "helm: {chart: c}"),
+        ("c/Chart.yaml", CHART.1),
+        ("c/templates/a.yaml", &showing(r#"{{ .Files.Get "logo" | b64enc }}"#)),
+    ]);
+    std::fs::write(directory.path().join("c/logo"), [0xff, 0xfe, 0, b'\r', b'\n']).unwrap();
+    let large = std::fs::File::create(directory.path().join("large")).unwrap();
+    large.set_len(101 << 20).unwrap();
+    let bundle = pinnace(directory.path(), "apply app -o -", "").unwrap().ok().unwrap();
+    assert_eq!(
+        objects(pinnace(directory.path(), "render --bundle-file -", &bundle))[0]["data"]["key"],
+        "//4ADQo="
+    );
+
+    let mut twice = pinnace_yaml::read_one(bundle.as_bytes()).unwrap().0;
+    let mut again = twice["spec"]["resources"][3].clone();
+    again["name"] = "again".into();
+    twice["spec"]["resources"].as_array_mut().unwrap().push(again);
+    assert_has(
+        &refused(pinnace(directory.path(), "render --bundle-file -", &twice.to_string())),
+        &["unpack to more than 128 MiB"],
+    );
+    large.set_len(129 << 20).unwrap();
+    assert_has(
+        &refused(pinnace(directory.path(), "render", "")),
+        &["large: with this file the bundle exceeds 128 MiB"],
+    );
+    let many = Vec::from_iter((0..50_001).map(|index| index.to_string()));
+    assert_has(
+        &refused(render_bundle(&Vec::from_iter(many.iter().map(|name| (name.as_str(), ""))))),
+        &["at most 50000 files"],
+    );
+}
+
+#[test]
+fn a_bundle_whose_values_fleet_stores_elsewhere_is_refused() {
+    let bundle = resource("Bundle", "app", json!({}), json!({"valuesHash": "abc"}));
+    for output in [
+        pinnace(folder(&[]).path(), "render --bundle-file -", &bundle),
+        Hub::new("").admin.attempt("create --validate=false -f -", &bundle),
+    ] {
+        assert_has(&refused(output), &["spec.valuesHash says that part of this Bundle is stored elsewhere"]);
+    }
+}
+
+#[test]
 fn what_has_no_effect_is_said() {
     let fleet = "kustomize: {dir: typo}\nyaml: {overlays: [absent]}\nimageScans: []\ndownstreamResources: [{kind: Secret, name: a}]\n\
         namespaceLabels: {pod-security.kubernetes.io/enforce: privileged}\nhelm:\n  valuesFrom: [{secretKeyRef: {name: a}}]\n  releseName: a";

@@ -156,3 +156,13 @@ fn values_keep_their_yaml_1_1_types_all_the_way() {
     site.publish_chart("app", options, &showing("{{ toJson .Values }}"), &[]);
     site.await_seen(r#"{"b":true,"defaultMode":420,"name":"fleet-default","s":"on"}"#);
 }
+
+#[test]
+fn a_secret_that_was_looked_up_reaches_no_message() {
+    let site = Site::new();
+    site.edge.run(&format!("create namespace {}", site.id)).unwrap();
+    site.edge.run("create secret generic found --from-literal key=hunter-three").unwrap();
+    let template = r#"{{ $key := (lookup "v1" "Secret" .Release.Namespace "found").data.key }}{{ fail (cat "weak:" $key (b64dec $key)) }}"#;
+    site.publish_chart("app", "", template, &[]);
+    site.await_message("app", &["weak: (hidden) (hidden)"]);
+}

@@ -147,6 +147,19 @@ impl Api {
         self.list_as(like, labels, JSON).await
     }
 
+    /// Shows `each` the objects of `like`'s kind in its namespace, without holding many at once.
+    pub async fn scan(&self, like: &ObjectRef, mut each: impl FnMut(&Value)) -> Result<()> {
+        let (collection, mut token) = (self.collection(like).await?, String::new());
+        loop {
+            let page = self.read(&format!("{collection}?limit=20&continue={}", escape(&token)), JSON).await?;
+            items(&page["items"]).iter().for_each(&mut each);
+            token = text(&page["metadata"]["continue"]).into();
+            if token.is_empty() {
+                return Ok(());
+            }
+        }
+    }
+
     pub async fn list_names(&self, like: &ObjectRef, labels: &str) -> Result<Vec<String>> {
         let objects = self
             .list_as(like, labels, "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1")
@@ -237,12 +250,13 @@ impl Api {
     }
 
     async fn collection(&self, id: &ObjectRef) -> Result<String> {
-        let namespace = if id.namespace.is_empty() {
-            String::new()
-        } else {
-            format!("/namespaces/{}", escape(&id.namespace))
+        let Served { plural, scope } = self.served(id).await?;
+        // A hook's kind may not have been known when its namespace was filled in.
+        let namespace = match id.namespace.is_empty() || scope == Scope::Cluster {
+            true => String::new(),
+            false => format!("/namespaces/{}", escape(&id.namespace)),
         };
-        Ok(format!("{}{namespace}/{}", root(&id.api_version), self.served(id).await?.plural))
+        Ok(format!("{}{namespace}/{plural}", root(&id.api_version)))
     }
 
     async fn call(

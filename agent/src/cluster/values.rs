@@ -1,10 +1,10 @@
-//! Reads `valuesFrom`.
+//! The values that a chart gets from the cluster.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use pinnace_crds::{AnyObject, Digest};
-use serde_json::Value;
+use pinnace_crds::{AnyObject, Digest, ObjectRef};
+use serde_json::{Value, json};
 
-use super::{Api, redact};
+use super::{Api, ApiError, redact};
 use crate::decide::policy::ValuesSource;
 
 #[derive(Default)]
@@ -24,6 +24,26 @@ pub struct ValuesError {
 impl Values {
     pub fn digest(&self) -> Digest {
         Digest::of(serde_json::to_vec(&self.layers).unwrap_or_default())
+    }
+}
+
+/// Hides what `lookup` may have found. Helm does not say what it read, so this goes by the Secrets of one namespace.
+pub async fn without_secrets_in(api: &Api, namespace: &str, mut message: String) -> Result<String, ApiError> {
+    let like = ObjectRef {
+        api_version: "v1".into(),
+        kind: "Secret".into(),
+        namespace: namespace.into(),
+        name: String::new(),
+    };
+    let hide = |secret: &Value| {
+        message = redact::without_secrets(
+            std::mem::take(&mut message),
+            &json!({"kind": "Secret", "data": secret["data"]}),
+        );
+    };
+    match api.scan(&like, hide).await {
+        Err(error) if error.may_pass() => Err(error),
+        _ => Ok(message),
     }
 }
 

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use pinnace_crds::{DeploymentOptions, Digest, Files, ObjectRef, Version};
 use pinnace_protocol::Packed;
-use pinnace_render::{Access, Object, Render, Renderer, Scope};
+use pinnace_render::{Access, Object, Render, Renderer, Role, Scope};
 use serde::de::DeserializeOwned;
 use tokio::sync::OwnedMutexGuard;
 
@@ -175,7 +175,14 @@ impl Job {
             let crds = aside(&turn, &renderer, &release, |renderer, release| renderer.prerequisites(release))
                 .await?;
             self.install(api, &prepared.policy, crds.clone()).await?;
-            aside(&turn, &renderer, &release, |renderer, release| renderer.render(release, crds)).await
+            match aside(&turn, &renderer, &release, |renderer, release| renderer.render(release, crds)).await
+            {
+                Err(Failure::Tool(why)) if renderer.may_look_up() => {
+                    let hidden = values::without_secrets_in(api, &prepared.policy.namespace, why).await;
+                    Err(Failure::Tool(hidden.unwrap_or_else(|error| format!("the chart fails, and {error}"))))
+                }
+                outcome => outcome,
+            }
         };
         let render = render.await;
         if note.0.take().is_some() {
@@ -232,7 +239,11 @@ impl Job {
         for object in &render.objects {
             if let Entry::Vacant(unknown) = scopes.entry(kind_of(&object.id)) {
                 let explain = |error: ApiError| Failure::Passing(format!("{}: {error}", object.source));
-                unknown.insert(api.served(&object.id).await.map_err(explain)?.scope);
+                match api.served(&object.id).await {
+                    // As under Helm, a hook's kind need not be there before its turn.
+                    Err(ApiError::UnknownKind { .. }) if matches!(object.role, Role::Hook(_)) => {}
+                    served => drop(unknown.insert(served.map_err(explain)?.scope)),
+                }
             }
         }
         let scope = |id: &ObjectRef| scopes.get(&kind_of(id)).copied().unwrap_or(Scope::Namespaced);
