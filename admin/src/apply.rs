@@ -35,6 +35,8 @@ pub(crate) async fn apply(
     let mut owned = transaction
         .list(Kind::Bundle, Page { namespace: Some(&namespace), after: ("", ""), limit: i64::MAX })
         .await?;
+    let mut known: BTreeSet<_> = owned.iter().map(|record| record.name.clone()).collect();
+    let mut dependencies = Vec::new();
     owned.retain(|record| record.labels().is_ok_and(|labels| labels.get(labels::APPLIED_AS) == Some(&owner)));
     // A sole bundle is the same one under any name.
     let predecessor = match (owned.as_slice(), bundles.len()) {
@@ -79,6 +81,10 @@ pub(crate) async fn apply(
             &name,
             &serde_json::from_value(json!({"targets": targets, "targetRestrictions": restrictions}))?,
         );
+        let references = admitted.object["spec"]["dependsOn"].as_array().into_iter().flatten();
+        dependencies.extend(
+            references.filter_map(|reference| Some((name.clone(), reference["name"].as_str()?.to_owned()))),
+        );
         let outcome = match old {
             None => "created",
             Some(_) if admitted.is_changed => "configured",
@@ -92,9 +98,13 @@ pub(crate) async fn apply(
     }
     for record in owned.iter().filter(|record| !names.contains(&record.name)) {
         transaction.delete(record).await?;
+        known.remove(&record.name);
         outcomes.push(json!({"name": record.name, "outcome": "deleted"}));
     }
     transaction.commit().await?;
+    known.extend(names);
+    warnings
+        .extend(dependencies.iter().filter_map(|(bundle, name)| unmatched::dependency(bundle, name, &known)));
     // The bundles are stored, so this must not read as a failure.
     let unmatched = unmatched::warnings(&service.store, &namespace, unmatched).await;
     warnings

@@ -1,7 +1,9 @@
-//! Tries applied bundles' targets on a namespace's clusters, to warn of those that match none.
+//! Warns of what applied bundles name and the namespace lacks: clusters for targets, and bundles for `dependsOn`.
+
+use std::collections::BTreeSet;
 
 use pinnace_bundle::{Candidate, Unmatched};
-use pinnace_crds::{ClusterGroup, Kind};
+use pinnace_crds::{ClusterGroup, Kind, schema};
 use pinnace_store::{Page, Record, Result, Store};
 
 const PAGE_SIZE: i64 = 1000;
@@ -32,4 +34,15 @@ pub(crate) async fn warnings(
         last = cluster.name.clone();
     }
     Ok(unmatched.warnings().collect())
+}
+
+pub(crate) fn dependency(bundle: &str, name: &str, known: &BTreeSet<String>) -> Option<String> {
+    let others = || known.iter().map(String::as_str).filter(|other| *other != bundle);
+    // People write the directory's name, where the bundle's starts with the repository's.
+    let nearest = others()
+        .find(|other| other.ends_with(&format!("-{name}")))
+        .or_else(|| schema::nearest(name, others()));
+    let hint = nearest.map(|other| format!("; did you mean {other:?}?")).unwrap_or_default();
+    (!name.is_empty() && !known.contains(name))
+        .then(|| format!("bundle {bundle}: dependsOn names {name:?}, and there is no such bundle{hint}"))
 }

@@ -4,8 +4,8 @@ use std::collections::HashSet;
 
 use pinnace_crds::schema::FieldError;
 use pinnace_crds::{
-    BundleRef, BundleSpec, DeploymentOptions, MAX_CONTENT_BYTES, MAX_FILES, TargetMatch, is_inner_path,
-    labels, names,
+    BundleRef, BundleSpec, DeploymentOptions, MAX_CONTENT_BYTES, MAX_FILES, TargetMatch, ValuesFrom,
+    is_inner_path, labels, names,
 };
 
 /// The paths are relative to the spec.
@@ -40,7 +40,22 @@ pub fn check(spec: &BundleSpec) -> Vec<FieldError> {
 }
 
 pub(crate) fn check_options(options: &DeploymentOptions, prefix: &str, errors: &mut Vec<FieldError>) {
-    for (key, name) in [("namespace", &options.namespace), ("defaultNamespace", &options.default_namespace)] {
+    let (helm, kustomize) = (&options.helm, &options.kustomize);
+    let namespaces = [("namespace", &options.namespace), ("defaultNamespace", &options.default_namespace)];
+    let others = [
+        ("helm.chart", &helm.chart),
+        ("helm.repo", &helm.repo),
+        ("helm.version", &helm.version),
+        ("helm.releaseName", &helm.release_name),
+        ("kustomize.dir", &kustomize.dir),
+    ];
+    for (key, _) in namespaces.iter().chain(&others).filter(|(_, text)| text.contains("${")) {
+        errors.push(FieldError::new(
+            format!("{prefix}{key}"),
+            "only Helm values are templated; vary this with targetCustomizations",
+        ));
+    }
+    for (key, name) in namespaces {
         if !name.is_empty() && !names::is_dns_label(name) {
             let message =
                 format!("{name:?} is not a namespace: use at most 63 lowercase letters, digits and dashes");
@@ -56,6 +71,12 @@ pub(crate) fn check_options(options: &DeploymentOptions, prefix: &str, errors: &
         refuse("namespaceLabels", &error.to_string());
     }
     for (index, source) in options.helm.values_from.iter().enumerate() {
+        if *source == ValuesFrom::default() {
+            refuse(
+                &format!("helm.valuesFrom[{index}]"),
+                "needs a configMapKeyRef or a secretKeyRef, with its name indented below it",
+            );
+        }
         let mut keys = source.config_map_key_ref.iter().chain(&source.secret_key_ref);
         if !keys.all(|key| {
             names::is_subdomain(&key.name)

@@ -117,7 +117,12 @@ impl Repository {
     }
 
     /// All files but hidden and ignored ones.
-    pub(crate) fn collect(&self, directory: &Path, budget: &mut usize) -> Result<Tree, ReadError> {
+    pub(crate) fn collect(
+        &self,
+        directory: &Path,
+        budget: &mut usize,
+        warnings: &mut Vec<String>,
+    ) -> Result<Tree, ReadError> {
         let (mut files, mut entries) = (Tree::new(), 0);
         let mut ignores: Vec<(usize, Ignore)> = Vec::new();
         let mut walk = WalkDir::new(directory).follow_links(true).sort_by_file_name().into_iter();
@@ -149,7 +154,12 @@ impl Repository {
                     format!("folders may be nested at most {MAX_FOLDER_DEPTH} deep"),
                 ));
             } else if is_directory {
-                ignores.extend(self.ignore_file(path, budget)?.map(|ignore| (depth, ignore)));
+                let ignore = self.ignore_file(path, budget)?;
+                for line in ignore.iter().flat_map(|ignore| &ignore.idle_lines) {
+                    let place = path.join(".fleetignore");
+                    warnings.push(format!("{}:{line}: this matches nothing, since patterns see only base names; for a folder, write name/*", place.display()));
+                }
+                ignores.extend(ignore.map(|ignore| (depth, ignore)));
             } else {
                 let name = path.strip_prefix(directory).ok().and_then(Path::to_str);
                 let name = name.ok_or_else(|| ReadError::at(path, "the file's name is not UTF-8"))?;

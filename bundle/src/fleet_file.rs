@@ -15,6 +15,7 @@ use serde_json::{Value, json};
 
 use crate::ReadError;
 use crate::check::{check_criteria, check_dependencies, check_options};
+use crate::slips::{Slip, slips};
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
@@ -44,31 +45,15 @@ impl FleetFile {
         let mut value = if value.is_null() { json!({}) } else { value };
         let findings = schema::conform(&mut value, &SCHEMA, Keys::Lenient);
         findings.invalid.first().map_or(Ok(()), refuse)?;
-        for unknown in &findings.unknown {
-            let key = unknown.path.rsplit('.').next().unwrap_or_default();
-            warnings.push(
-                match ["imageScans", "targetRestrictions", "resources"]
-                    .iter()
-                    .any(|key| unknown.path.eq_ignore_ascii_case(key))
-                {
-                    true => {
-                        format!("{}: {key} is not supported yet, and has no effect", place(&unknown.path))
-                    }
-                    false => format!("{}: unknown key {key:?}{}", place(&unknown.path), unknown.hint()),
-                },
-            );
-        }
         let file = Self::deserialize(value).map_err(|error| ReadError::at(path, error))?;
-        for (index, entry) in file.override_targets.iter().flatten().enumerate() {
-            let prefix = format!("overridetargets[{index}].");
-            let slip =
-                findings.unknown.iter().find(|unknown| unknown.path.to_lowercase().starts_with(&prefix));
-            if let Some(slip) = slip.filter(|_| entry.has_no_criteria()) {
-                let message = format!(
-                    "this key is unknown, and without it the entry matches no cluster{}",
-                    slip.hint()
-                );
-                refuse(&FieldError::new(&slip.path, message))?;
+        let mut slips = slips(&file, &findings);
+        slips.sort_by_key(|(Slip::Warning(slip) | Slip::Error(slip))| line_of(&lines, &slip.path));
+        for slip in slips {
+            match slip {
+                Slip::Warning(slip) => warnings.push(format!("{}: {}", place(&slip.path), slip.message)),
+                Slip::Error(slip) => {
+                    return Err(ReadError(format!("{}: {}", place(&slip.path), slip.message)));
+                }
             }
         }
         file.check().first().map_or(Ok(()), refuse)?;

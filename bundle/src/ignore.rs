@@ -6,12 +6,14 @@ pub(crate) struct Ignore {
     names: Vec<Pattern>,
     /// From `name/*`, which excludes any directory of exactly that name.
     directories: Vec<String>,
+    /// Those with a path, which no base name can match.
+    pub idle_lines: Vec<usize>,
 }
 
 impl Ignore {
     /// The error is the line of a pattern that is no glob.
     pub(crate) fn parse(text: &str) -> Result<Self, usize> {
-        let mut ignore = Self { names: Vec::new(), directories: Vec::new() };
+        let mut ignore = Self { names: Vec::new(), directories: Vec::new(), idle_lines: Vec::new() };
         for (number, line) in (1usize..).zip(text.lines()) {
             let trimmed = line.trim_end();
             let line =
@@ -19,6 +21,7 @@ impl Ignore {
             if line.is_empty() || line.starts_with('#') {
                 continue;
             }
+            ignore.idle_lines.extend(line.trim_end_matches("/*").contains('/').then_some(number));
             match line.strip_suffix("/*") {
                 Some(name) => ignore.directories.push(name.into()),
                 None => ignore.names.push(pattern(line).ok_or(number)?),

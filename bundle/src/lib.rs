@@ -12,6 +12,7 @@ mod fleet_file;
 mod ignore;
 mod merge;
 mod read;
+mod slips;
 mod targeting;
 mod unmatched;
 mod values;

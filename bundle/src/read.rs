@@ -96,7 +96,8 @@ impl Reader {
         let mut bundle = describe(file, name);
         let ordinary = self.ordinary_targets(own_targets, &bundle.spec, directory);
 
-        let mut contents = Contents { files: repository.collect(directory, &mut budget)?, budget };
+        let mut contents =
+            Contents { files: repository.collect(directory, &mut budget, &mut self.warnings)?, budget };
         contents.files.remove("fleet.yaml");
         values_files::fold(&mut bundle.spec, repository, directory, &mut contents, &mut self.warnings)?;
         self.bring_outside_files(&bundle.spec, repository, directory, &mut contents)?;
@@ -147,10 +148,12 @@ impl Reader {
         );
         for helm in variants.iter().map(|options| &options.helm) {
             if !charts.bring(helm)? {
-                let why = format!(
-                    "helm.chart {:?} is neither a path that exists, nor a URL, nor a name in helm.repo",
-                    address::shown(&helm.chart)
-                );
+                let why = match address::shown(&helm.chart).as_str() {
+                    "" => "helm.repo needs a helm.chart".into(),
+                    chart => format!(
+                        "helm.chart {chart:?} is neither a path that exists, nor a URL, nor a name in helm.repo"
+                    ),
+                };
                 missing.push(ReadError::at(directory, why));
             }
         }
@@ -414,9 +417,42 @@ mod tests {
     }
 
     #[test]
+    fn what_will_not_do_as_it_seems_gets_a_warning() {
+        let fleet = "targets:\n- clusterSelector: {env: lab}\nhelm:\n  version: 1.10\n  timeout: 5\n";
+        let (folder, mut reader) =
+            (folder(&[("fleet.yaml", fleet), (".fleetignore", "*.md\ndocs/\n")]), reader());
+        reader.read_one("x", folder.path()).unwrap();
+        let expected = [
+            "2: unknown key \"env\", and without it the selector",
+            "4: the version is read as a number",
+            "did you mean \"timeoutSeconds\"",
+            ".fleetignore:2: ",
+        ];
+        assert_eq!(reader.warnings.len(), expected.len());
+        assert!(
+            reader.warnings.iter().zip(expected).all(|(warning, part)| warning.contains(part)),
+            "{:?}",
+            reader.warnings
+        );
+    }
+
+    #[test]
     fn a_wrong_value_names_its_line() {
         for (text, expected) in [
             ("paused: false\nkeepResources: maybe\n", "fleet.yaml:2: keepResources: must be true or false"),
+            (
+                "targets:\n- doNotDeploy: true\n  clusterSelector: {env: lab}\n",
+                "fleet.yaml:3: unknown key \"env\", and without it doNotDeploy",
+            ),
+            (
+                "helm:\n  valuesFrom:\n  - secretKeyRef:\n    name: a\n",
+                "fleet.yaml:3: helm.valuesFrom[0]: needs a",
+            ),
+            (
+                "helm:\n  releaseName: ${ .ClusterName }\n",
+                "fleet.yaml:2: helm.releaseName: only Helm values are templated",
+            ),
+            ("helm: {valuesFiles: [absent.yaml]}", "helm.valuesFiles: "),
             ("targets:\n- name: a\n  namespace: Not_One\n", "fleet.yaml:3: targets[0].namespace"),
         ] {
             let error = read(folder(&[("fleet.yaml", text)]).path()).unwrap_err();

@@ -15,10 +15,20 @@ pub struct ClusterFacts<'a> {
 }
 
 #[derive(Clone, Debug, thiserror::Error)]
-#[error("{place}: {cause}")]
+#[error("{place}: {cause}{}", hint(.cause))]
 pub struct ValuesError {
     place: String,
     cause: pinnace_template::Error,
+}
+
+fn hint(cause: &pinnace_template::Error) -> &'static str {
+    match cause.to_string() {
+        message if message.ends_with(" is not set") => "; for a key that may be missing, use get",
+        message if ["'-'", "'/'"].iter().any(|odd| message.ends_with(odd)) => {
+            r#"; for a key with that in it, write get .ClusterLabels "the-key""#
+        }
+        _ => "",
+    }
 }
 
 impl ValuesError {
@@ -95,7 +105,8 @@ impl Recipe {
             own = parse_whole(&values)?;
         }
         if let Some(template) = own.as_ref().or(whole.as_ref()) {
-            values = run(template, &data, cost, "helm.values")?;
+            values =
+                run(template, &data, cost, "helm.values").map_err(|error| locate(&values, error.cause))?;
         }
         let mut values = match values {
             Value::Object(values) => values,
@@ -129,16 +140,22 @@ fn fill_labels(value: &mut Value, labels: &StringMap) -> bool {
 
 fn parse_whole(values: &Value) -> Result<Option<Template>, ValuesError> {
     let text = pinnace_yaml::write_template(values);
-    let locate = |cause| {
-        let line = if let pinnace_template::Error::Syntax { line, .. } = cause { line } else { 0 };
-        let lines = pinnace_yaml::read_one(text.as_bytes()).map(|(_, lines)| lines).unwrap_or_default();
-        let key = lines.into_iter().filter(|(_, at)| *at <= line).max_by_key(|(_, at)| *at);
-        ValuesError {
-            place: key.map_or("helm.values".into(), |(key, _)| format!("helm.values.{key}")),
-            cause,
+    text.contains("${").then(|| Template::parse(&text).map_err(|cause| locate(values, cause))).transpose()
+}
+
+/// Names the key at fault. An error in running has no line, but one about a missing key starts with its path.
+fn locate(values: &Value, cause: pinnace_template::Error) -> ValuesError {
+    let (text, message) = (pinnace_yaml::write_template(values), cause.to_string());
+    let line = match (&cause, message.split_once(" is not set")) {
+        (pinnace_template::Error::Syntax { line, .. }, _) => *line,
+        (_, Some((path, _))) => {
+            (1..).zip(text.lines()).find(|(_, line)| line.contains(path)).map_or(0, |(at, _)| at)
         }
+        _ => 0,
     };
-    text.contains("${").then(|| Template::parse(&text).map_err(locate)).transpose()
+    let lines = pinnace_yaml::read_one(text.as_bytes()).map(|(_, lines)| lines).unwrap_or_default();
+    let key = lines.into_iter().filter(|(_, at)| *at <= line).max_by_key(|(_, at)| *at);
+    ValuesError { place: key.map_or("helm.values".into(), |(key, _)| format!("helm.values.{key}")), cause }
 }
 
 fn run(template: &Template, data: &Data, cost: &mut usize, place: &str) -> Result<Value, ValuesError> {
@@ -215,7 +232,8 @@ mod tests {
     #[test]
     fn errors_name_the_key_or_the_function() {
         for (template, parts) in [
-            ("${ .ClusterValues.absent }", ["helm.values", "absent"]),
+            ("${ .ClusterValues.absent }", ["helm.values.b.c[1]", "absent"]),
+            ("${ .ClusterLabels.my-zone }", ["helm.values.b.c[1]", "get"]),
             ("${ frob 1 }", ["helm.values.b.c[1]", "frob"]),
         ] {
             let error = values(json!({"values": {"a": 1, "b": {"c": [1, template]}, "z": 1}})).unwrap_err();

@@ -24,7 +24,10 @@ pub(crate) fn fold(
         for name in std::mem::take(&mut options.helm.values_files) {
             let name = name.trim_start_matches('/').to_owned();
             let path = directory.join(&name);
-            let documents = pinnace_yaml::read(&repository.read(&path, &mut budget)?);
+            let bytes = repository
+                .read(&path, &mut budget)
+                .map_err(|why| ReadError(format!("helm.valuesFiles: {why}")))?;
+            let documents = pinnace_yaml::read(&bytes);
             let mut documents =
                 documents.map_err(|error| ReadError(error.in_file(path.display())))?.into_iter();
             match documents.next().map(|document| document.value) {

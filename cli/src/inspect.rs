@@ -16,7 +16,7 @@ pub fn inspect(built: &Built) -> Result<bool> {
     let in_directory = |message: &str| format!("{}/{message}", directory.trim_end_matches('/'));
     let files = pinnace_render::tree::decode(spec.resources.clone())?;
     let (mut warnings, mut errors, mut tried) = (BTreeSet::new(), Vec::new(), Vec::new());
-    let mut has_objects = false;
+    let (mut has_objects, mut own_warnings) = (false, BTreeSet::new());
     for options in pinnace_bundle::variants(spec) {
         warnings.extend(Recipe::new(options.clone()).flaw().map(|flaw| format!("{directory}: {flaw}")));
         has_objects |= options.allow_empty == Some(true);
@@ -31,7 +31,11 @@ pub fn inspect(built: &Built) -> Result<bool> {
         tried.push(style);
         let outcome =
             Renderer::new(files.clone(), options).and_then(|renderer| match renderer.needs_tools() {
-                true => Ok((true, renderer.warnings().to_vec())),
+                true => {
+                    // Then the bundle's own options are seldom meant for any cluster, and find fault with the tool's files.
+                    own_warnings.clear();
+                    Ok((true, renderer.warnings().to_vec()))
+                }
                 false => renderer
                     .render(&Release::offline(""), Vec::new())
                     .map(|it| (!it.objects.is_empty(), it.warnings)),
@@ -39,12 +43,13 @@ pub fn inspect(built: &Built) -> Result<bool> {
         match outcome {
             Ok((is_filled, more)) => {
                 has_objects |= is_filled;
-                warnings.extend(more.iter().map(|warning| in_directory(warning)));
+                let said = if tried.len() == 1 { &mut own_warnings } else { &mut warnings };
+                said.extend(more.iter().map(|warning| in_directory(warning)));
             }
             Err(error) => errors.push(in_directory(&error.to_string())),
         }
     }
-    warnings.into_iter().for_each(warn);
+    warnings.union(&own_warnings).for_each(warn);
     if let Some(error) = errors.first().filter(|_| errors.len() == tried.len()) {
         bail!("{error}");
     }

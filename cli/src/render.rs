@@ -31,6 +31,9 @@ pub struct Arguments {
     /// Also print Helm's hooks, which an agent runs at their events and does not keep applied
     #[arg(long)]
     hooks: bool,
+    /// Values that stand in for what valuesFrom would find; may be repeated
+    #[arg(long, value_name = "FILE")]
+    values: Vec<PathBuf>,
     /// How long Helm and Kustomize may take
     #[arg(long, value_name = "DURATION", default_value = "1m", value_parser = duration::parse)]
     render_timeout: Duration,
@@ -88,7 +91,8 @@ impl ClusterArguments {
 }
 
 pub async fn run(arguments: Arguments) -> Result<()> {
-    let Arguments { dir, bundle_file, name, hooks, render_timeout, fetching, cluster: given } = arguments;
+    let Arguments { dir, bundle_file, name, hooks, values, render_timeout, fetching, cluster: given } =
+        arguments;
     let cluster = given.cluster()?;
     let Bundle { metadata, mut spec, .. } = match &bundle_file {
         Some(path) => source::bundle_in(path, name.as_deref())?,
@@ -96,11 +100,23 @@ pub async fn run(arguments: Arguments) -> Result<()> {
     };
     let files = std::mem::take(&mut spec.resources);
     support::warnings(Kind::Bundle, &serde_json::json!({"spec": spec})).into_iter().for_each(warn);
-    let Some(options) = options_for(&spec, &cluster, &given.cluster_group, bundle_file.is_some())? else {
+    let Some(mut options) = options_for(&spec, &cluster, &given.cluster_group, bundle_file.is_some())? else {
         return Ok(());
     };
-    if !options.helm.values_from.is_empty() {
-        warn("helm.valuesFrom is read on the cluster, so those values are missing here");
+    if !options.helm.values_from.is_empty() && values.is_empty() {
+        warn(
+            "helm.valuesFrom is read on the cluster, so those values are missing here; --values stands in for them",
+        );
+    }
+    for path in values {
+        options.helm.values.merge(source::values_in(&path)?);
+    }
+    let nested = files
+        .iter()
+        .filter_map(|file| file.name.strip_suffix("/fleet.yaml").or(file.name.strip_suffix("/fleet.yml")));
+    let nested = nested.take(20).collect::<Vec<_>>().join(", ");
+    if !nested.is_empty() {
+        eprintln!("nested bundles are left out; render each by its directory: {nested}");
     }
     let release = Release {
         revision: 1 + u64::from(given.upgrade),
@@ -115,9 +131,7 @@ pub async fn run(arguments: Arguments) -> Result<()> {
     let forbidden = pinnace_render::fill_namespaces(&mut render, &options, pinnace_render::usual_scope).err();
     render.warnings.extend(forbidden.map(|why| format!("{why}; an agent would refuse this bundle")));
     if render.objects.is_empty() {
-        render
-            .warnings
-            .push("the bundle has no objects of its own; render a nested bundle by its directory".into());
+        render.warnings.push("the bundle has no objects".into());
     }
     render.warnings.iter().for_each(warn);
     for object in &render.objects {

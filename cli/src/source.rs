@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use pinnace_bundle::{Built, Fetcher, ReadError, Reader};
 use pinnace_crds::schema::{self, Keys};
-use pinnace_crds::{Bundle, Kind, MAX_ENCODED_BYTES, TargetMatch};
+use pinnace_crds::{AnyObject, Bundle, Kind, MAX_ENCODED_BYTES, TargetMatch};
 use serde_json::Value;
 
 use crate::warn;
@@ -70,6 +70,15 @@ pub fn resources(path: &Path, kind: Kind) -> Result<Vec<Value>> {
     }
     ensure!(!found.is_empty(), "{name} holds no {}", kind.name());
     Ok(found)
+}
+
+pub fn values_in(path: &Path) -> Result<AnyObject> {
+    let bytes = std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
+    match pinnace_yaml::read_one(&bytes).map_err(|error| anyhow!(error.in_file(path.display())))?.0 {
+        Value::Object(values) => Ok(AnyObject(values)),
+        Value::Null => Ok(AnyObject::default()),
+        _ => bail!("{}: a values file must be a map", path.display()),
+    }
 }
 
 /// `name` picks one, where the file has several.

@@ -9,6 +9,7 @@ use pinnace_crds::*;
 use pinnace_store::{Home, Placement};
 
 const WAIT_CHECK_IN: &str = "WaitCheckIn";
+const REMOVING: &str = "Removing";
 
 pub(crate) struct Deployment {
     pub placement: Placement,
@@ -28,6 +29,14 @@ impl Deployment {
             State::OutOfSync | State::NotReady if is_held_back => State::WaitApplied,
             state => state,
         })
+    }
+
+    /// Why the agent has not finished a removal that it has heard of.
+    fn stalled_removal(&self) -> Option<&String> {
+        let report = self.report.as_ref().filter(|report| {
+            self.placement.is_removal() && report.observed_generation == self.placement.goal.generation
+        })?;
+        [&report.error, &report.waiting].into_iter().find(|why| !why.is_empty())
     }
 
     fn warnings(&self) -> &[String] {
@@ -102,12 +111,17 @@ impl Tally {
             .unwrap_or_default();
         let mut ready = ready_condition(&summary, "Cluster");
         if self.counts.desired_ready == 0 {
+            let veto = if spec.targets.iter().any(|target| target.do_not_deploy) {
+                ", or doNotDeploy keeps it off all"
+            } else {
+                ""
+            };
             let also = if spec.target_restrictions.is_empty() { "" } else { " and its targetRestrictions" };
             ready = Condition::new(
                 "Ready",
                 false,
                 "NoTargets",
-                format!("no cluster matches the bundle's targets{also}"),
+                format!("no cluster matches the bundle's targets{also}{veto}"),
             );
         } else if let Some(first) = warnings.first().filter(|_| ready.holds()) {
             ready.message = format!("Warnings({}) [{first}]", self.warned.len());
@@ -160,13 +174,26 @@ pub(crate) fn cluster_status<'a>(
         share.resources +=
             deployment.report.as_ref().map(|report| report.resource_counts).unwrap_or_default();
     }
-    let summary = Summary { counts: share.states, non_ready_resources: non_ready(deployments).collect() };
+    let summary =
+        Summary { counts: share.states, non_ready_resources: non_ready(deployments.clone()).collect() };
     let mut display = ClusterDisplay {
         ready_bundles: share.states.fraction(),
         state: worst(&share.states),
         ..ClusterDisplay::default()
     };
     let mut ready = ready_condition(&summary, "Bundle");
+    // Its Bundle is gone, so this is the one place where it still shows.
+    let stalled: Vec<_> =
+        deployments.filter_map(|(name, deployment)| Some((name, deployment.stalled_removal()?))).collect();
+    if let Some((name, why)) = stalled.first() {
+        let fragment = format!("{REMOVING}({}) [Bundle {name}: {why}]", stalled.len());
+        match ready.holds() {
+            true => {
+                (ready, display.state) = (Condition::new("Ready", false, REMOVING, fragment), REMOVING.into())
+            }
+            false => ready.message += &format!("; {fragment}"),
+        }
+    }
     match agent {
         None => {
             display.state = WAIT_CHECK_IN.into();

@@ -97,6 +97,8 @@ pub struct Findings {
     /// These were removed.
     pub unknown: Vec<UnknownField>,
     pub invalid: Vec<FieldError>,
+    /// The paths of numbers and booleans that were taken for strings.
+    pub stringified: Vec<String>,
 }
 
 /// Removes nulls and unknown fields from `value`, and checks the types of the rest.
@@ -122,6 +124,7 @@ impl Findings {
             },
             (Some("string"), Value::Number(_) | Value::Bool(_)) if keys == Keys::Lenient => {
                 *value = value.to_string().into();
+                self.stringified.push(path.into());
                 return;
             }
             (Some("integer") | None, Value::Number(number)) if number.is_i64() => return,
@@ -171,8 +174,14 @@ impl Findings {
 /// The known word that `key` is most likely a slip for.
 pub fn nearest<'a>(key: &str, known: impl Iterator<Item = &'a str>) -> Option<&'a str> {
     let key: String = key.chars().take(64).flat_map(char::to_lowercase).collect();
-    let distances = known.map(|name| (strsim::osa_distance(&key, &name.to_lowercase()), name));
-    distances.min().filter(|(distance, _)| *distance <= key.len().div_ceil(4)).map(|(_, name)| name)
+    // A word that is merely cut short, such as `timeout`, is as near as can be allowed.
+    let allowed = key.len().div_ceil(4);
+    let distance = |name: &str| match strsim::osa_distance(&key, name) {
+        distance if key.len() > 3 && name.starts_with(&key) => distance.min(allowed),
+        distance => distance,
+    };
+    let distances = known.map(|name| (distance(&name.to_lowercase()), name));
+    distances.min().filter(|(distance, _)| *distance <= allowed).map(|(_, name)| name)
 }
 
 #[cfg(test)]

@@ -132,7 +132,13 @@ fn run(
     scratch.write_all("chart", chart)?;
     let values = pinnace_yaml::write(&Value::Object(options.helm.values.0.clone()));
     let output = scratch.run(tool, values.as_bytes(), "chart")?;
-    let output = String::from_utf8_lossy(&output);
+    // Its other lines can quote values.
+    for (_, events) in
+        output.log.lines().filter_map(|line| line.split_once(r#""skipping unknown hooks" hookTypes="#))
+    {
+        render.warnings.push(format!("templates: an object is skipped, since Helm has no hook {events}"));
+    }
+    let output = String::from_utf8_lossy(&output.bytes);
     // The separator takes the line break before it, which may belong to a block of text.
     let output = output.strip_suffix('\n').unwrap_or(&output);
     for part in output.trim_start().trim_start_matches("---\n# Source: ").split("\n---\n# Source: ") {

@@ -69,7 +69,7 @@ impl Check<'_> {
         self.folder(folder, depth)?;
         let mut tool = self.scratch.tool("kustomize")?;
         tool.command.arg("build").arg(self.scratch.path(COPY).join(folder));
-        self.scratch.run(tool, &[], COPY)
+        Ok(self.scratch.run(tool, &[], COPY)?.bytes)
     }
 
     fn folder(&mut self, folder: &str, depth: usize) -> Result<(), Error> {

@@ -75,6 +75,14 @@ impl Renderer {
         if style.is_raw() {
             overlays::lay(&mut files, &options.yaml.overlays, &mut warnings).map_err(Error::Invalid)?;
             style.has_templates = manifests::has_templates(&files);
+            // Without its values, a chart would leave out whatever they switch on.
+            let misspelt =
+                files.keys().find(|name| ["chart.yaml", "chart.yml"].contains(&name.to_lowercase().as_str()));
+            if let Some(name) = misspelt.filter(|_| style.has_templates) {
+                return Err(Error::Invalid(format!(
+                    "{name}: this looks like a chart, whose file must be named Chart.yaml"
+                )));
+            }
         }
         Ok(Self { files, options, style, warnings })
     }

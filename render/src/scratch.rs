@@ -7,7 +7,7 @@ use std::time::Duration;
 use rustix::process::{Pid, test_kill_process};
 use tempfile::TempDir;
 
-use crate::tool::{Deadline, Tool};
+use crate::tool::{Deadline, Output, Tool};
 use crate::{Error, Tree};
 
 const PREFIX: &str = "pinnace-render-";
@@ -59,7 +59,7 @@ impl Scratch {
     }
 
     /// An error names files from `folder` on, so that it reads the same on every cluster.
-    pub(crate) fn run(&self, tool: Tool, input: &[u8], folder: &str) -> Result<Vec<u8>, Error> {
+    pub(crate) fn run(&self, tool: Tool, input: &[u8], folder: &str) -> Result<Output, Error> {
         tool.run(input, self.deadline).map_err(|error| match error {
             Error::Failed(message) => {
                 let root = self.path(folder).display().to_string();

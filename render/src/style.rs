@@ -2,8 +2,8 @@
 
 use pinnace_crds::{DeploymentOptions, Digest, HelmOptions};
 
-use crate::Error;
 use crate::tree::{self, Tree};
+use crate::{Error, manifests};
 
 pub const CHART_FILE: &str = "Chart.yaml";
 
@@ -95,6 +95,12 @@ impl Style {
             warnings.push(format!("{path}: there is no such file, so Kustomize does not run{hint}"));
         }
         let style = Self { chart, kustomization, has_templates: false };
+        if style.kustomization.is_none() && style.chart.as_ref().is_some_and(|folder| !folder.is_empty()) {
+            let beside = manifests::files_of(files).map(|(name, _)| name).filter(|name| !name.contains('/'));
+            warnings.extend(beside.map(|name| {
+                format!("{name}: it is not deployed, since the bundle is a chart; if it holds values, list it in helm.valuesFiles")
+            }));
+        }
         for overlay in options.yaml.overlays.iter().filter(|_| !style.is_raw()) {
             warnings.push(format!(
                 "overlays/{overlay}: it has no effect, since overlays apply only to raw manifests"

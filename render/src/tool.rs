@@ -27,6 +27,13 @@ impl Deadline {
     }
 }
 
+/// What a program that succeeded wrote.
+pub struct Output {
+    pub bytes: Vec<u8>,
+    /// The start of its standard error.
+    pub log: String,
+}
+
 pub struct Tool {
     name: &'static str,
     pub command: Command,
@@ -55,14 +62,14 @@ impl Tool {
         Ok(Self { is_confined: true, ..tool })
     }
 
-    /// Returns its standard output. The error is the program's own message.
-    pub fn run(mut self, input: &[u8], deadline: Deadline) -> Result<Vec<u8>, Error> {
+    /// The error is the program's own message.
+    pub fn run(mut self, input: &[u8], deadline: Deadline) -> Result<Output, Error> {
         self.try_run(input, deadline)
             .unwrap_or_else(|error| Err(Error::Failed(format!("cannot run {}: {error}", self.name))))
     }
 
     /// Its streams are nameless files, so it can never block on one, and nothing is left if we die.
-    fn try_run(&mut self, input: &[u8], deadline: Deadline) -> std::io::Result<Result<Vec<u8>, Error>> {
+    fn try_run(&mut self, input: &[u8], deadline: Deadline) -> std::io::Result<Result<Output, Error>> {
         let (mut stdin, stdout, stderr) =
             (tempfile::tempfile()?, tempfile::tempfile()?, tempfile::tempfile()?);
         stdin.write_all(input)?;
@@ -90,10 +97,10 @@ impl Tool {
             }
             std::thread::sleep(LOOK_INTERVAL);
         };
-        if status.success() {
-            return read(stdout, u64::MAX).map(Ok);
-        }
         let said = String::from_utf8_lossy(&read(stderr, MAX_MESSAGE_BYTES)?).into_owned();
+        if status.success() {
+            return Ok(Ok(Output { bytes: read(stdout, u64::MAX)?, log: said }));
+        }
         // Go's runtime exits with 2 and a stack trace, and the kernel kills without a word.
         Ok(Err(match status.code() {
             Some(2) | None if said.contains("memory") || said.contains("stack overflow") => {

@@ -194,3 +194,19 @@ fn force_replaces_an_object_in_place() {
     let after = await_field(&site.edge, "configmap a", "/data", json!({"key": "1"}));
     assert_eq!(after["metadata"]["uid"], before["metadata"]["uid"]);
 }
+
+#[test]
+fn a_renamed_bundle_goes_on_with_the_release_of_its_name() {
+    let site = Site::new();
+    let template = showing("{{ .Release.IsInstall }} {{ .Release.Revision }}");
+    site.publish_chart("app", "name: old\nhelm: {releaseName: db}", &template, &[]);
+    site.await_ready("old");
+    site.publish_chart(
+        "app",
+        "name: new\nhelm: {releaseName: db}",
+        &(template + &job("seed", "helm.sh/hook: pre-install", "")),
+        &[],
+    );
+    site.await_seen("false 2");
+    await_names(&site.edge, "jobs", &[]);
+}

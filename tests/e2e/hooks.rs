@@ -113,10 +113,13 @@ fn a_failed_delete_hook_deletes_nothing_and_a_handover_runs_none() {
     site.admin.run("delete bundle second").unwrap();
     site.set_job("pre-delete", "Failed");
     let failed = eventually(|| {
-        let status = site.admin.get("bundledeployments -A")?["items"][0]["status"].take();
+        let ready = site.admin.get("clusters")?["items"][0]["status"]["conditions"][0].take();
+        let message = ready["message"].as_str().unwrap_or_default();
         ensure!(
-            status["error"].as_str().is_some_and(|error| error.contains("nothing is deleted")),
-            "{status}"
+            ready["status"] == "False"
+                && message.starts_with("Removing(1) [Bundle second")
+                && message.contains("nothing is deleted"),
+            "{ready}"
         );
         Ok(())
     });

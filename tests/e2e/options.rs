@@ -65,6 +65,16 @@ fn nested_bundles_change_together_and_an_object_can_move_to_a_dependency() {
         await_field(&site.edge, "configmap moved", "/metadata/labels/pinnace~1deployment", "repo-base");
     assert_eq!(after["metadata"]["uid"], before["metadata"]["uid"]);
 
+    let short = dependent.replace("repo-base", "base");
+    let slip = site.upstream.apply(
+        "repo",
+        &site.directory(&[&files[1..], &[("app/fleet.yaml", &short)]].concat()),
+        "",
+    );
+    assert_has(
+        &slip.unwrap().stderr,
+        &[r#"dependsOn names "base", and there is no such bundle; did you mean "repo-base"?"#],
+    );
     files.pop();
     apply(&files, "");
     site.await_message("repo-base", &["this version has no objects"]);

@@ -337,6 +337,37 @@ fn a_bundle_whose_values_fleet_stores_elsewhere_is_refused() {
 }
 
 #[test]
+fn slips_in_and_beside_a_chart_are_named() {
+    let hook = job("j", "helm.sh/hook: pre-instal", "");
+    let files = [
+        ("fleet.yaml", "helm: {chart: c}"),
+        ("values.yaml", "a: 1"),
+        ("c/Chart.yaml", CHART.1),
+        ("c/templates/a.yaml", &hook),
+    ];
+    assert_has(
+        &render(&files, "").unwrap().stderr,
+        &["Helm has no hook pre-instal", "values.yaml: it is not deployed"],
+    );
+    assert_has(
+        &refused(render(&[("Chart.yml", CHART.1), ("templates/a.yaml", &showing("{{ 1 }}"))], "")),
+        &["must be named Chart.yaml"],
+    );
+}
+
+#[test]
+fn given_values_stand_in_for_values_from() {
+    let fleet = "helm: {values: {a: 1, b: 1}, valuesFrom: [{secretKeyRef: {name: s}}]}";
+    let files = [
+        CHART,
+        ("fleet.yaml", fleet),
+        ("more", "b: 2"),
+        ("templates/a.yaml", &showing("{{ toJson .Values }}")),
+    ];
+    assert_eq!(objects(render(&files, "--values more"))[0]["data"]["key"], r#"{"a":1,"b":2}"#);
+}
+
+#[test]
 fn what_has_no_effect_is_said() {
     let fleet = "kustomize: {dir: typo}\nyaml: {overlays: [absent]}\nimageScans: []\ndownstreamResources: [{kind: Secret, name: a}]\n\
         namespaceLabels: {pod-security.kubernetes.io/enforce: privileged}\nhelm:\n  valuesFrom: [{secretKeyRef: {name: a}}]\n  releseName: a";

@@ -212,10 +212,13 @@ impl Api {
         }
     }
 
-    pub async fn ensure_namespace(&self, OwnNamespace { name, deployment }: OwnNamespace<'_>) -> Result<()> {
-        let id = namespace_ref(name);
-        match self.get(&id).await {
-            Ok(None) => self.create(&id, &marks::new_namespace(name, deployment)).await.map(drop),
+    pub async fn create_namespace(&self, OwnNamespace { name, deployment }: OwnNamespace<'_>) -> Result<()> {
+        self.create(&namespace_ref(name), &marks::new_namespace(name, deployment)).await.map(drop)
+    }
+
+    pub async fn ensure_namespace(&self, namespace: OwnNamespace<'_>) -> Result<()> {
+        match self.get(&namespace_ref(namespace.name)).await {
+            Ok(None) => self.create_namespace(namespace).await,
             // An agent with narrow rights may still be allowed to work inside it.
             Err(error) if error.code() != Some(403) => Err(error),
             _ => Ok(()),

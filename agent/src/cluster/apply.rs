@@ -73,7 +73,7 @@ impl Applier<'_> {
             && refusal.details["kind"] == "namespaces"
             && let Some(namespace) = self.namespace.filter(|own| own.name == self.id.namespace)
         {
-            return self.api.ensure_namespace(namespace).await.map(|()| true);
+            return self.api.create_namespace(namespace).await.map(|()| true);
         }
         let clashes: Vec<_> = refusal
             .causes()

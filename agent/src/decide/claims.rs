@@ -27,6 +27,8 @@ struct Claimant {
     prerequisites: Vec<ObjectKey>,
     /// What it holds and its next release does not want.
     parting: HashSet<ObjectKey>,
+    /// The namespace, the `releaseName` and the revision of what it has installed.
+    release: Option<(String, String, u64)>,
     /// The hook that it is at.
     hook: Option<ObjectKey>,
     /// How it stands with the version that it was last told to have.
@@ -79,6 +81,16 @@ impl Claims {
 
     pub fn note_parting(&mut self, deployment: &str, keys: HashSet<ObjectKey>) {
         self.of(deployment).parting = keys;
+    }
+
+    pub fn note_release(&mut self, deployment: &str, release: Option<(String, String, u64)>) {
+        self.of(deployment).release = release;
+    }
+
+    /// The revision of a release of this name that another deployment has, as when a bundle's directory is moved.
+    pub fn earlier_revision(&self, deployment: &str, namespace: &str, name: &str) -> Option<u64> {
+        let releases = self.others(deployment).filter_map(|(_, other)| other.release.as_ref());
+        releases.filter(|release| release.0 == namespace && release.1 == name).map(|release| release.2).max()
     }
 
     pub fn note_hook(&mut self, deployment: &str, hook: Option<ObjectKey>) {

@@ -14,6 +14,8 @@ use crate::state::{HookEntry, Operation, Step, Verb};
 #[derive(Debug, PartialEq)]
 pub enum Outcome {
     Running,
+    /// A Job that has not got a pod, as when its account is missing.
+    Podless,
     /// Something else has its name for now.
     Queued(String),
     Blocked(String),
@@ -108,6 +110,13 @@ pub fn outcome(id: &ObjectRef, live: &Value) -> Outcome {
         Some(why) => Outcome::Failed(why),
         None if phase == "Failed" => Outcome::Failed("its phase is Failed".into()),
         None if phase == "Succeeded" || readiness::is_finished_job(live) => Outcome::Succeeded,
+        None if id.kind == "Job"
+            && ["active", "succeeded", "failed"]
+                .iter()
+                .all(|count| live["status"][count].as_i64().unwrap_or(0) == 0) =>
+        {
+            Outcome::Podless
+        }
         None => Outcome::Running,
     }
 }

@@ -21,6 +21,8 @@ pub struct Policy {
     pub delete_data: bool,
     pub ignored_conditions: Vec<StringMap>,
     pub force_sync_generation: i64,
+    #[serde(skip_serializing_if = "is_default")]
+    pub release_name: String,
     /// The namespace must be there already.
     #[serde(skip_serializing_if = "is_default")]
     pub expects_namespace: bool,
@@ -83,6 +85,7 @@ impl Policy {
             delete_data: options.delete_data_resources == Some(true),
             ignored_conditions: options.ignore.conditions.clone(),
             force_sync_generation: options.force_sync_generation,
+            release_name: helm.release_name.clone(),
             expects_namespace: options.create_namespace == Some(false),
             delete_namespace: options.delete_namespace == Some(true),
             namespace_metadata: pinnace_render::namespace_metadata(options),

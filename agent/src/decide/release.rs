@@ -36,7 +36,7 @@ pub fn check(old: &Record, render: &Render, allow_empty: bool) -> Result<(), Str
     if deployed > 0 && !allow_empty && render.objects.iter().all(|object| object.role != Role::Managed) {
         let cause = render.warnings.first().map(|warning| format!(" ({warning})")).unwrap_or_default();
         return Err(format!(
-            "this version has no objects{cause}, so the {deployed} deployed ones stay; set allowEmpty to prune them all"
+            "this version has no objects{cause}, so all that are deployed stay ({deployed}); set allowEmpty to prune them"
         ));
     }
     let declared: HashSet<_> = render.objects.iter().map(|object| ObjectKey::of(&object.id)).collect();
@@ -91,5 +91,12 @@ pub fn of(render: Render, secrets: &[String], allow_empty: bool) -> (Release, St
 
 /// Those that follow from the options, which can change while the render stays.
 pub fn option_warnings(release: &Release) -> Vec<String> {
-    exclusions::idle(&release.policy.compare_patches, release.objects.iter().map(|entry| &entry.id))
+    let policy = &release.policy;
+    let mut warnings =
+        exclusions::idle(&policy.compare_patches, release.objects.iter().map(|entry| &entry.id));
+    warnings.extend(
+        (policy.wait_for_jobs && policy.timeout().is_none())
+            .then(|| "helm.waitForJobs has no effect without timeoutSeconds".into()),
+    );
+    warnings
 }

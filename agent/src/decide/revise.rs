@@ -17,12 +17,12 @@ fn begin(verb: Verb, id: String) -> Option<Operation> {
 }
 
 /// `id` is random, for the operation if there is one.
-pub fn for_release(old: &Record, release: Release, id: String) -> Record {
+pub fn for_release(old: &Record, release: Release, verb: Verb, id: String) -> Record {
     let mut record = Record { next: None, operation: None, setback: None, removal: None, ..old.clone() };
     if release.hooks.is_empty() && !release.policy.atomic && release.policy.timeout().is_none() {
         promote(&mut record, release);
     } else {
-        record.operation = begin(if old.applied.is_some() { Verb::Upgrade } else { Verb::Install }, id);
+        record.operation = begin(verb, id);
         record.next = Some(Box::new(release));
     }
     record
@@ -196,7 +196,8 @@ mod tests {
     }
 
     fn deployed(objects: &[(&str, &str)]) -> Record {
-        let mut record = for_release(&Record::default(), release(objects, false), String::new());
+        let mut record =
+            for_release(&Record::default(), release(objects, false), Verb::Upgrade, String::new());
         record
             .current
             .objects
@@ -213,13 +214,17 @@ mod tests {
     #[test]
     fn the_inventory_forgets_nothing_and_a_new_api_version_drops_nothing() {
         let first = deployed(&[("a", "x.io/v1"), ("b", "x.io/v1"), ("c", "x.io/v1")]);
-        let second =
-            for_release(&first, release(&[("a", "x.io/v1"), ("b", "x.io/v2")], false), String::new());
+        let second = for_release(
+            &first,
+            release(&[("a", "x.io/v1"), ("b", "x.io/v2")], false),
+            Verb::Upgrade,
+            String::new(),
+        );
         assert_eq!(
             second.current.objects.iter().map(|entry| entry.is_applied).collect::<Vec<_>>(),
             [true, false]
         );
-        let third = for_release(&second, release(&[("a", "x.io/v1")], false), String::new());
+        let third = for_release(&second, release(&[("a", "x.io/v1")], false), Verb::Upgrade, String::new());
         assert_eq!(dropped(&third), ["b", "c"]);
         assert_eq!(
             for_removal(&third, Digest::of(""), &third.current.policy, String::new()).dropped.len(),
@@ -237,8 +242,9 @@ mod tests {
     #[test]
     fn a_rollback_returns_to_the_last_good_release_past_an_unfinished_one() {
         let good = deployed(&[("a", "v1")]);
-        let start =
-            |old: &Record, objects| after_step(&for_release(old, release(objects, true), String::new()));
+        let start = |old: &Record, objects| {
+            after_step(&for_release(old, release(objects, true), Verb::Upgrade, String::new()))
+        };
         let mut third = start(&start(&good, &[("a", "v2")]), &[("a", "v3"), ("made", "v1"), ("found", "v1")]);
         third.current.objects.iter_mut().for_each(|entry| entry.was_created |= entry.id.name == "made");
         let back = after_step(&after_failure(&third, "why", String::new()));
@@ -255,7 +261,7 @@ mod tests {
     fn a_failure_before_the_objects_leaves_the_deployed_release_as_it_is() {
         let good = deployed(&[("a", "v1")]);
         let failed = after_failure(
-            &for_release(&good, release(&[("b", "v1")], true), String::new()),
+            &for_release(&good, release(&[("b", "v1")], true), Verb::Upgrade, String::new()),
             "why",
             String::new(),
         );

@@ -9,7 +9,7 @@ use super::intake::Payload;
 use super::prepare::{Caution, Failure, Job, Prepared};
 use super::{Deployment, Instruction, random_id};
 use crate::decide::{release, revise};
-use crate::state::{Record, Release};
+use crate::state::{Record, Release, Verb};
 
 impl Deployment {
     pub(super) fn job(
@@ -26,6 +26,12 @@ impl Deployment {
         let stored =
             stored.into_iter().flatten().filter(|inputs| revise::reusable(&self.record, *inputs).is_some());
         let is_remake = self.has_lost_render && is_known && !self.have_values_changed;
+        let earlier = self.context.claims.lock().earlier_revision(
+            &self.name,
+            options.release_namespace(),
+            &options.release_name(&self.name),
+        );
+        let earlier = earlier.filter(|_| applied.is_none());
         Job {
             context: self.context.clone(),
             name: self.name.clone(),
@@ -33,8 +39,10 @@ impl Deployment {
             content,
             options,
             stored: stored.chain(latest.inputs.filter(|_| is_known && !self.has_lost_render)).collect(),
-            revision: (latest.revision.max(current.revision) + u64::from(!is_remake)).max(1),
-            is_upgrade: applied.is_some(),
+            revision: (latest.revision.max(current.revision).max(earlier.unwrap_or(0))
+                + u64::from(!is_remake))
+            .max(1),
+            is_upgrade: applied.is_some() || earlier.is_some(),
             caution,
         }
     }
@@ -57,7 +65,7 @@ impl Deployment {
                 return Ok(true);
             }
             (None, Some(stored)) => stored.clone(),
-            (Some(render), _) if is_upgrade == self.record.applied.is_some() => {
+            (Some(render), _) if is_upgrade || self.record.applied.is_none() => {
                 release::check(&self.record, &render, allow_empty).map_err(Failure::Final)?;
                 let (release, text) = release::of(render, &secrets, allow_empty);
                 Release { chunks: state.write_render(&self.name, &text).await?, revision, ..release }
@@ -80,7 +88,12 @@ impl Deployment {
         let mut record = match is_rendered {
             false => revise::for_reuse(&self.record, release),
             true if is_remake => revise::for_remake(&self.record, release),
-            true => revise::for_release(&self.record, release, random_id()),
+            true => revise::for_release(
+                &self.record,
+                release,
+                if is_upgrade { Verb::Upgrade } else { Verb::Install },
+                random_id(),
+            ),
         };
         if let Instruction::Deploy(order) = &self.instruction {
             (record.name, record.uid) = (order.name.clone(), order.uid.clone());

@@ -112,13 +112,13 @@ impl Deployment {
                 (format!("{title} has not finished after timeoutSeconds ({timeout})"), false)
             }
             Ok(waiting) => {
-                self.operating.retry.note(waiting != Outcome::Running);
+                self.operating.retry.note(matches!(waiting, Outcome::Queued(_)));
                 let next_look = self.operating.retry.due().unwrap_or(Instant::now() + HOOK_RECHECK);
                 self.operating.due = self.operating.due.into_iter().chain([next_look]).min();
-                let what = if let Outcome::Queued(why) = waiting {
-                    format!("waits: {why}")
-                } else {
-                    "is running".into()
+                let what = match waiting {
+                    Outcome::Queued(why) => format!("waits: {why}"),
+                    Outcome::Podless => "has no pod; if that lasts, the Job's events say why".into(),
+                    _ => "is running".into(),
                 };
                 self.operating.waiting = Some(format!("{title} {what}"));
                 return Ok(Next::Wait);

@@ -25,7 +25,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::OptionFuture;
-use pinnace_crds::{DeploymentReport, Version};
+use pinnace_crds::{DeploymentReport, Version, names};
 use pinnace_protocol::Order;
 use pinnace_render::ObjectKey;
 use tokio::sync::watch;
@@ -43,7 +43,7 @@ use crate::cluster::watch::Inbox;
 use crate::context::Context;
 use crate::decide::hooks::is_awaited;
 use crate::decide::release;
-use crate::state::{Record, StateError, Verb};
+use crate::state::{Record, Release, StateError, Verb};
 
 /// What the upstream last said of a deployment.
 #[derive(Clone, Debug, PartialEq)]
@@ -226,6 +226,16 @@ impl Deployment {
     }
 
     fn announce_applied(&self) {
+        let Record { current: Release { policy, revision, .. }, applied, .. } = &self.record;
+        let name = if policy.release_name.is_empty() {
+            names::bundle(&self.name)
+        } else {
+            policy.release_name.clone()
+        };
+        self.context
+            .claims
+            .lock()
+            .note_release(&self.name, applied.map(|_| (policy.namespace.clone(), name, *revision)));
         if self
             .context
             .claims

@@ -112,7 +112,7 @@ impl Deployment {
             let outcomes: Vec<_> = futures::stream::iter(drops).buffered(IN_FLIGHT).collect().await;
             let mut kept = Vec::new();
             for (id, outcome) in ids.into_iter().zip(outcomes) {
-                match outcome.unwrap_or_else(|error| Outcome::Waiting(error.explain(&[]))) {
+                match outcome.unwrap_or_else(|error| Outcome::Waiting(self.explain_refusal(&error))) {
                     Outcome::Done => {}
                     Outcome::Kept(reason) => kept.push(KeptResource {
                         object: id.clone(),
@@ -145,6 +145,16 @@ impl Deployment {
         }
         self.pruning.reasons = reasons;
         Ok(())
+    }
+
+    fn explain_refusal(&self, error: &ApiError) -> String {
+        let is_accounts = error.code() == Some(403) && self.record.current.policy.service_account.is_some();
+        let remedy = if is_accounts {
+            " (give the account that right, or apply the bundle with another serviceAccount)"
+        } else {
+            ""
+        };
+        error.explain(&[]) + remedy
     }
 
     async fn drop_object(&self, id: &ObjectRef, undecided: &[ObjectKey]) -> Result<Outcome, ApiError> {

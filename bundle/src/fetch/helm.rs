@@ -17,7 +17,7 @@ pub(super) fn pull(repository: &str, name: &str, version: &str, plain_http: bool
             .current_dir(folder.path())
             .env("HELM_CACHE_HOME", folder.path().join("cache"))
             .args(arguments);
-        tool.run(&[], deadline).map_err(|error| error.to_string())
+        tool.run(&[], deadline).map(|output| output.bytes).map_err(|error| error.to_string())
     };
     let version = format!("--version={version}");
     if address::is_oci(repository) {

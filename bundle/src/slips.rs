@@ -1,0 +1,50 @@
+//! What to say of the keys of a `fleet.yaml` that were dropped or changed in reading it.
+
+use pinnace_crds::schema::{FieldError, Findings, UnknownField};
+
+use crate::fleet_file::FleetFile;
+
+/// Keys that Fleet knows.
+const UNSUPPORTED: [&str; 3] = ["imagescans", "targetrestrictions", "resources"];
+
+pub(crate) enum Slip {
+    Warning(FieldError),
+    /// Going on would take the bundle off clusters.
+    Error(FieldError),
+}
+
+pub(crate) fn slips(file: &FleetFile, findings: &Findings) -> Vec<Slip> {
+    let versions = findings.stringified.iter().filter(|path| path.to_lowercase().ends_with("helm.version"));
+    let versions = versions
+        .map(|path| FieldError::new(path, "the version is read as a number, so 1.10 is 1.1; quote it"));
+    findings.unknown.iter().map(|unknown| judge(file, unknown)).chain(versions.map(Slip::Warning)).collect()
+}
+
+fn judge(file: &FleetFile, unknown: &UnknownField) -> Slip {
+    let (path, key) = (unknown.path.to_lowercase(), unknown.path.rsplit('.').next().unwrap_or_default());
+    let index_in =
+        |list: &str| path.strip_prefix(list)?.strip_prefix('[')?.split_once(']')?.0.parse::<usize>().ok();
+    let target = index_in("targetcustomizations").and_then(|index| file.target_customizations.get(index));
+    let target = target.or(index_in("targets").and_then(|index| file.targets.get(index)));
+    let own = index_in("overridetargets").and_then(|index| file.override_targets.as_ref()?.get(index));
+    let is_in_selector =
+        ["clusterselector.", "clustergroupselector."].iter().any(|selector| path.contains(selector));
+
+    let say = |effect: &str| {
+        FieldError::new(&unknown.path, format!("unknown key {key:?}{effect}{}", unknown.hint()))
+    };
+    if UNSUPPORTED.contains(&path.as_str()) {
+        Slip::Warning(FieldError::new(
+            &unknown.path,
+            format!("{key} is not supported yet, and has no effect"),
+        ))
+    } else if own.is_some_and(|entry| entry.has_no_criteria()) {
+        Slip::Error(say(", and without it the entry matches no cluster"))
+    } else if is_in_selector && target.is_some_and(|target| target.do_not_deploy) {
+        Slip::Error(say(", and without it doNotDeploy reaches more clusters; labels go under matchLabels"))
+    } else if is_in_selector {
+        Slip::Warning(say(", and without it the selector matches more clusters; labels go under matchLabels"))
+    } else {
+        Slip::Warning(say(""))
+    }
+}
