@@ -146,7 +146,7 @@ fn a_renamed_bundle_deletes_nothing_while_its_successor_is_broken_or_paused() {
     site.await_status(
         "new",
         "/modifiedStatus/0/message",
-        "no longer declared, and still there: bundle app changed together with this one, and is paused",
+        "no longer declared, and still there: bundle app changed together with this one, and is paused or held back",
     );
     pause(false);
     await_names(&site.admin, "bundledeployments -A", &["app"]);
