@@ -305,4 +305,10 @@ fn costly_templates_take_turns_while_other_bundles_go_at_once() {
             held.map(|((_, name), (placement, _))| (name.as_str(), placement.goal.state(None))).collect();
         assert_eq!((held, fleet.has_backlog()), (vec![("costly", State::Pending); queued], queued > 0));
     }
+    let mut snapshot = Input::default();
+    world.objects.keys().for_each(|(kind, name)| world.add(&mut snapshot, *kind, name));
+    world.add_rows(&mut snapshot);
+    let restart = Fleet::new(Drift::Correct).step(snapshot, 2);
+    let same_again = fleet.step(world.change(vec![bundle("costly", costly)]), 2);
+    assert!(!restart.iter().chain(&same_again).any(|effect| matches!(effect, Effect::Place { .. })));
 }

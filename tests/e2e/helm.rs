@@ -201,12 +201,17 @@ fn a_renamed_bundle_goes_on_with_the_release_of_its_name() {
     let template = showing("{{ .Release.IsInstall }} {{ .Release.Revision }}");
     site.publish_chart("app", "name: old\nhelm: {releaseName: db}", &template, &[]);
     site.await_ready("old");
+    let seeded = template + &job("seed", "helm.sh/hook: pre-install", "");
     site.publish_chart(
         "app",
         "name: new\nhelm: {releaseName: db}",
-        &(template + &job("seed", "helm.sh/hook: pre-install", "")),
+        &(seeded.clone() + &job("check", "helm.sh/hook: post-upgrade", "")),
         &[],
     );
     site.await_seen("false 2");
-    await_names(&site.edge, "jobs", &[]);
+    site.set_job("check", "Failed");
+    await_names(&site.admin, "bundledeployments -A", &["new"]);
+    site.publish_chart("app", "name: new\nhelm: {releaseName: db}", &seeded, &[]);
+    site.await_seen("false 3");
+    await_names(&site.edge, "jobs", &["check"]);
 }

@@ -135,7 +135,7 @@ fn a_failed_delete_hook_deletes_nothing_and_a_handover_runs_none() {
 fn a_removal_that_is_called_off_prunes_nothing_on_doubt_and_honours_keep_resources() {
     let site = Site::new();
     let manifests = config_map("seen", "one") + &hook("pre-delete") + &hook("pre-upgrade");
-    site.deploy("app", "", &manifests);
+    site.deploy("app", "deleteNamespace: true\ndeleteDataResources: true", &manifests);
     site.admin.run("delete bundle app").unwrap();
     site.set_job("pre-delete", "Failed");
     site.admin
@@ -143,7 +143,9 @@ fn a_removal_that_is_called_off_prunes_nothing_on_doubt_and_honours_keep_resourc
         .unwrap();
     site.await_message("app", &["this version has no objects"]);
 
-    site.publish("app", "keepResources: true", &manifests);
+    site.prove_repair("seen");
+
+    site.publish("app", "keepResources: true", &manifests.replace("one", "two"));
     site.await_message("app", &["the pre-upgrade hook"]);
     site.remove("app");
     site.edge.get("configmap seen").unwrap();
@@ -221,4 +223,56 @@ fn a_hook_may_be_of_a_kind_that_comes_only_later() {
     site.edge.apply(&widget_crd(&group).replace("Namespaced", "Cluster")).unwrap();
     site.await_ready("app");
     site.edge.get(&format!("widgets.{group} w")).unwrap();
+}
+
+#[test]
+fn a_removal_that_is_called_off_leaves_the_namespace() {
+    let site = Site::new();
+    let outside = format!(
+        "---\n{{apiVersion: v1, kind: ConfigMap, metadata: {{name: {}, namespace: default}}}}\n",
+        site.id
+    );
+    let (options, manifests) =
+        ("deleteNamespace: true\ndeleteDataResources: true", outside + &hook("pre-delete"));
+    site.deploy("app", options, &manifests);
+    site.admin.run("delete bundle app").unwrap();
+    await_names(&site.edge, "jobs", &["pre-delete"]);
+    site.publish("app", options, &manifests);
+    site.await_ready("app");
+    assert_eq!(site.edge.get(&format!("namespace {}", site.id)).unwrap()["status"]["phase"], "Active");
+}
+
+#[test]
+fn an_object_that_becomes_a_hook_is_neither_pruned_nor_put_back() {
+    let site = Site::new();
+    site.deploy("app", "", &(config_map("a", "1") + &config_map("seen", "one") + &job("migrate", "", "")));
+    let setting = config_map("seen", "two")
+        .replace("name: seen", "name: seen, annotations: {helm.sh/hook: pre-upgrade}");
+    let manifests = config_map("a", "1")
+        + &setting
+        + &job("migrate", "helm.sh/hook: pre-upgrade, helm.sh/hook-delete-policy: hook-failed", "");
+    site.publish("app", "", &manifests);
+    site.await_message("app", &["is running"]);
+    site.set_job("migrate", "Failed");
+    await_names(&site.edge, "jobs", &[]);
+    site.prove_repair("a");
+    assert_eq!(site.applies("jobs/migrate"), 2);
+
+    site.publish("app", "forceSyncGeneration: 1", &manifests);
+    site.set_job("migrate", "Succeeded");
+    site.await_ready("app");
+    assert_eq!(site.edge.get("configmap seen").unwrap()["data"]["key"], "two");
+}
+
+#[test]
+fn a_hook_that_another_bundle_still_needs_outlasts_its_delete_policy() {
+    let site = Site::new();
+    let shared = config_map("shared", "1").replace(
+        "name: shared",
+        "name: shared, annotations: {helm.sh/hook: pre-install, helm.sh/hook-delete-policy: hook-succeeded}",
+    );
+    site.publish("slow", "", &(config_map("a", "1") + &shared + &hook("pre-install")));
+    site.await_message("slow", &["is running"]);
+    site.deploy("quick", "", &(config_map("b", "1") + &shared));
+    site.edge.get("configmap shared").unwrap();
 }

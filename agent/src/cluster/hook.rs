@@ -1,12 +1,13 @@
 //! Creates one hook, sees how it fares, and clears it away.
 
+use pinnace_crds::ObjectRef;
 use pinnace_render::Hook;
 use serde_json::{Value, json};
 
 use super::apply::Applier;
 use super::{Api, ApiError, Mode, crd};
 use crate::decide::hooks::{self, Obstacle, Outcome, Situation};
-use crate::decide::{marks, order};
+use crate::decide::{marks, order, text};
 use crate::state::HookEntry;
 
 /// A Job's TTL is held back here until its outcome is stored, or the outcome could vanish with the Job.
@@ -25,7 +26,7 @@ impl HookRun<'_> {
         if self.situation.is_this_run(&live) {
             return Ok(Some(hooks::outcome(id, &live)));
         }
-        Ok(match self.situation.obstacle(&live) {
+        Ok(match self.situation.obstacle(&live, self.is_at_work(&live).await?) {
             Obstacle::None => None,
             Obstacle::Serves => Some(Outcome::Succeeded),
             Obstacle::Busy(why) => Some(Outcome::Queued(why)),
@@ -37,6 +38,18 @@ impl HookRun<'_> {
                 (!is_gone).then(|| Outcome::Queued("an earlier one of its name is being deleted".into()))
             }
         })
+    }
+
+    async fn is_at_work(&self, live: &Value) -> Result<bool, ApiError> {
+        let id = &self.situation.entry.id;
+        if id.kind != "Job" || live["status"]["active"].as_i64().unwrap_or(0) == 0 {
+            return Ok(id.kind == "Pod" && hooks::is_at_work(live));
+        }
+        let pods = ObjectRef { api_version: "v1".into(), kind: "Pod".into(), ..id.clone() };
+        match self.api.list(&pods, &format!("controller-uid={}", text(&live["metadata"]["uid"]))).await {
+            Err(error) if error.code() == Some(403) => Ok(true),
+            pods => Ok(pods?.iter().any(hooks::is_at_work)),
+        }
     }
 
     pub async fn start(&self, object: &mut Value, creates_namespace: bool) -> Result<Outcome, ApiError> {
@@ -62,7 +75,8 @@ impl HookRun<'_> {
     pub async fn tidy(&self, has_succeeded: bool) -> Result<(), ApiError> {
         let (id, Hook { delete_on_success, delete_on_failure, .. }) =
             (&self.situation.entry.id, &self.situation.entry.hook);
-        let must_go = hooks::may_delete(id, self.situation.policy)
+        let must_go = !self.situation.is_shared
+            && hooks::may_delete(id, self.situation.policy)
             && if has_succeeded { *delete_on_success } else { *delete_on_failure };
         if !must_go && !hooks::is_awaited(id) {
             return Ok(());

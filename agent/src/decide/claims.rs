@@ -29,8 +29,8 @@ struct Claimant {
     parting: HashSet<ObjectKey>,
     /// The namespace, the `releaseName` and the revision of what it has installed.
     release: Option<(String, String, u64)>,
-    /// The hook that it is at.
-    hook: Option<ObjectKey>,
+    /// The hooks of its present step, and how many of them have finished.
+    hooks: (Vec<ObjectKey>, usize),
     /// How it stands with the version that it was last told to have.
     state: Option<(Version, State)>,
     /// Those of its `dependsOn` that hold its new version back.
@@ -93,12 +93,19 @@ impl Claims {
         releases.filter(|release| release.0 == namespace && release.1 == name).map(|release| release.2).max()
     }
 
-    pub fn note_hook(&mut self, deployment: &str, hook: Option<ObjectKey>) {
-        self.of(deployment).hook = hook;
+    pub fn note_hooks(&mut self, deployment: &str, hooks: Vec<ObjectKey>, finished: usize) {
+        self.of(deployment).hooks = (hooks, finished);
+    }
+
+    pub fn shares_hook(&self, deployment: &str, key: &ObjectKey) -> bool {
+        self.others(deployment).any(|(_, other)| other.hooks.0.contains(key))
     }
 
     pub fn awaiting_hook(&self, key: &ObjectKey) -> Vec<String> {
-        let awaiting = self.deployments.iter().filter(|(_, claimant)| claimant.hook.as_ref() == Some(key));
+        let awaiting = self
+            .deployments
+            .iter()
+            .filter(|(_, claimant)| claimant.hooks.0.get(claimant.hooks.1) == Some(key));
         awaiting.map(|(name, _)| name.to_string()).collect()
     }
 

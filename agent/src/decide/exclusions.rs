@@ -108,9 +108,14 @@ fn concede_key(
     if live == preview {
         return;
     }
+    let was_declared = declared.contains_key(key);
     let child = declared.entry(key).or_insert(Value::Null);
     concede_value(child, live, preview, steps);
-    if child.is_null() || child.as_object().is_some_and(Map::is_empty) && *live != *child {
+    let is_emptied = child.as_object().is_some_and(Map::is_empty);
+    if is_emptied && was_declared && !live.is_null() {
+        // Where there is no schema, giving up a map would take others' entries with it.
+        *child = live.clone();
+    } else if child.is_null() || is_emptied && *live != *child {
         declared.remove(key);
     }
 }
@@ -133,9 +138,16 @@ fn concede_value(declared: &mut Value, live: &Value, preview: &Value, steps: &[S
             let by_name =
                 items.iter().position(|item| item["name"].is_string() && item["name"] == preview["name"]);
             let place = by_name.or((!preview["name"].is_string()).then_some(index));
+            // Ours is gone, and the next has moved up.
+            let is_another = live["name"] != preview["name"]
+                && live["name"].is_string()
+                && items.iter().any(|item| item["name"] == live["name"]);
             match place.filter(|place| *place < items.len()) {
                 _ if live == preview => {}
-                Some(place) if live.is_null() && steps.is_empty() => drop(items.remove(place)),
+                Some(place) if steps.is_empty() && (live.is_null() || is_another) => {
+                    drop(items.remove(place))
+                }
+                Some(_) if is_another => {}
                 Some(place) => items
                     .get_mut(place)
                     .into_iter()
@@ -181,6 +193,16 @@ mod tests {
             ];
             assert_eq!(found, expected, "{api_version} {namespace} {name}");
         }
+    }
+
+    #[test]
+    fn a_replaced_map_and_a_removed_item_are_conceded_as_they_are() {
+        let (a, b) = (json!({"name": "a"}), json!({"name": "b"}));
+        let preview = json!({"spec": {"ours": 1, "theirs": 1}, "ports": [a, b]});
+        let (mut declared, live) =
+            (json!({"spec": {"ours": 1}, "ports": [a, b]}), json!({"spec": {"theirs": 1}, "ports": [b]}));
+        concede(&mut declared, &live, &preview, &[vec!["spec".into()], vec!["ports".into(), "0".into()]]);
+        assert_eq!(declared, live);
     }
 
     #[test]

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::marks::{self, Owner};
 use super::policy::Policy;
-use super::{order, readiness};
+use super::{items, order, readiness};
 use crate::state::{HookEntry, Operation, Step, Verb};
 
 #[derive(Debug, PartialEq)]
@@ -72,6 +72,8 @@ pub struct Situation<'a> {
     pub is_also_declared: bool,
     /// The deployments that are at a hook of this name now.
     pub awaited_by: Vec<String>,
+    /// Another deployment has a hook of this name in its present step, and may need it yet.
+    pub is_shared: bool,
 }
 
 pub fn event(operation: &Operation) -> Option<Event> {
@@ -121,6 +123,18 @@ pub fn outcome(id: &ObjectRef, live: &Value) -> Outcome {
     }
 }
 
+/// Whether a pod is doing something, and not just waiting for an image or a restart.
+pub fn is_at_work(pod: &Value) -> bool {
+    let status = &pod["status"];
+    let mut containers =
+        items(&status["initContainerStatuses"]).iter().chain(items(&status["containerStatuses"])).peekable();
+    if containers.peek().is_none() {
+        status["phase"] == "Running"
+    } else {
+        containers.any(|it| it["state"]["running"].is_object())
+    }
+}
+
 /// A delete policy does not reach what holds data.
 pub fn may_delete(id: &ObjectRef, policy: &Policy) -> bool {
     !order::is_crd(id)
@@ -134,16 +148,18 @@ impl Situation<'_> {
         Tag::on(live).as_ref() == Some(&self.tag)
     }
 
-    pub fn obstacle(&self, live: &Value) -> Obstacle {
+    /// `is_at_work` says that a container of it is running.
+    pub fn obstacle(&self, live: &Value, is_at_work: bool) -> Obstacle {
         let (HookEntry { id, hook, .. }, own) = (self.entry, &self.tag);
         let (may_delete, earlier) = (may_delete(id, self.policy), Tag::on(live));
         let other = earlier.as_ref().map(|tag| &tag.deployment).filter(|name| **name != own.deployment);
-        let is_at_work = live["status"]["phase"] == "Running" || live["status"]["ready"].as_i64() > Some(0);
-        let is_overruled =
-            earlier.as_ref().is_some_and(|tag| tag.force_sync_generation != own.force_sync_generation);
+        let is_overruled = other.is_none()
+            && earlier.as_ref().is_some_and(|tag| tag.force_sync_generation != own.force_sync_generation);
         match marks::owner(live, self.agent) {
             _ if order::is_namespace(id) && !Hook::is_on(live) => Obstacle::Serves,
-            Owner::Deployment(owner) if owner == own.deployment && !is_awaited(id) => Obstacle::Serves,
+            Owner::Deployment(owner) if owner == own.deployment && !is_awaited(id) => {
+                if self.is_also_declared { Obstacle::Serves } else { Obstacle::None }
+            }
             Owner::Deployment(owner) if owner != own.deployment || self.is_also_declared => {
                 Obstacle::Foreign(format!("bundle {owner} has an ordinary object of that name"))
             }
@@ -223,7 +239,7 @@ mod tests {
             ("Secret", hook("elsewhere", "app/0/old", 0), "Foreign"),
             ("Secret", json!({}), "Foreign"),
             ("Secret", ordinary("other"), "Foreign"),
-            ("Secret", ordinary("app"), "Serves"),
+            ("Secret", ordinary("app"), "None"),
             ("PersistentVolumeClaim", hook("agent", "app/0/old", 0), "None"),
             ("Namespace", json!({}), "Serves"),
             ("Job", hook("agent", "app/0/old", 0), "Leftover"),
@@ -239,9 +255,14 @@ mod tests {
                 policy: &Policy::default(),
                 entry: &entry(kind, "x", 0),
                 is_also_declared: false,
+                is_shared: false,
                 awaited_by: vec!["other".into()],
             };
-            assert!(format!("{:?}", situation.obstacle(&live)).starts_with(expected), "{kind} {live}");
+            assert!(
+                format!("{:?}", situation.obstacle(&live, live["status"]["ready"] == 1))
+                    .starts_with(expected),
+                "{kind} {live}"
+            );
         }
     }
 }

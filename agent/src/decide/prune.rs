@@ -44,7 +44,8 @@ impl Dropping<'_> {
                 );
             }
             Owner::Nobody
-                if self.policy.delete_namespace
+                if self.is_removal
+                    && self.policy.delete_namespace
                     && order::is_namespace(id)
                     && id.name == self.policy.namespace =>
             {

@@ -77,6 +77,7 @@ pub fn of(render: Render, secrets: &[String], allow_empty: bool) -> (Release, St
                 is_applied: false,
                 is_prerequisite: *role == Role::Prerequisite,
                 was_created: false,
+                is_superseded: false,
                 was_cut_short: false,
                 failure: None,
             }),

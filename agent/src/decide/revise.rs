@@ -5,7 +5,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use pinnace_crds::Digest;
+use pinnace_crds::{Digest, ObjectRef};
 use pinnace_render::{Event, ObjectKey};
 
 use super::policy::Policy;
@@ -17,12 +17,16 @@ fn begin(verb: Verb, id: String) -> Option<Operation> {
 }
 
 /// `id` is random, for the operation if there is one.
-pub fn for_release(old: &Record, release: Release, verb: Verb, id: String) -> Record {
+pub fn for_release(old: &Record, release: Release, id: String) -> Record {
     let mut record = Record { next: None, operation: None, setback: None, removal: None, ..old.clone() };
     if release.hooks.is_empty() && !release.policy.atomic && release.policy.timeout().is_none() {
         promote(&mut record, release);
     } else {
-        record.operation = begin(verb, id);
+        let is_hook = |id: &ObjectRef| {
+            release.hooks.iter().any(|hook| hook.id == *id) && !release.managed().any(|own| own == id)
+        };
+        record.current.objects.iter_mut().for_each(|entry| entry.is_superseded |= is_hook(&entry.id));
+        record.operation = begin(if release.is_upgrade { Verb::Upgrade } else { Verb::Install }, id);
         record.next = Some(Box::new(release));
     }
     record
@@ -54,6 +58,9 @@ pub fn for_reuse(old: &Record, release: Release) -> Record {
         record.operation = None;
     }
     record.current = release;
+    for entry in &mut record.current.objects {
+        entry.is_applied &= !std::mem::take(&mut entry.is_superseded);
+    }
     record
 }
 
@@ -70,7 +77,8 @@ fn promote(record: &mut Record, mut release: Release) {
             old.filter(|old| (old.digest, old.is_prerequisite) == (entry.digest, entry.is_prerequisite));
         // Applying a Job again would run it again, if its TTL has taken it.
         let is_replaced = release.policy.replace && entry.id.api_version != "batch/v1";
-        entry.is_applied = unchanged.is_some_and(|old| old.is_applied) && !is_replaced;
+        entry.is_applied = unchanged.is_some_and(|old| old.is_applied && !old.is_superseded) && !is_replaced;
+        entry.is_superseded = false;
         entry.was_created = old.is_some_and(|old| old.was_created) && !record.current.is_good;
         entry.was_cut_short = unchanged.is_some_and(|old| old.was_cut_short);
         entry.failure = unchanged.and_then(|old| old.failure.clone());
@@ -95,12 +103,31 @@ pub fn after_step(old: &Record) -> Record {
         };
         Some(Operation { step, finished: 0, failed: None, ..operation })
     });
-    // With its objects on their way out, a version that comes now is an install.
-    record
-        .applied
-        .take_if(|_| old.operation.as_ref().is_some_and(|operation| operation.verb == Verb::Delete));
+    if old.operation.as_ref().is_some_and(|operation| operation.verb == Verb::Delete) {
+        past_return(&mut record);
+    }
     record.fallback.take_if(|_| record.operation.is_none());
     record
+}
+
+/// A removal has begun to act, so a version that comes now is an install.
+pub fn past_return(record: &mut Record) {
+    (record.applied, record.shelved) = (None, None);
+}
+
+/// A removal is called off. None if there is no release to go on with.
+pub fn for_return(old: &Record) -> Option<Record> {
+    let current = *old.shelved.clone()?;
+    let declared: HashSet<_> = current.managed().collect();
+    let dropped = old.dropped.iter().filter(|id| !declared.contains(id)).cloned().collect();
+    Some(Record {
+        name: old.name.clone(),
+        uid: old.uid.clone(),
+        applied: old.applied,
+        dropped,
+        current,
+        ..Record::default()
+    })
 }
 
 /// The operation has failed. With a release to fall back on, a rollback starts.
@@ -164,6 +191,7 @@ pub fn for_removal(old: &Record, options: Digest, newest: &Policy, id: String) -
         current,
         dropped,
         removal: Some(options),
+        shelved: old.current.is_good.then(|| Box::new(old.current.clone())).or(old.shelved.clone()),
         operation,
         ..Record::default()
     }
@@ -196,8 +224,7 @@ mod tests {
     }
 
     fn deployed(objects: &[(&str, &str)]) -> Record {
-        let mut record =
-            for_release(&Record::default(), release(objects, false), Verb::Upgrade, String::new());
+        let mut record = for_release(&Record::default(), release(objects, false), String::new());
         record
             .current
             .objects
@@ -214,17 +241,13 @@ mod tests {
     #[test]
     fn the_inventory_forgets_nothing_and_a_new_api_version_drops_nothing() {
         let first = deployed(&[("a", "x.io/v1"), ("b", "x.io/v1"), ("c", "x.io/v1")]);
-        let second = for_release(
-            &first,
-            release(&[("a", "x.io/v1"), ("b", "x.io/v2")], false),
-            Verb::Upgrade,
-            String::new(),
-        );
+        let second =
+            for_release(&first, release(&[("a", "x.io/v1"), ("b", "x.io/v2")], false), String::new());
         assert_eq!(
             second.current.objects.iter().map(|entry| entry.is_applied).collect::<Vec<_>>(),
             [true, false]
         );
-        let third = for_release(&second, release(&[("a", "x.io/v1")], false), Verb::Upgrade, String::new());
+        let third = for_release(&second, release(&[("a", "x.io/v1")], false), String::new());
         assert_eq!(dropped(&third), ["b", "c"]);
         assert_eq!(
             for_removal(&third, Digest::of(""), &third.current.policy, String::new()).dropped.len(),
@@ -242,9 +265,8 @@ mod tests {
     #[test]
     fn a_rollback_returns_to_the_last_good_release_past_an_unfinished_one() {
         let good = deployed(&[("a", "v1")]);
-        let start = |old: &Record, objects| {
-            after_step(&for_release(old, release(objects, true), Verb::Upgrade, String::new()))
-        };
+        let start =
+            |old: &Record, objects| after_step(&for_release(old, release(objects, true), String::new()));
         let mut third = start(&start(&good, &[("a", "v2")]), &[("a", "v3"), ("made", "v1"), ("found", "v1")]);
         third.current.objects.iter_mut().for_each(|entry| entry.was_created |= entry.id.name == "made");
         let back = after_step(&after_failure(&third, "why", String::new()));
@@ -261,7 +283,7 @@ mod tests {
     fn a_failure_before_the_objects_leaves_the_deployed_release_as_it_is() {
         let good = deployed(&[("a", "v1")]);
         let failed = after_failure(
-            &for_release(&good, release(&[("b", "v1")], true), Verb::Upgrade, String::new()),
+            &for_release(&good, release(&[("b", "v1")], true), String::new()),
             "why",
             String::new(),
         );

@@ -9,7 +9,7 @@ use super::intake::Payload;
 use super::prepare::{Caution, Failure, Job, Prepared};
 use super::{Deployment, Instruction, random_id};
 use crate::decide::{release, revise};
-use crate::state::{Record, Release, Verb};
+use crate::state::{Record, Release};
 
 impl Deployment {
     pub(super) fn job(
@@ -19,7 +19,7 @@ impl Deployment {
         options: DeploymentOptions,
         caution: Caution,
     ) -> Job {
-        let (Record { current, next, applied, .. }, latest) = (&self.record, self.record.latest());
+        let (Record { current, next, .. }, latest) = (&self.record, self.record.latest());
         let is_known = latest.version == Some(version);
         let stored =
             [current.inputs.filter(|_| !self.has_lost_render), next.as_ref().and_then(|next| next.inputs)];
@@ -31,7 +31,7 @@ impl Deployment {
             options.release_namespace(),
             &options.release_name(&self.name),
         );
-        let earlier = earlier.filter(|_| applied.is_none());
+        let earlier = earlier.filter(|_| !self.record.is_installed());
         Job {
             context: self.context.clone(),
             name: self.name.clone(),
@@ -42,7 +42,7 @@ impl Deployment {
             revision: (latest.revision.max(current.revision).max(earlier.unwrap_or(0))
                 + u64::from(!is_remake))
             .max(1),
-            is_upgrade: applied.is_some() || earlier.is_some(),
+            is_upgrade: self.record.is_installed() || earlier.is_some(),
             caution,
         }
     }
@@ -68,7 +68,12 @@ impl Deployment {
             (Some(render), _) if is_upgrade || self.record.applied.is_none() => {
                 release::check(&self.record, &render, allow_empty).map_err(Failure::Final)?;
                 let (release, text) = release::of(render, &secrets, allow_empty);
-                Release { chunks: state.write_render(&self.name, &text).await?, revision, ..release }
+                Release {
+                    chunks: state.write_render(&self.name, &text).await?,
+                    revision,
+                    is_upgrade,
+                    ..release
+                }
             }
             _ => return Ok(false),
         };
@@ -88,12 +93,7 @@ impl Deployment {
         let mut record = match is_rendered {
             false => revise::for_reuse(&self.record, release),
             true if is_remake => revise::for_remake(&self.record, release),
-            true => revise::for_release(
-                &self.record,
-                release,
-                if is_upgrade { Verb::Upgrade } else { Verb::Install },
-                random_id(),
-            ),
+            true => revise::for_release(&self.record, release, random_id()),
         };
         if let Instruction::Deploy(order) = &self.instruction {
             (record.name, record.uid) = (order.name.clone(), order.uid.clone());

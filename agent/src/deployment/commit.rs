@@ -23,7 +23,9 @@ impl Deployment {
         let is_redeployed = old.current.inputs != current.inputs;
         let is_revised = is_redeployed || old.current.version != current.version;
         for entry in &current.objects {
-            let earlier = known.remove(&ObjectKey::of(&entry.id)).filter(|_| entry.is_applied || !is_revised);
+            let earlier = known
+                .remove(&ObjectKey::of(&entry.id))
+                .filter(|progress| entry.is_applied || !is_revised && progress.finding != Finding::InSync);
             let mut progress = earlier.unwrap_or_else(|| Progress::new(&entry.id));
             let is_unsure = progress.finding != Finding::InSync || progress.is_loosely_watched();
             if is_revised && is_unsure || old.current.policy != current.policy {

@@ -3,13 +3,11 @@
 use std::collections::BTreeSet;
 
 use futures::StreamExt;
-use pinnace_render::ObjectKey;
 use tokio::time::Instant;
 
 use super::Deployment;
 use super::examine::Examiner;
 use crate::cluster::namespace_ref;
-use crate::decide::hooks::is_awaited;
 use crate::decide::order::{self, Stage};
 use crate::state::{Record, StateError};
 
@@ -36,15 +34,7 @@ impl Deployment {
                 self.secrets.clear();
             }
             self.secrets.extend(render.secrets());
-            let next = self.record.next.as_deref();
-            let hooks = next.into_iter().flat_map(|next| {
-                next.hooks
-                    .iter()
-                    .map(|hook| &hook.id)
-                    .filter(|id| is_awaited(id) && !next.managed().any(|own| own == *id))
-            });
             let examiner = Examiner {
-                superseded: hooks.map(ObjectKey::of).collect(),
                 context: &self.context,
                 api: &api,
                 render: &render,

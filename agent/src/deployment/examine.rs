@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use pinnace_render::ObjectKey;
 use serde_json::Value;
 use tokio::time::Instant;
 
@@ -39,8 +38,6 @@ pub(super) struct Examiner<'a> {
     pub render: &'a StoredRender,
     pub deployment: &'a str,
     pub policy: &'a Policy,
-    /// Objects that the next release runs as hooks, which replace them.
-    pub superseded: Vec<ObjectKey>,
     /// No version has been applied in full yet.
     pub is_install: bool,
 }
@@ -161,8 +158,7 @@ impl Examination<'_> {
         (self.declared, self.is_tightly_watched) = (declared.clone(), self.entry.autoscaled.is_none());
         (self.progress.due, self.progress.is_contested, self.progress.warnings) = (None, false, Vec::new());
         self.live = self.examiner.api.get(&self.entry.id).await?;
-        if self.examiner.superseded.contains(&self.progress.key) {
-            self.progress.look_within(UNWATCHED_RECHECK);
+        if self.entry.is_superseded {
             return Ok(Finding::InSync);
         } else if self.entry.is_prerequisite && self.live.is_some() {
             self.entry.is_applied = true;

@@ -37,6 +37,11 @@ impl Deployment {
 
     /// What must be taken in to follow the instruction. What needs no download is done here.
     async fn wanted(&mut self) -> Result<Option<Wanted>, StateError> {
+        if let Some(record) =
+            revise::for_return(&self.record).filter(|_| matches!(self.instruction, Instruction::Deploy(_)))
+        {
+            self.commit(record).await?;
+        }
         let latest = self.record.latest();
         let must_remake = self.has_lost_render && latest.inputs == self.record.current.inputs;
         let (latest, is_stale) = (latest.version, self.have_values_changed || must_remake);

@@ -29,24 +29,30 @@ impl Deployment {
             force_sync_generation: release.policy.force_sync_generation,
             run: format!("{event}-{}-{}", operation.id, entry.line),
         };
+        let claims = self.context.claims.lock();
         let situation = hooks::Situation {
             agent: &self.context.agent,
             tag,
             policy: &release.policy,
             entry,
             is_also_declared: release.managed().any(|id| ObjectKey::of(id) == key),
-            awaited_by: self.context.claims.lock().awaiting_hook(&key),
+            awaited_by: claims.awaiting_hook(&key),
+            is_shared: claims.shares_hook(&self.name, &key),
         };
         HookRun { api, situation }
     }
 
-    /// Tells the other deployments which hook this one is at, so that none clears it away unread.
+    /// Tells the other deployments which hooks this one is at, so that none clears them away.
     pub(super) fn announce_hook(&self) {
-        let present = self.record.operation.as_ref().and_then(|operation| {
-            let hooks = hooks::in_order(&self.record.wanted().hooks, hooks::event(operation)?);
-            hooks.get(operation.finished).map(|entry| ObjectKey::of(&entry.id))
-        });
-        self.context.claims.lock().note_hook(&self.name, present);
+        let operation = self.record.operation.as_ref();
+        let hooks =
+            operation.and_then(hooks::event).map(|event| hooks::in_order(&self.record.wanted().hooks, event));
+        let keys = hooks.iter().flatten().map(|entry| ObjectKey::of(&entry.id)).collect();
+        self.context.claims.lock().note_hooks(
+            &self.name,
+            keys,
+            operation.map_or(0, |operation| operation.finished),
+        );
     }
 
     pub(super) async fn run_hooks(

@@ -226,16 +226,16 @@ impl Deployment {
     }
 
     fn announce_applied(&self) {
-        let Record { current: Release { policy, revision, .. }, applied, .. } = &self.record;
+        let Release { policy, revision, .. } = &self.record.current;
         let name = if policy.release_name.is_empty() {
             names::bundle(&self.name)
         } else {
             policy.release_name.clone()
         };
-        self.context
-            .claims
-            .lock()
-            .note_release(&self.name, applied.map(|_| (policy.namespace.clone(), name, *revision)));
+        self.context.claims.lock().note_release(
+            &self.name,
+            self.record.is_installed().then(|| (policy.namespace.clone(), name, *revision)),
+        );
         if self
             .context
             .claims

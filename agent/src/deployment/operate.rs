@@ -57,7 +57,9 @@ impl Deployment {
             };
             if let Some(heir) = heir {
                 tracing::info!("bundle {heir} takes objects over, so no delete hook runs");
-                return self.commit(Record { operation: None, ..self.record.clone() }).await.map(|()| true);
+                let mut record = Record { operation: None, ..self.record.clone() };
+                record.current.hooks.clear();
+                return self.commit(record).await.map(|()| true);
             } else if let Some(why) = wait {
                 (self.operating.waiting, self.operating.since) =
                     (Some(format!("its delete hooks wait: {why}")), None);

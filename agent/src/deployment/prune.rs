@@ -12,9 +12,9 @@ use super::converge::IN_FLIGHT;
 use super::progress::Retry;
 use super::{Deployment, Instruction};
 use crate::cluster::ApiError;
-use crate::decide::marks;
 use crate::decide::order::{self, Stage};
 use crate::decide::prune::{Dropping, Fate};
+use crate::decide::{marks, revise};
 use crate::state::{Record, Setback, StateError, Step, Verb};
 
 #[derive(Default)]
@@ -136,6 +136,9 @@ impl Deployment {
         if reasons.len() < self.record.dropped.len() {
             self.record.dropped.retain(|id| reasons.contains_key(id));
             self.has_unsaved_progress = true;
+            if self.record.removal.is_some() {
+                revise::past_return(&mut self.record);
+            }
             // An autoscaler may be among what went.
             self.progress
                 .iter_mut()

@@ -30,6 +30,9 @@ pub struct Record {
     /// During a removal: the options that it was ordered with.
     #[serde(skip_serializing_if = "is_default")]
     pub removal: Option<Digest>,
+    /// During a removal that has deleted nothing yet: the release to go on with if it is called off.
+    #[serde(skip_serializing_if = "is_default")]
+    pub shelved: Option<Box<Release>>,
     /// It becomes current once its first hooks have run.
     #[serde(skip_serializing_if = "is_default")]
     pub next: Option<Box<Release>>,
@@ -58,10 +61,17 @@ impl Record {
         self.setback.as_ref().map_or(self.wanted(), |setback| &setback.release)
     }
 
+    /// Whether a new release would be an upgrade. One that was taken over from another bundle counts.
+    pub fn is_installed(&self) -> bool {
+        self.applied.is_some() || self.latest().is_upgrade
+    }
+
     /// All that are in use.
     pub fn chunks(&self) -> Vec<Digest> {
-        let releases =
-            [&self.current, self.wanted(), self.latest()].into_iter().chain(self.fallback.as_deref());
+        let releases = [&self.current, self.wanted(), self.latest()]
+            .into_iter()
+            .chain(self.fallback.as_deref())
+            .chain(self.shelved.as_deref());
         releases
             .flat_map(|release| release.source.iter().flatten().chain([&release.chunks]))
             .flatten()

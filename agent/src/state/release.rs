@@ -19,6 +19,9 @@ pub struct Release {
     /// What the chart saw as `.Release.Revision`.
     #[serde(skip_serializing_if = "is_default")]
     pub revision: u64,
+    /// What it saw as `.Release.IsUpgrade`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub is_upgrade: bool,
     /// It has been applied in full, hooks and all.
     #[serde(skip_serializing_if = "is_default")]
     pub is_good: bool,
@@ -55,6 +58,9 @@ pub struct Entry {
     /// It was not there at the last good release, so a rollback may delete it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub was_created: bool,
+    /// A newer release runs it as a hook, so repairing it would undo that, or run an old Job again.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_superseded: bool,
     /// The bounds of an autoscaler in the same render.
     #[serde(default, skip_serializing_if = "is_default")]
     pub autoscaled: Option<Bounds>,

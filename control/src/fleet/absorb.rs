@@ -71,7 +71,7 @@ impl Fleet {
         work.pairs.extend(
             known.iter().flat_map(|bundle| bundle.tally.homes()).map(|home| (home.clone(), id.name.clone())),
         );
-        work.departed.insert(id, BundleEntry::new(last, content, self.drift, Tally::default()));
+        work.departed.insert(id, BundleEntry::new(last, content, self.drift));
     }
 
     fn put_group(&mut self, group: ClusterGroup, work: &mut Work) {
@@ -173,15 +173,24 @@ impl Fleet {
             Keys(&id.namespace).target_anchors(&target.criteria, &self.clusters_by_trait)
         };
         let anchors: Vec<_> = pinnace_bundle::ordinary_targets(&bundle.spec).flat_map(anchors_of).collect();
-        let tally = self.bundles.remove(&id).map(|old| old.tally).unwrap_or_default();
-        let homes = self.clusters_by_trait.find(&anchors).chain(tally.homes());
+        let mut entry = BundleEntry::new(bundle, content, self.drift);
+        let mut is_same = false;
+        if let Some(old) = self.bundles.remove(&id) {
+            // After an edit of its metadata alone, no cluster's version can differ.
+            is_same = old.spec == entry.spec && old.versions.content == content;
+            entry.tally = old.tally;
+            if is_same {
+                entry.versions = old.versions;
+            }
+        }
+        let homes = self.clusters_by_trait.find(&anchors).chain(entry.tally.homes()).filter(|_| !is_same);
         work.pairs.extend(homes.map(|home| (home.clone(), id.name.clone())));
         self.bundles_by_anchor.file(&id, anchors);
-        match bundle.spec.depends_on.iter().any(|reference| reference.selector.is_some()) {
+        match entry.spec.depends_on.iter().any(|reference| reference.selector.is_some()) {
             true => self.selecting.insert(id.clone()),
             false => self.selecting.remove(&id),
         };
-        self.bundles.insert(id.clone(), BundleEntry::new(bundle, content, self.drift, tally));
+        self.bundles.insert(id.clone(), entry);
         // A snapshot's tombstones may be from long before the bundle that has the name now.
         if self.is_loading {
             work.departed.remove(&id);
@@ -192,13 +201,21 @@ impl Fleet {
 }
 
 impl BundleEntry {
-    fn new(bundle: Bundle, content: Digest, drift: Drift, tally: Tally) -> Self {
+    fn new(bundle: Bundle, content: Digest, drift: Drift) -> Self {
+        let was_placed = bundle.status.observed_generation == bundle.metadata.generation;
         let published = Published::new(&bundle.metadata, bundle.status.conditions);
         let labels = labels::of_deployments(
             &bundle.metadata.namespace,
             &bundle.metadata.name,
             &bundle.metadata.labels,
         );
-        Self { spec: bundle.spec, labels, versions: Versions::new(content, drift), tally, published }
+        Self {
+            spec: bundle.spec,
+            labels,
+            versions: Versions::new(content, drift),
+            was_placed,
+            tally: Tally::default(),
+            published,
+        }
     }
 }

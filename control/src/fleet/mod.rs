@@ -61,6 +61,8 @@ struct BundleEntry {
     /// Those that its deployments have.
     labels: StringMap,
     versions: Versions,
+    /// The stored placements were for this very generation when it was read.
+    was_placed: bool,
     tally: Tally,
     published: Published,
 }

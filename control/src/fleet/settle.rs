@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use pinnace_bundle::{Candidate, ClusterFacts};
+use pinnace_crds::Hold;
 use pinnace_store::Home;
 
 use super::versions::Request;
@@ -52,16 +53,19 @@ impl Fleet {
         let current = cluster.deployments.get(&name);
         let staged = current.map(|current| current.placement.goal.staged);
         let request = Request { step: self.steps, home: &home, cluster: facts, staged };
+        let goal =
+            current.filter(|current| !current.placement.is_removal()).map(|current| &current.placement.goal);
+        let as_it_is = goal.map(|goal| Wanted { version: goal.staged, hold: goal.hold.clone() });
         let wanted = if is_changed {
             bundle.as_mut().and_then(|bundle| {
                 let choice = pinnace_bundle::choose(&bundle.spec, &candidate)?;
-                Some(bundle.versions.wanted(&bundle.spec, choice, &request, &mut work.effects))
+                let wanted = bundle.versions.wanted(&bundle.spec, choice, &request, &mut work.effects);
+                // A restart only checks, so waiting for a turn need not show.
+                let is_a_check = self.is_loading && bundle.was_placed && wanted.hold == Some(Hold::Queued);
+                as_it_is.filter(|_| is_a_check).or(Some(wanted))
             })
         } else {
-            let goal = current
-                .filter(|current| !current.placement.is_removal())
-                .map(|current| &current.placement.goal);
-            goal.map(|goal| Wanted { version: goal.staged, hold: goal.hold.clone() })
+            as_it_is
         };
         if current.is_none() && wanted.is_none() {
             return;

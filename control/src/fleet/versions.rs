@@ -17,7 +17,7 @@ const STEP_WORK: usize = 4 << 20;
 
 /// What a bundle's options come to. It lasts until the bundle changes.
 pub(super) struct Versions {
-    content: Digest,
+    pub content: Digest,
     drift: Drift,
     dependencies: Vec<Dependency>,
     by_choice: HashMap<Choice, Variant>,
