@@ -14,6 +14,8 @@ mod merge;
 mod read;
 mod slips;
 mod targeting;
+#[cfg(test)]
+mod tests;
 mod unmatched;
 mod values;
 mod values_files;
