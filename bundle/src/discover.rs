@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use pinnace_crds::FLEET_FILES;
 use walkdir::WalkDir;
 
 use crate::ReadError;
@@ -12,10 +13,7 @@ const MAX_BUNDLES: usize = 1000;
 const MAX_LINKS: usize = 10_000;
 
 pub(crate) fn fleet_file_in(directory: &Path) -> Option<PathBuf> {
-    ["fleet.yaml", "fleet.yml"]
-        .map(|name| directory.join(name))
-        .into_iter()
-        .find(|path| path.symlink_metadata().is_ok())
+    FLEET_FILES.map(|name| directory.join(name)).into_iter().find(|path| path.symlink_metadata().is_ok())
 }
 
 /// Each directory with a fleet file, and the starting one if it has YAML of its own, as paths from there.

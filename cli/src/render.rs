@@ -113,7 +113,8 @@ pub async fn run(arguments: Arguments) -> Result<()> {
     }
     let nested = files
         .iter()
-        .filter_map(|file| file.name.strip_suffix("/fleet.yaml").or(file.name.strip_suffix("/fleet.yml")));
+        .filter_map(|file| file.name.rsplit_once('/'))
+        .filter_map(|(folder, name)| pinnace_crds::FLEET_FILES.contains(&name).then_some(folder));
     let nested = nested.take(20).collect::<Vec<_>>().join(", ");
     if !nested.is_empty() {
         eprintln!("nested bundles are left out; render each by its directory: {nested}");

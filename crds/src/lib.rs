@@ -48,5 +48,7 @@ pub use tenancy::*;
 pub const GROUP: &str = "fleet.cattle.io";
 pub const VERSION: &str = "v1alpha1";
 pub const API_VERSION: &str = "fleet.cattle.io/v1alpha1";
+/// The names of the file that makes a directory a bundle. The first that exists counts.
+pub const FLEET_FILES: [&str; 2] = ["fleet.yaml", "fleet.yml"];
 /// Where clusters and bundles go unless the operator names another namespace.
 pub const DEFAULT_NAMESPACE: &str = "fleet-default";

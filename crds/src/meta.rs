@@ -86,6 +86,10 @@ impl ObjectRef {
     pub fn group(&self) -> &str {
         self.api_version.split_once('/').map_or("", |(group, _)| group)
     }
+
+    pub fn is_crd(&self) -> bool {
+        (self.group(), self.kind.as_str()) == ("apiextensions.k8s.io", "CustomResourceDefinition")
+    }
 }
 
 impl std::fmt::Display for ObjectRef {

@@ -56,6 +56,11 @@ pub fn bundle(path: &str) -> String {
     if name.is_empty() { md5(path, 24) } else { name }
 }
 
+/// The name of a bundle's release. `own` is its `helm.releaseName`, which may be empty.
+pub fn release(own: &str, bundle_name: &str) -> String {
+    if own.is_empty() { bundle(bundle_name) } else { own.into() }
+}
+
 /// The name of a Cluster that was created by enrolment.
 pub fn cluster(client_id: &str) -> String {
     format!("cluster-{}", short_hash(client_id))

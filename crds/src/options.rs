@@ -200,9 +200,6 @@ impl DeploymentOptions {
 
     /// What a chart sees as `.Release.Name`.
     pub fn release_name(&self, bundle: &str) -> String {
-        match self.helm.release_name.as_str() {
-            "" => names::bundle(bundle),
-            own => own.into(),
-        }
+        names::release(&self.helm.release_name, bundle)
     }
 }

@@ -2,14 +2,13 @@
 
 use std::collections::BTreeSet;
 
+use pinnace_crds::FLEET_FILES;
 use pinnace_yaml::Document;
 use serde_json::Value;
 
 use crate::style::CHART_FILE;
 use crate::tree::{self, Tree};
 use crate::{Error, Object, Render};
-
-const FLEET_FILES: [&str; 2] = ["fleet.yaml", "fleet.yml"];
 
 fn folders_with<'a>(files: &'a Tree, names: &[&str]) -> BTreeSet<&'a str> {
     let found =

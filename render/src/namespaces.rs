@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use pinnace_crds::{DeploymentOptions, ObjectRef};
 use serde_json::{Value, json};
 
-use crate::{Object, ObjectKey, Render, Role, Scope, defined_by};
+use crate::{ObjectKey, Render, Role, Scope, defined_by};
 
 /// These decide what may run in a namespace, so as under Fleet, they are not the option's to set.
 const POD_SECURITY: &str = "pod-security.kubernetes.io/";
@@ -23,13 +23,9 @@ pub fn namespace_metadata(options: &DeploymentOptions) -> Option<Value> {
 impl Render {
     /// The scope of each kind that the render's own CRDs define.
     pub fn own_scopes(&self) -> HashMap<(String, String), Scope> {
-        let crds = self.objects.iter().filter(|object| is_crd(object));
+        let crds = self.objects.iter().filter(|object| object.id.is_crd());
         crds.map(|crd| defined_by(&crd.value)).collect()
     }
-}
-
-fn is_crd(object: &Object) -> bool {
-    object.is("apiextensions.k8s.io", "CustomResourceDefinition")
 }
 
 /// Of objects that then turn out to be the same one, the last is kept.
@@ -49,7 +45,7 @@ pub fn fill_namespaces(
             Scope::Cluster => {
                 object.id.namespace.clear();
                 object.value["metadata"].as_object_mut().map(|metadata| metadata.remove("namespace"));
-                if forced && !(object.role == Role::Prerequisite && is_crd(&object)) {
+                if forced && !(object.role == Role::Prerequisite && object.id.is_crd()) {
                     forbidden.get_or_insert(format!(
                         "{}: {} is cluster-scoped, which the option namespace forbids; use defaultNamespace instead",
                         object.source, object.id
@@ -62,8 +58,9 @@ pub fn fill_namespaces(
             }
             Scope::Namespaced => {}
         }
-        if let Some(metadata) =
-            namespace_metadata(options).filter(|_| object.is("", "Namespace") && object.id.name == namespace)
+        if object.is("", "Namespace")
+            && object.id.name == namespace
+            && let Some(metadata) = namespace_metadata(options)
         {
             json_patch::merge(&mut object.value["metadata"], &metadata);
         }
@@ -94,6 +91,7 @@ pub fn fill_namespaces(
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::Object;
 
     fn fill(objects: &[(&str, &str)], options: Value) -> Result<Vec<Value>, String> {
         let object = |(kind, namespace): &(&str, &str)| {

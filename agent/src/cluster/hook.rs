@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::apply::Applier;
 use super::{Api, ApiError, Mode, crd};
 use crate::decide::hooks::{self, Obstacle, Outcome, Situation};
-use crate::decide::{marks, order, text};
+use crate::decide::{marks, text};
 use crate::state::HookEntry;
 
 /// A Job's TTL is held back here until its outcome is stored, or the outcome could vanish with the Job.
@@ -65,7 +65,7 @@ impl HookRun<'_> {
         }
         let mut live =
             Applier { api: self.api, id, namespace }.apply(object, Mode::Write, &mut Vec::new()).await?;
-        if order::is_crd(id) {
+        if id.is_crd() {
             live = crd::await_served(self.api, id, live).await?;
         }
         Ok(hooks::outcome(id, &live))

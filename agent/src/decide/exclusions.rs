@@ -71,7 +71,10 @@ pub fn idle<'a>(patches: &[ComparePatch], ids: impl Iterator<Item = &'a ObjectRe
 /// Gives `declared` the live values wherever applying it, as `preview` shows, would change an excluded place.
 /// Returns whether there was any.
 pub fn concede(declared: &mut Value, live: &Value, preview: &Value, pointers: &[Pointer]) -> bool {
-    let before = (!pointers.is_empty()).then(|| declared.clone());
+    if pointers.is_empty() {
+        return false;
+    }
+    let before = declared.clone();
     for pointer in pointers {
         for (key, steps) in pointer
             .split_first()
@@ -84,17 +87,13 @@ pub fn concede(declared: &mut Value, live: &Value, preview: &Value, pointers: &[
         }
     }
     // What the server keeps in metadata is not ours to declare, and our own marks are not theirs to exclude.
-    if let Some((before, metadata)) =
-        before.as_ref().zip(declared.get_mut("metadata").and_then(Value::as_object_mut))
-    {
+    if let Some(metadata) = declared.get_mut("metadata").and_then(Value::as_object_mut) {
         metadata.retain(|key, _| {
             matches!(key.as_str(), "labels" | "annotations") || !before["metadata"][key].is_null()
         });
     }
-    if let Some(before) = &before {
-        super::marks::copy(before, declared);
-    }
-    before.is_some_and(|before| before != *declared)
+    super::marks::copy(&before, declared);
+    before != *declared
 }
 
 fn concede_key(

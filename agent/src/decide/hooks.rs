@@ -137,7 +137,7 @@ pub fn is_at_work(pod: &Value) -> bool {
 
 /// A delete policy does not reach what holds data.
 pub fn may_delete(id: &ObjectRef, policy: &Policy) -> bool {
-    !order::is_crd(id)
+    !id.is_crd()
         && !order::is_namespace(id)
         && !order::is_default_account(id)
         && (policy.delete_data || !order::holds_data(id))

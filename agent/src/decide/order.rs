@@ -17,10 +17,6 @@ pub enum Stage {
     Interceptors,
 }
 
-pub fn is_crd(id: &ObjectRef) -> bool {
-    (id.group(), id.kind.as_str()) == ("apiextensions.k8s.io", "CustomResourceDefinition")
-}
-
 pub fn is_namespace(id: &ObjectRef) -> bool {
     (id.group(), id.kind.as_str()) == ("", "Namespace")
 }

@@ -95,7 +95,7 @@ impl Dropping<'_> {
                 "it may hold data, and the bundle does not set deleteDataResources",
             ),
             (
-                order::is_crd(id) && !self.policy.delete_crds,
+                id.is_crd() && !self.policy.delete_crds,
                 "its resources would go with it, and the bundle does not set deleteCRDResources",
             ),
             (self.claims.is_prerequisite(&ObjectKey::of(id)), "a chart has it in its crds/ folder"),
@@ -105,7 +105,7 @@ impl Dropping<'_> {
                 order::is_namespace(id) && (id.name == self.agent || is_occupied()),
                 "it holds objects that are kept, or that a bundle or the agent has",
             ),
-            (order::is_crd(id) && is_occupied(), "resources of its kind are kept, or a bundle has them"),
+            (id.is_crd() && is_occupied(), "resources of its kind are kept, or a bundle has them"),
         ];
         reasons.into_iter().find_map(|(applies, reason)| applies.then_some(reason))
     }
@@ -115,7 +115,7 @@ impl Dropping<'_> {
 fn takes_along(id: &ObjectRef, live: &Value, other: &ObjectKey) -> bool {
     let [group, kind, namespace] = other.place();
     order::is_namespace(id) && namespace == id.name
-        || order::is_crd(id) && live["spec"]["group"] == group && live["spec"]["names"]["kind"] == kind
+        || id.is_crd() && live["spec"]["group"] == group && live["spec"]["names"]["kind"] == kind
 }
 
 #[cfg(test)]

@@ -369,7 +369,7 @@ impl Examination<'_> {
             api.patch(&self.entry.id, &patch).await?;
         }
         let mut written = self.apply(Mode::Write).await?;
-        if order::is_crd(&self.entry.id) {
+        if self.entry.id.is_crd() {
             written = crd::await_served(api, &self.entry.id, written).await?;
             context.schemas_changed.send_replace(());
         }

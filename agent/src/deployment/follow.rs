@@ -37,8 +37,8 @@ impl Deployment {
 
     /// What must be taken in to follow the instruction. What needs no download is done here.
     async fn wanted(&mut self) -> Result<Option<Wanted>, StateError> {
-        if let Some(record) =
-            revise::for_return(&self.record).filter(|_| matches!(self.instruction, Instruction::Deploy(_)))
+        if matches!(self.instruction, Instruction::Deploy(_))
+            && let Some(record) = revise::for_return(&self.record)
         {
             self.commit(record).await?;
         }
@@ -128,14 +128,14 @@ impl Deployment {
             dependencies::unmet(&self.context.claims.lock(), if is_new { &depends_on } else { &[] });
         self.note_awaited(awaited);
         intake.is_pending = !causes.is_empty();
-        intake.waiting = match dependencies::cycle(&self.context.claims.lock(), &self.name) {
-            _ if !intake.is_pending => String::new(),
-            Some(cycle) => format!("dependsOn has a cycle: {cycle}"),
-            None => format!("it waits for {}", causes.join(", and for ")),
-        };
         if intake.is_pending {
+            intake.waiting = match dependencies::cycle(&self.context.claims.lock(), &self.name) {
+                Some(cycle) => format!("dependsOn has a cycle: {cycle}"),
+                None => format!("it waits for {}", causes.join(", and for ")),
+            };
             intake.error.clear();
         } else {
+            intake.waiting.clear();
             intake.values_from = Policy::of(&options).values_from;
             intake.prepare(self.job(version, content, options, intake.caution));
         }

@@ -120,7 +120,7 @@ impl Deployment {
             Ok(waiting) => {
                 self.operating.retry.note(matches!(waiting, Outcome::Queued(_)));
                 let next_look = self.operating.retry.due().unwrap_or(Instant::now() + HOOK_RECHECK);
-                self.operating.due = self.operating.due.into_iter().chain([next_look]).min();
+                self.operating.wake_by(Some(next_look));
                 let what = match waiting {
                     Outcome::Queued(why) => format!("waits: {why}"),
                     Outcome::Podless => "has no pod; if that lasts, the Job's events say why".into(),
@@ -142,7 +142,7 @@ impl Deployment {
 
     fn stall(&mut self, problem: String) -> Next {
         self.operating.retry.note(true);
-        self.operating.due = self.operating.due.into_iter().chain(self.operating.retry.due()).min();
+        self.operating.wake_by(self.operating.retry.due());
         self.operating.error = Some(problem);
         Next::Wait
     }

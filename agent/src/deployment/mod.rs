@@ -227,11 +227,7 @@ impl Deployment {
 
     fn announce_applied(&self) {
         let Release { policy, revision, .. } = &self.record.current;
-        let name = if policy.release_name.is_empty() {
-            names::bundle(&self.name)
-        } else {
-            policy.release_name.clone()
-        };
+        let name = names::release(&policy.release_name, &self.name);
         self.context.claims.lock().note_release(
             &self.name,
             self.record.is_installed().then(|| (policy.namespace.clone(), name, *revision)),

@@ -26,6 +26,13 @@ pub(super) struct Operating {
     pub late: Option<(ObjectRef, String)>,
 }
 
+impl Operating {
+    /// Keeps whichever time is earlier.
+    pub fn wake_by(&mut self, time: Option<Instant>) {
+        self.due = self.due.into_iter().chain(time).min();
+    }
+}
+
 pub(super) enum Next {
     Wait,
     HookEnded(Option<String>),
@@ -116,7 +123,7 @@ impl Deployment {
             .zip(self.record.wanted().policy.timeout())
             .map(|(since, timeout)| since + timeout);
         let coming = deadline.filter(|deadline| *deadline > Instant::now());
-        self.operating.due = self.operating.due.into_iter().chain(coming).min();
+        self.operating.wake_by(coming);
         deadline.is_some() && coming.is_none()
     }
 

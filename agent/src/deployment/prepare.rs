@@ -15,7 +15,7 @@ use crate::cluster::apply::Applier;
 use crate::cluster::{Api, ApiError, Mode, crd, redact, values};
 use crate::context::Context;
 use crate::decide::policy::Policy;
-use crate::decide::{marks, order, release};
+use crate::decide::{marks, release};
 use crate::state::{Inputs, State, StateError};
 
 /// Used where a bundle names no account, if it exists.
@@ -207,7 +207,7 @@ impl Job {
 
     /// Creates what the cluster lacks of the chart's `crds/`. These are never deleted, so they need no inventory.
     async fn install(&self, api: &Api, policy: &Policy, objects: Vec<Object>) -> Result<(), Failure> {
-        let crds = objects.into_iter().filter(|object| order::is_crd(&object.id));
+        let crds = objects.into_iter().filter(|object| object.id.is_crd());
         for Object { mut id, mut value, source, .. } in crds {
             id.namespace.clear();
             value["metadata"].as_object_mut().map(|metadata| metadata.remove("namespace"));
