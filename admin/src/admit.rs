@@ -3,7 +3,8 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use pinnace_crds::schema::{self, FieldError, Keys};
 use pinnace_crds::{
-    Bundle, BundleSpec, ClusterGroup, Kind, ObjectMeta, Secret, Target, duration, labels, names, support,
+    Bundle, BundleSpec, ClusterGroup, ClusterRegistrationToken, Kind, ObjectMeta, Secret, Target, duration,
+    labels, names, support,
 };
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -174,13 +175,29 @@ impl Admission<'_> {
                     object["spec"].as_object_mut().map(|spec| spec.remove("resources"));
                 }
             }
-            Kind::Cluster => labels::name_cluster(&mut metadata.labels, &metadata.name),
+            Kind::Cluster => {
+                labels::name_cluster(&mut metadata.labels, &metadata.name);
+                // Without it, no box could ask for this Cluster again.
+                let client_id = self.old.and_then(|old| old.pointer("/spec/clientID"));
+                if let Some(client_id) = client_id.filter(|_| !support::is_set(object, "spec.clientID")) {
+                    json_patch::merge(object, &json!({"spec": {"clientID": client_id}}));
+                    warnings.push("spec.clientID can be changed but not removed, so it stays".into());
+                }
+            }
             Kind::Namespace => {
                 drop(metadata.labels.insert("kubernetes.io/metadata.name".into(), metadata.name.clone()))
             }
             Kind::ClusterGroup => {
                 let selector = ClusterGroup::deserialize(&*object)?.spec.selector.unwrap_or_default();
                 errors.extend(selector.check().err().map(|error| FieldError::new("spec.selector", error)));
+            }
+            Kind::ClusterRegistrationToken => {
+                let spec = ClusterRegistrationToken::deserialize(&*object)?.spec;
+                let invalid = labels::check(&spec.cluster_labels).err();
+                errors.extend(invalid.map(|error| FieldError::new("spec.clusterLabels", error)));
+                errors.extend(
+                    (spec.max_uses < 0).then(|| FieldError::new("spec.maxUses", "must not be negative")),
+                );
             }
             Kind::Secret => errors = self.prepare_secret(object)?,
             _ => {}

@@ -1,7 +1,7 @@
 //! Shows a deployment's small row as a whole BundleDeployment.
 
 use pinnace_crds::*;
-use pinnace_store::{Deployment, show_time};
+use pinnace_store::{Deployment, Standing, show_time};
 
 pub(crate) fn labels(row: &Deployment, bundle: &Bundle) -> StringMap {
     let mut labels = labels::of_deployments(&row.namespace, &row.name, &bundle.metadata.labels);
@@ -14,6 +14,7 @@ pub(crate) fn show(
     bundle: &Bundle,
     live: DeploymentOptions,
     staged: DeploymentOptions,
+    cluster: Standing,
 ) -> BundleDeployment {
     let goal = &row.placement.goal;
     BundleDeployment {
@@ -28,7 +29,7 @@ pub(crate) fn show(
             labels: labels(row, bundle),
             ..ObjectMeta::default()
         },
-        status: status(row, &live),
+        status: status(row, &live, cluster),
         spec: BundleDeploymentSpec {
             deployment_id: goal.live.map(|version| version.to_string()).unwrap_or_default(),
             staged_deployment_id: goal.staged.to_string(),
@@ -41,10 +42,11 @@ pub(crate) fn show(
     }
 }
 
-fn status(row: &Deployment, options: &DeploymentOptions) -> BundleDeploymentStatus {
+fn status(row: &Deployment, options: &DeploymentOptions, cluster: Standing) -> BundleDeploymentStatus {
     let (goal, report) = (&row.placement.goal, row.report.clone().unwrap_or_default());
-    let is_current = report.observed_generation == goal.generation;
+    let is_current = report.observed_generation == goal.generation && !cluster.is_offline;
     let (state, why) = match row.placement.is_removal() {
+        false if cluster.is_offline => (State::Offline.to_string(), goal.explain_silence(Some(&report))),
         false => (goal.state(Some(&report)).to_string(), goal.explain(Some(&report))),
         true => {
             let said =

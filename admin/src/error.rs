@@ -66,6 +66,10 @@ impl ApiError {
         .about(kind, name)
     }
 
+    pub(crate) fn refused(message: impl ToString) -> Self {
+        Self::new(StatusCode::CONFLICT, "Conflict", message)
+    }
+
     pub(crate) fn not_allowed(message: impl ToString) -> Self {
         Self::new(StatusCode::METHOD_NOT_ALLOWED, "MethodNotAllowed", message)
     }
@@ -113,6 +117,15 @@ impl From<pinnace_store::Error> for ApiError {
                 tracing::error!("cannot answer an admin: {error}");
                 Self::new(StatusCode::INTERNAL_SERVER_ERROR, "InternalError", error)
             }
+        }
+    }
+}
+
+impl From<pinnace_authority::Error> for ApiError {
+    fn from(error: pinnace_authority::Error) -> Self {
+        match error {
+            pinnace_authority::Error::Store(error) => error.into(),
+            _ => Self::new(StatusCode::INTERNAL_SERVER_ERROR, "InternalError", error),
         }
     }
 }

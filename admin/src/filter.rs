@@ -17,8 +17,8 @@ const NAMESPACE: &str = "metadata.namespace";
 
 impl Filter {
     pub(crate) fn of(call: &Call) -> Result<Self> {
-        let (labels, fields) = (parse(&call.params.label_selector)?, parse(&call.params.field_selector)?);
-        labels.check().map_err(|error| ApiError::bad_request(format!("invalid label selector: {error}")))?;
+        let (labels, fields) =
+            (parse_labels(&call.params.label_selector)?, parse(&call.params.field_selector)?);
         if let Some(other) =
             fields.match_expressions.iter().find(|test| test.key != NAME && test.key != NAMESPACE)
         {
@@ -52,6 +52,12 @@ impl Filter {
     pub(crate) fn admits_labels(&self, labels: &StringMap) -> bool {
         self.labels.matches(labels)
     }
+}
+
+pub(crate) fn parse_labels(text: &str) -> Result<LabelSelector> {
+    let labels = parse(text)?;
+    labels.check().map_err(|error| ApiError::bad_request(format!("invalid label selector: {error}")))?;
+    Ok(labels)
 }
 
 fn parse(text: &str) -> Result<LabelSelector> {

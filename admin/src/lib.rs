@@ -4,7 +4,9 @@
 
 mod admit;
 mod apply;
+mod approve;
 mod body;
+mod ca;
 mod deployment;
 mod discovery;
 mod error;
@@ -14,7 +16,9 @@ mod patch;
 mod present;
 mod protobuf;
 mod read;
+mod rotate;
 mod route;
+mod selection;
 mod table;
 mod unmatched;
 mod watch;
@@ -25,8 +29,9 @@ use axum::extract::{Request, State};
 use axum::http::header::AUTHORIZATION;
 use axum::middleware::{self, Next};
 use axum::response::Response;
-use axum::routing::put;
+use axum::routing::{delete, get, post, put};
 use pinnace_crds::Digest;
+use pinnace_listener::Peer;
 use pinnace_store::Store;
 
 use crate::error::{ApiError, Result};
@@ -41,6 +46,12 @@ struct Service {
 pub fn router(store: Store, admin: Digest, stopping: tokio::sync::watch::Receiver<bool>) -> Router {
     Router::new()
         .route("/pinnace/v1/namespaces/{namespace}/applied/{name}", put(apply::apply))
+        .route("/pinnace/v1/namespaces/{namespace}/approve", post(approve::approve))
+        .route("/pinnace/v1/namespaces/{namespace}/deny", post(approve::deny))
+        .route("/pinnace/v1/namespaces/{namespace}/rotate", post(rotate::rotate))
+        .route("/pinnace/v1/namespaces/{namespace}/tokens/{name}", delete(rotate::revoke_token))
+        .route("/pinnace/v1/ca", get(ca::status))
+        .route("/pinnace/v1/ca/{step}", post(ca::advance))
         .fallback(route::dispatch)
         .with_state(Service { store, stopping })
         .layer(middleware::from_fn_with_state(admin, authenticate))
@@ -53,5 +64,6 @@ async fn authenticate(State(admin): State<Digest>, request: Request, next: Next)
     if bearer.map(Digest::of) != Some(admin) {
         return Err(ApiError::unauthorized());
     }
+    request.extensions().get().map(Peer::prove);
     Ok(next.run(request).await)
 }

@@ -5,7 +5,7 @@ use std::io::Write;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use pinnace_crds::{Bundle, DeploymentOptions, Digest, Kind, StringMap, names};
-use pinnace_store::{Deployment, Page, Record, Revision, View, show_time};
+use pinnace_store::{Deployment, Home, Page, Record, Revision, Standing, View, show_time};
 use serde_json::Value;
 
 use crate::deployment;
@@ -60,11 +60,13 @@ pub(crate) struct Presenter<'a> {
     kind: Kind,
     bundles: HashMap<(String, String), Bundle>,
     options: HashMap<Digest, DeploymentOptions>,
+    /// Of the last cluster alone, since a list is in their order.
+    standing: Option<(Home, Standing)>,
 }
 
 impl<'a> Presenter<'a> {
     pub(crate) fn new(view: &'a mut View, kind: Kind) -> Self {
-        Self { view, kind, bundles: HashMap::new(), options: HashMap::new() }
+        Self { view, kind, bundles: HashMap::new(), options: HashMap::new(), standing: None }
     }
 
     pub(crate) async fn get(&mut self, namespace: &str, name: &str) -> Result<Option<Row>> {
@@ -106,8 +108,14 @@ impl<'a> Presenter<'a> {
                         live = self.options(version.options).await?;
                     }
                 }
-                let mut value =
-                    serde_json::to_value(deployment::show(row, self.bundle(row).await?, live, staged))?;
+                let standing = self.standing(&row.home).await?;
+                let mut value = serde_json::to_value(deployment::show(
+                    row,
+                    self.bundle(row).await?,
+                    live,
+                    staged,
+                    standing,
+                ))?;
                 (value["apiVersion"], value["kind"]) =
                     (self.kind.api_version().into(), self.kind.name().into());
                 Ok(value)
@@ -153,6 +161,15 @@ impl<'a> Presenter<'a> {
             self.bundles.insert(id.clone(), record.decode()?);
         }
         Ok(self.bundles.entry(id).or_default())
+    }
+
+    async fn standing(&mut self, home: &Home) -> Result<Standing> {
+        if let Some((_, standing)) = self.standing.as_ref().filter(|(last, _)| last == home) {
+            return Ok(*standing);
+        }
+        let standing = self.view.agent(home).await?.map(|agent| agent.standing).unwrap_or_default();
+        self.standing = Some((home.clone(), standing));
+        Ok(standing)
     }
 
     async fn options(&mut self, digest: Digest) -> Result<DeploymentOptions> {

@@ -5,6 +5,7 @@ mod context;
 mod decide;
 mod deployment;
 mod health;
+mod lock;
 mod state;
 mod supervisor;
 
@@ -19,11 +20,15 @@ use std::time::Duration;
 use anyhow::Context;
 use clap::{Parser, ValueEnum};
 use pinnace_crds::{duration, labels, names};
-use pinnace_protocol::Bootstrap;
+use pinnace_protocol::{Bootstrap, MAX_WAIT, TlsMode};
 use tokio::signal::unix::{SignalKind, signal};
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
+
+use crate::lock::Lock;
+
+const RELEASE_DEADLINE: Duration = Duration::from_secs(3);
 
 /// Keeps one Kubernetes cluster at the state that a Pinnace upstream declares for it.
 #[derive(Parser)]
@@ -44,6 +49,15 @@ struct Arguments {
     /// A label for the Cluster, if enrolment creates it; may be repeated
     #[arg(long = "label", value_name = "KEY=VALUE", value_parser = labels::parse_pair, value_delimiter = ',', env = "PINNACE_LABEL")]
     labels: Vec<(String, String)>,
+    /// Whom to trust for the upstream: strict, or system-store [default: the values' agentTLSMode, or strict]
+    #[arg(long, value_name = "MODE", env = "PINNACE_TLS_MODE")]
+    tls_mode: Option<TlsMode>,
+    /// How long a poll may be held. Keep it under the idle timeout of every proxy on the way
+    #[arg(long, value_name = "DURATION", default_value = "55s", value_parser = parse_wait, env = "PINNACE_POLL_WAIT")]
+    poll_wait: Duration,
+    /// The pod that the agent runs in, so that a successor can tell when it is gone
+    #[arg(long, value_name = "NAMESPACE/NAME/UID", env = "PINNACE_POD")]
+    pod: Option<lock::Pod>,
     /// How long Helm and Kustomize may take over one bundle
     #[arg(long, value_name = "DURATION", default_value = "1m", value_parser = duration::parse, env = "PINNACE_RENDER_TIMEOUT")]
     render_timeout: Duration,
@@ -68,6 +82,14 @@ fn parse_namespace(name: &str) -> Result<String, &'static str> {
     names::is_dns_label(name)
         .then(|| name.into())
         .ok_or("a namespace is at most 63 lowercase letters, digits and inner dashes")
+}
+
+fn parse_wait(text: &str) -> Result<Duration, String> {
+    let wait = duration::parse(text).map_err(|error| error.to_string())?;
+    (Duration::from_secs(2)..=MAX_WAIT)
+        .contains(&wait)
+        .then_some(wait)
+        .ok_or("it must be from 2s to 5m".into())
 }
 
 fn main() -> ExitCode {
@@ -101,18 +123,18 @@ fn main() -> ExitCode {
 
 async fn run(arguments: Arguments) -> anyhow::Result<()> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    let bootstrap = Bootstrap::load(&arguments.bootstrap)?;
+    let bootstrap = Bootstrap::load(&arguments.bootstrap, arguments.tls_mode)?;
     let (api, access) = cluster::connect(arguments.kubeconfig).await?;
     pinnace_render::sweep_scratch();
     let is_ready = Arc::new(AtomicBool::new(false));
     if let Some(address) = arguments.health_listen {
-        let listener = tokio::net::TcpListener::bind(address)
-            .await
-            .with_context(|| format!("cannot listen on {address}"))?;
+        let listener = health::bind(address).await.with_context(|| format!("cannot listen on {address}"))?;
         tracing::info!(address = %listener.local_addr()?, "serving /healthz and /readyz");
         tokio::spawn(health::serve(listener, is_ready.clone()));
     }
+    let lock = Lock::new(api.clone(), &arguments.namespace, arguments.pod);
     let settings = supervisor::Settings {
+        poll_wait: arguments.poll_wait,
         bootstrap,
         access,
         render_timeout: arguments.render_timeout,
@@ -122,10 +144,11 @@ async fn run(arguments: Arguments) -> anyhow::Result<()> {
     };
     // Every step is recorded before it is taken, so there is no work that must finish first.
     tokio::select! {
-        Err(error) = supervisor::run(api, settings, || is_ready.store(true, Ordering::Relaxed)) => return Err(error),
+        Err(error) = supervisor::run(api, settings, &lock, || is_ready.store(true, Ordering::Relaxed)) => return Err(error),
         _ = terminate.recv() => {}
         _ = interrupt.recv() => {}
     }
+    let _ = tokio::time::timeout(RELEASE_DEADLINE, lock.release()).await;
     tracing::info!("stopped; the workloads stay as they are");
     Ok(())
 }

@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use anyhow::{Context as _, bail, ensure};
 use pinnace_crds::StringMap;
-use pinnace_protocol::sync::{self, Event, Sync};
-use pinnace_protocol::{Backoff, Bootstrap, Credential, Desired, Enrolment, Upstream, report};
+use pinnace_protocol::sync::{self, Claim, Event, Sync};
+use pinnace_protocol::{Backoff, Bootstrap, Desired, Identity, Renewal, Upstream, report};
 use tokio::sync::{oneshot, watch};
 use tokio::task::JoinSet;
 
@@ -17,6 +17,7 @@ use crate::cluster::{Api, namespace_ref, nodes};
 use crate::context::Context;
 use crate::decide::policy::OwnNamespace;
 use crate::deployment::{Deployment, Instruction};
+use crate::lock::Lock;
 use crate::state::{Kept, Record, State, StateError};
 
 /// How often the kept objects are looked for, so that those deleted by hand leave the status.
@@ -25,6 +26,7 @@ const KEPT_CHECK: Duration = Duration::from_secs(600);
 pub struct Settings {
     pub bootstrap: Bootstrap,
     pub access: pinnace_render::Access,
+    pub poll_wait: Duration,
     pub render_timeout: Duration,
     pub namespace: String,
     pub client_id: Option<String>,
@@ -34,7 +36,7 @@ pub struct Settings {
 /// What the cluster holds for the agent.
 struct Stored {
     client_id: String,
-    credential: Credential,
+    identity: Identity,
     is_new: bool,
     records: Vec<Record>,
     kept: Kept,
@@ -50,17 +52,30 @@ struct Supervisor {
     tasks: JoinSet<()>,
 }
 
-/// `ready` is called once repair is under way, which needs no upstream.
-pub async fn run(api: Api, settings: Settings, ready: impl FnOnce()) -> anyhow::Result<Infallible> {
+/// `ready` is called once repair is under way, which needs no upstream, or another pod has the lock.
+pub async fn run(api: Api, settings: Settings, lock: &Lock, ready: impl Fn()) -> anyhow::Result<Infallible> {
     let state = State::new(api.clone(), settings.namespace.clone());
-    let Stored { client_id, credential, is_new, records, kept } =
-        load_patiently(&api, &state, &settings).await?;
+    let stored = load_patiently(&api, &state, &settings, lock, &ready).await?;
+    tokio::select! {
+        error = lock.lost() => Err(error),
+        outcome = act(api, state, settings, stored, ready) => outcome,
+    }
+}
+
+async fn act(
+    api: Api,
+    state: State,
+    settings: Settings,
+    stored: Stored,
+    ready: impl Fn(),
+) -> anyhow::Result<Infallible> {
+    let Stored { client_id, identity, is_new, records, kept } = stored;
     let context = Arc::new(Context {
         watches: Watches::new(api.clone(), &settings.namespace),
         agent: settings.namespace,
         api,
         state,
-        upstream: Upstream::new(&settings.bootstrap, credential.clone())?,
+        upstream: Upstream::new(&settings.bootstrap, &identity, settings.poll_wait)?,
         access: settings.access,
         render_timeout: settings.render_timeout,
         render_turn: Default::default(),
@@ -70,10 +85,18 @@ pub async fn run(api: Api, settings: Settings, ready: impl FnOnce()) -> anyhow::
         kept: kept.into(),
         status: Default::default(),
     });
-    context.report_cluster(|cluster| cluster.namespace = context.agent.clone());
+    let trust = identity.learnt.as_ref().map(|learnt| learnt.tag.clone()).unwrap_or_default();
+    context.report_cluster(|cluster| (cluster.namespace, cluster.trust) = (context.agent.clone(), trust));
     context.change_kept(|_| {}).await?;
 
-    tracing::info!(client_id, deployments = records.len(), upstream = settings.bootstrap.url, "started");
+    let fingerprint = identity.credential.digest().fingerprint();
+    tracing::info!(
+        client_id,
+        fingerprint,
+        deployments = records.len(),
+        upstream = settings.bootstrap.url,
+        "started"
+    );
     let mut supervisor =
         Supervisor { context: context.clone(), deployments: HashMap::new(), tasks: JoinSet::new() };
     for record in records {
@@ -85,17 +108,24 @@ pub async fn run(api: Api, settings: Settings, ready: impl FnOnce()) -> anyhow::
     supervisor.tasks.spawn(check_kept(context.clone()));
     let _ = tokio::time::timeout(Duration::from_secs(10), first_nodes).await;
 
-    let enrolment =
-        Enrolment { token: settings.bootstrap.token, client_id, labels: settings.labels, credential };
+    let claim = Claim { client_id, labels: settings.labels };
     let state = if is_new { sync::State::Enrolling } else { sync::State::Polling { etag: None } };
-    supervisor.follow(Sync::new(context.upstream.clone(), enrolment, state)).await
+    supervisor
+        .follow(Sync::new(context.upstream.clone(), claim, identity, context.state.clone(), state))
+        .await
 }
 
 /// A site's agent often starts before its API server does.
-async fn load_patiently(api: &Api, state: &State, settings: &Settings) -> anyhow::Result<Stored> {
+async fn load_patiently(
+    api: &Api,
+    state: &State,
+    settings: &Settings,
+    lock: &Lock,
+    ready: impl Fn(),
+) -> anyhow::Result<Stored> {
     let mut backoff = Backoff::new(Duration::from_millis(500), Duration::from_secs(10));
     loop {
-        match load(api, state, settings).await {
+        match load(api, state, settings, lock, &ready).await {
             Ok(stored) => return Ok(stored),
             Err(error)
                 if matches!(error.downcast_ref(), Some(StateError::TooNew(_)))
@@ -109,7 +139,13 @@ async fn load_patiently(api: &Api, state: &State, settings: &Settings) -> anyhow
     }
 }
 
-async fn load(api: &Api, state: &State, settings: &Settings) -> anyhow::Result<Stored> {
+async fn load(
+    api: &Api,
+    state: &State,
+    settings: &Settings,
+    lock: &Lock,
+    ready: impl Fn(),
+) -> anyhow::Result<Stored> {
     ensure!(!api.version().await?.contains("pinnace"), NotACluster);
     api.ensure_namespace(OwnNamespace { name: &settings.namespace, deployment: "" }).await?;
     let client_id = match &settings.client_id {
@@ -122,10 +158,11 @@ async fn load(api: &Api, state: &State, settings: &Settings) -> anyhow::Result<S
                 .into()
         }
     };
-    let (credential, is_new) = state.credential().await?;
+    lock.acquire(ready).await.context("cannot take the agent's lock")?;
+    let (identity, is_new) = state.identity().await?;
     Ok(Stored {
         client_id,
-        credential,
+        identity,
         is_new,
         records: state.records().await?,
         kept: Kept::load(state).await?,
@@ -133,7 +170,7 @@ async fn load(api: &Api, state: &State, settings: &Settings) -> anyhow::Result<S
 }
 
 impl Supervisor {
-    async fn follow(mut self, mut sync: Sync) -> anyhow::Result<Infallible> {
+    async fn follow(mut self, mut sync: Sync<State>) -> anyhow::Result<Infallible> {
         // Reporting starts after the first poll, since only that tells which deployments are orphans.
         let mut unreported = Some(self.context.status.subscribe());
         let mut is_connected = false;
@@ -142,26 +179,49 @@ impl Supervisor {
                 event = sync.step() => event,
                 error = crashed(&mut self.tasks) => bail!("a part of the agent has crashed: {error}"),
             };
-            let was_connected = std::mem::replace(
-                &mut is_connected,
-                matches!(event, Event::Desired { .. } | Event::Unchanged),
-            );
+            let was_connected = is_connected;
+            is_connected = match event {
+                Event::Desired { .. } | Event::Unchanged => true,
+                Event::Failed(_) => false,
+                _ => is_connected,
+            };
             if is_connected && !was_connected {
                 tracing::info!("connected to the upstream");
             }
             match event {
                 Event::Enrolled(enrolled) => {
-                    tracing::info!(namespace = enrolled.namespace, cluster = enrolled.cluster, "enrolled");
+                    tracing::info!(
+                        namespace = enrolled.namespace,
+                        cluster = enrolled.cluster,
+                        fingerprint = sync.fingerprint(),
+                        "enrolled"
+                    );
                     enrolled.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
-                    self.context.status.send_modify(|status| status.enrolments += 1);
+                    self.context.status.send_modify(|status| status.resets += 1);
                 }
                 Event::Desired { desired, .. } => {
-                    self.dispatch(desired);
+                    match desired.frozen.as_str() {
+                        "" => self.dispatch(desired),
+                        why => tracing::warn!("the upstream gives no orders for now: {why}"),
+                    }
                     if let Some(status) = unreported.take() {
                         self.tasks.spawn(report::keep_reported(self.context.upstream.clone(), status));
                     }
                 }
                 Event::Unchanged => {}
+                Event::Learnt(trust) => {
+                    tracing::info!(trust, "learnt the upstream's CAs");
+                    self.context.report_cluster(|cluster| cluster.trust = trust);
+                }
+                Event::Renewed(Renewal::Rotation) => tracing::info!("rotating the credential, as ordered"),
+                Event::Renewed(Renewal::Clone) => tracing::warn!(
+                    fingerprint = sync.fingerprint(),
+                    "another box had this identity first, so this one asks for its own"
+                ),
+                Event::Superseded => {
+                    tracing::warn!("another process has used this agent's credential");
+                    self.context.status.send_modify(|status| status.resets += 1);
+                }
                 Event::Failed(error) => tracing::warn!("{error}"),
             }
         }

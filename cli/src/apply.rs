@@ -97,9 +97,7 @@ pub async fn run(arguments: Arguments) -> Result<()> {
     };
     let request =
         json!({"bundles": bundles.iter().map(|built| as_object(&built.bundle)).collect::<Result<Vec<_>>>()?});
-    let reply = client
-        .write(Method::PUT, &format!("/pinnace/v1/namespaces/{}/applied/{name}", client.namespace), &request)
-        .await?;
+    let reply = client.write(Method::PUT, &client.own_route(&format!("applied/{name}")), &request).await?;
     reply["warnings"].as_array().into_iter().flatten().filter_map(Value::as_str).for_each(warn);
 
     let mut goals = Vec::new();

@@ -96,6 +96,11 @@ impl Client {
         format!("{root}/namespaces/{}/{}", self.namespace, kind.plural())
     }
 
+    /// One of the routes for what kubectl cannot do.
+    pub fn own_route(&self, rest: &str) -> String {
+        format!("/pinnace/v1/namespaces/{}/{rest}", self.namespace)
+    }
+
     pub async fn get(&self, path: &str) -> Result<Value> {
         self.send(Request::get(path), Vec::new()).await
     }

@@ -1,7 +1,9 @@
 //! `pinnace`: parses arguments, wires `serve`, and prints.
 
 mod apply;
+mod ca;
 mod client;
+mod identity;
 mod inspect;
 mod render;
 mod retarget;
@@ -31,6 +33,15 @@ enum Command {
     /// Manage the tokens with which agents enrol
     #[command(subcommand)]
     Token(token::Command),
+    /// Let in agents whose ClusterRegistrations are pending
+    Approve(identity::Approval),
+    /// Turn pending ClusterRegistrations down, so that no approval in bulk lets them in
+    Deny(identity::Selection),
+    /// Order the agents of Clusters to replace their credentials
+    Rotate(identity::Selection),
+    /// Replace the CA that agents trust
+    #[command(subcommand)]
+    Ca(ca::Command),
     /// Turn a directory into Bundles, and send them to the upstream
     Apply(apply::Arguments),
     /// Print the objects that one cluster would get from a bundle
@@ -42,6 +53,10 @@ async fn main() -> ExitCode {
     let outcome = match Arguments::parse().command {
         Command::Serve(arguments) => return serve::main(arguments).await,
         Command::Token(command) => token::run(command).await,
+        Command::Approve(approval) => identity::approve(approval).await,
+        Command::Deny(selection) => identity::deny(selection).await,
+        Command::Rotate(selection) => identity::rotate(selection).await,
+        Command::Ca(command) => ca::run(command).await,
         Command::Apply(arguments) => apply::run(arguments).await,
         Command::Render(arguments) => render::run(arguments).await,
     };

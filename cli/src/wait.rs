@@ -65,8 +65,16 @@ pub async fn until_ready(client: &Client, goal: &Goal, start: Instant, timeout: 
         let counts = last.counts;
         if counts.desired_ready == 0 {
             break "it targets no cluster, so it cannot become ready".into();
-        } else if counts.ready == counts.desired_ready {
+        } else if counts.offline == counts.desired_ready {
+            break "all its clusters are offline, and get it when they return".into();
+        } else if counts.ready + counts.offline == counts.desired_ready {
             bar.finish_and_clear();
+            if counts.offline > 0 {
+                crate::warn(format!(
+                    "bundle {}: not waiting for {} offline cluster(s), which get it when they return",
+                    goal.name, counts.offline
+                ));
+            }
             warnings.iter().for_each(|warning| eprintln!("warning: bundle {}: {warning}", goal.name));
             return crate::print(&format!("bundle {} is ready on {} clusters", goal.name, counts.fraction()));
         }

@@ -1,4 +1,4 @@
-//! Who gets what: placement, status rollups, and the life of registration tokens.
+//! Who gets what: placement, status rollups, and what runs out with time.
 //!
 //! [`fleet::Fleet`] holds the fleet in memory and turns each batch of changes into writes, without
 //! I/O. This file only carries batches in and writes out. The crate is internal and offers no stable API.
@@ -7,6 +7,7 @@ mod fleet;
 mod index;
 mod placement;
 mod rollup;
+mod sweep;
 #[cfg(test)]
 mod tests;
 mod tokens;
@@ -15,7 +16,9 @@ use std::convert::Infallible;
 use std::time::Duration;
 
 use pinnace_crds::Kind;
+use pinnace_protocol::{TlsMode, Trust};
 use pinnace_store::{Interest, Result, Store, Transaction, Writes, now};
+use tokio::sync::watch;
 
 use crate::fleet::{Effect, Fleet, Input};
 
@@ -33,8 +36,9 @@ pub struct Settings {
     pub drift: Drift,
     /// Where agents find the upstream.
     pub url: String,
-    /// The CA that they should trust, as PEM.
-    pub ca: String,
+    /// The CAs that they should trust.
+    pub trust: watch::Receiver<Trust>,
+    pub tls_mode: Option<TlsMode>,
 }
 
 /// Runs the controllers for ever.
@@ -42,6 +46,7 @@ pub async fn run(store: &Store, settings: &Settings) {
     tokio::join!(
         persist("placement", || place(store, settings.drift)),
         persist("tokens", || tokens::run(store, settings)),
+        persist("sweep", || sweep::run(store)),
         persist("compaction", || compact(store)),
     );
 }

@@ -6,20 +6,62 @@
 use std::collections::{BTreeSet, HashMap};
 
 use pinnace_crds::*;
-use pinnace_store::{Home, Placement};
+use pinnace_store::{Agent, Home, Placement, Standing, show_time};
 
 const WAIT_CHECK_IN: &str = "WaitCheckIn";
 const REMOVING: &str = "Removing";
+const CLONED: &str = "Cloned";
+
+/// The agent that holds a cluster.
+pub(crate) struct Holder {
+    pub standing: Standing,
+    credential: Digest,
+    issued_at: i64,
+    report: AgentStatus,
+}
+
+impl From<Agent> for Holder {
+    fn from(Agent { standing, credential, issued_at, report, .. }: Agent) -> Self {
+        Self { standing, credential, issued_at, report: report.unwrap_or_default() }
+    }
+}
+
+impl Holder {
+    /// What says more about the cluster than its deployments do.
+    fn trouble(&self) -> Option<(String, &'static str)> {
+        match self.standing {
+            Standing { is_offline: true, .. } => {
+                Some((State::Offline.to_string(), "the agent has missed two polls"))
+            }
+            Standing { is_contested: true, .. } => Some((
+                CLONED.into(),
+                "another box has this identity too, so neither gets changes; see `kubectl get clusterregistrations -l pinnace/reason=Clone`",
+            )),
+            _ => None,
+        }
+    }
+
+    fn credential(&self) -> CredentialStatus {
+        CredentialStatus {
+            fingerprint: self.credential.fingerprint(),
+            issued: show_time(self.issued_at),
+            rotating: self.standing.is_rotating,
+        }
+    }
+}
 
 pub(crate) struct Deployment {
     pub placement: Placement,
     pub report: Option<Box<DeploymentReport>>,
+    pub is_offline: bool,
 }
 
 impl Deployment {
     /// None while it is being removed, when it counts nowhere.
     pub(crate) fn state(&self) -> Option<State> {
-        (!self.placement.is_removal()).then(|| self.placement.goal.state(self.report.as_deref()))
+        let state =
+            if self.is_offline { State::Offline } else { self.placement.goal.state(self.report.as_deref()) };
+        (!self.placement.is_removal()).then_some(state)
     }
 
     /// A Bundle measures against its newest version, so one that is held back is not applied.
@@ -53,7 +95,10 @@ impl Deployment {
         NonReadyDeployment {
             name,
             bundle_state: state.to_string(),
-            message: self.placement.goal.explain(report),
+            message: match self.is_offline {
+                true => self.placement.goal.explain_silence(report),
+                false => self.placement.goal.explain(report),
+            },
             modified_status: applied.map(|report| report.modified_status.clone()).unwrap_or_default(),
             non_ready_status: applied.map(|report| report.non_ready_status.clone()).unwrap_or_default(),
         }
@@ -160,19 +205,26 @@ pub(crate) fn non_ready<'a>(
         .map(|(state, name, deployment)| deployment.describe(name.into(), state))
 }
 
-/// `agent` is None until one has enrolled.
+/// `holder` is None until one has enrolled.
 pub(crate) fn cluster_status<'a>(
     home: &str,
     generation: i64,
-    agent: Option<&AgentStatus>,
+    holder: Option<&Holder>,
     deployments: impl Iterator<Item = (&'a str, &'a Deployment)> + Clone,
 ) -> (ClusterStatus, Share) {
     let mut share = Share::default();
     for (_, deployment) in deployments.clone() {
         let Some(state) = deployment.state() else { continue };
         share.states += StateCounts::one(state);
-        share.resources +=
-            deployment.report.as_ref().map(|report| report.resource_counts).unwrap_or_default();
+        let counts = deployment.report.as_ref().map(|report| report.resource_counts).unwrap_or_default();
+        share.resources += match deployment.is_offline {
+            true => ResourceCounts {
+                desired_ready: counts.desired_ready,
+                unknown: counts.desired_ready,
+                ..Default::default()
+            },
+            false => counts,
+        };
     }
     let summary =
         Summary { counts: share.states, non_ready_resources: non_ready(deployments.clone()).collect() };
@@ -194,6 +246,11 @@ pub(crate) fn cluster_status<'a>(
             false => ready.message += &format!("; {fragment}"),
         }
     }
+    if let Some((state, why)) = holder.and_then(Holder::trouble) {
+        ready = Condition::new("Ready", false, &state, format!("{state}: {why}"));
+        display.state = state;
+    }
+    let agent = holder.map(|holder| &holder.report);
     match agent {
         None => {
             display.state = WAIT_CHECK_IN.into();
@@ -230,6 +287,7 @@ pub(crate) fn cluster_status<'a>(
         conditions: vec![ready],
         namespace: home.into(),
         agent: agent.cloned().unwrap_or_default(),
+        credential: holder.map(Holder::credential).unwrap_or_default(),
         summary: Some(summary),
         resource_counts: Some(share.resources),
         display,
@@ -266,26 +324,26 @@ impl Members {
         self.shares.keys()
     }
 
-    /// `describe` gives a member's name and its deployments that are not ready.
+    /// `describe` gives a member's name, why it is not ready, and its deployments that are not.
     pub(crate) fn status(
         &self,
         generation: i64,
-        describe: impl Fn(&Home) -> Option<(String, Vec<NonReadyDeployment>)>,
+        describe: impl Fn(&Home) -> Option<(String, String, Vec<NonReadyDeployment>)>,
     ) -> ClusterGroupStatus {
-        let (names, deployments): (Vec<_>, Vec<_>) =
-            self.non_ready.iter().take(MAX_LISTED).filter_map(describe).unzip();
+        let (names, reasons, deployments): (Vec<_>, Vec<_>, Vec<_>) =
+            self.non_ready.iter().take(MAX_LISTED).filter_map(describe).collect();
         let summary = Summary {
             counts: self.states,
             non_ready_resources: deployments.into_iter().flatten().take(MAX_LISTED).collect(),
         };
         let (count, non_ready) = (self.shares.len() as i64, self.non_ready.len() as i64);
         let mut ready = ready_condition(&summary, "Bundle");
-        if ready.holds() && non_ready > 0 {
+        if let Some(reason) = reasons.into_iter().next().filter(|_| ready.holds()) {
             ready = Condition::new(
                 "Ready",
                 false,
-                WAIT_CHECK_IN,
-                format!("{WAIT_CHECK_IN}({non_ready}) [Cluster {}]", names.join(", ")),
+                &reason,
+                format!("{reason}({non_ready}) [Cluster {}]", names.join(", ")),
             );
         }
         ClusterGroupStatus {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use pinnace_bundle::Candidate;
 use pinnace_crds::*;
-use pinnace_store::{Agent, Deployment, Placement};
+use pinnace_store::{Agent, Deployment, Placement, Standing};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use serde_json::{Value, from_value, json};
@@ -17,6 +17,7 @@ use crate::fleet::{Effect, Fleet, Id, Input};
 struct World {
     objects: BTreeMap<(Kind, String), Value>,
     rows: BTreeMap<(String, String), (Placement, Option<DeploymentReport>)>,
+    offline: BTreeSet<String>,
 }
 
 #[derive(Clone, Debug)]
@@ -25,6 +26,8 @@ enum Change {
     Delete(Kind, String),
     /// Every agent reports that it has done as told.
     Obey,
+    /// A cluster goes silent, or comes back.
+    Flip(String),
 }
 
 fn home(cluster: &str) -> String {
@@ -39,16 +42,23 @@ impl World {
             Kind::ClusterGroup => input.groups.push(from_value(object).unwrap()),
             _ => {
                 input.clusters.push(from_value(object).unwrap());
-                input.agents.push(Agent {
-                    home: home(name).into(),
-                    namespace: "ns".into(),
-                    cluster: name.into(),
-                    credential: Digest::of(name),
-                    last_seen: 1,
-                    report: None,
-                });
+                self.add_agent(input, name);
             }
         }
+    }
+
+    fn add_agent(&self, input: &mut Input, name: &str) {
+        input.agents.push(Agent {
+            home: home(name).into(),
+            namespace: "ns".into(),
+            cluster: name.into(),
+            credential: Digest::of(name),
+            issued_at: 1,
+            last_seen: 1,
+            processes: Default::default(),
+            standing: Standing { is_offline: self.offline.contains(name), ..Standing::default() },
+            report: None,
+        });
     }
 
     fn add_rows(&self, input: &mut Input) {
@@ -88,6 +98,12 @@ impl World {
                         _ => input.deleted_groups.push(Id::new("ns", &name)),
                     }
                     edited.remove(&(kind, name));
+                }
+                Change::Flip(name) => {
+                    if !self.offline.remove(&name) {
+                        self.offline.insert(name.clone());
+                    }
+                    self.add_agent(&mut input, &name);
                 }
                 Change::Obey => {
                     for (placement, report) in self.rows.values_mut() {
@@ -184,6 +200,7 @@ fn any_change() -> impl Strategy<Value = Change> {
         }),
         1 => (prop::sample::select(vec![Kind::Cluster, Kind::ClusterGroup, Kind::Bundle]), name()).prop_map(|(kind, name)| Change::Delete(kind, name)),
         1 => Just(Change::Obey),
+        1 => name().prop_map(Change::Flip),
     ]
 }
 

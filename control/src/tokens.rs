@@ -17,8 +17,11 @@ const VALUES: &str = "values";
 
 pub(crate) async fn run(store: &Store, settings: &Settings) -> Result<Infallible> {
     let kinds = vec![Kind::ClusterRegistrationToken, Kind::Secret];
-    let mut feed = store.feed(0, Interest { kinds, objects: Writes::Orders, ..Interest::default() });
+    let interest = Interest { kinds, objects: Writes::Orders, ..Interest::default() };
+    let mut feed = store.feed(0, interest.clone());
     let mut expiries: BTreeMap<(String, String), i64> = BTreeMap::new();
+    let mut trust = settings.trust.clone();
+    trust.mark_unchanged();
     loop {
         let changes = feed.read().await?;
         let changed = changes
@@ -38,7 +41,12 @@ pub(crate) async fn run(store: &Store, settings: &Settings) -> Result<Infallible
         }
         // At most an hour, in case the clock is set meanwhile.
         let until_next = expiries.values().min().map_or(3600, |expiry| (expiry - now()).clamp(0, 3600));
-        let _ = tokio::time::timeout(Duration::from_secs(until_next.unsigned_abs()), feed.wait()).await;
+        tokio::select! {
+            () = feed.wait() => {}
+            () = tokio::time::sleep(Duration::from_secs(until_next.unsigned_abs())) => {}
+            // Every Secret names the CAs.
+            Ok(()) = trust.changed() => feed = store.feed(0, interest.clone()),
+        }
     }
 }
 
@@ -55,7 +63,7 @@ async fn reconcile(
         match object.expiry().map(|time| time.as_second()).filter(|expiry| *expiry <= now()) {
             Some(expiry) => {
                 tracing::info!(namespace, token = name, "a registration token has expired");
-                transaction.expire_token(&record.uid, expiry).await?;
+                transaction.expire_token(&object, expiry).await?;
                 transaction.delete(&record).await?;
             }
             None => token = Some(object),
@@ -66,7 +74,6 @@ async fn reconcile(
         let object: Secret = record.decode()?;
         match object.metadata.annotations.get(labels::TOKEN_UID) {
             Some(owner) if token.as_ref().is_none_or(|token| token.metadata.uid != *owner) => {
-                transaction.revoke_token(owner).await?;
                 transaction.delete(&record).await?;
             }
             _ => secret = Some(object),
@@ -75,8 +82,11 @@ async fn reconcile(
     let Some(token) = token else { return Ok(None) };
 
     let expiry = token.expiry().map(|time| time.as_second());
-    let mut status =
-        TokenStatus { expires: expiry.map(show_time).unwrap_or_default(), ..TokenStatus::default() };
+    let mut status = TokenStatus {
+        expires: expiry.map(show_time).unwrap_or_default(),
+        uses: token.status.uses.or(Some(0)),
+        ..TokenStatus::default()
+    };
     let mut ready =
         if secret.as_ref().is_some_and(|secret| !secret.metadata.annotations.contains_key(labels::TOKEN_UID))
         {
@@ -117,7 +127,8 @@ async fn write_secret(
     };
     let bootstrap = Bootstrap {
         url: settings.url.clone(),
-        ca: settings.ca.clone(),
+        ca: settings.trust.borrow().ca.clone(),
+        tls_mode: settings.tls_mode,
         token: value,
         cluster_namespace: namespace.clone(),
     };

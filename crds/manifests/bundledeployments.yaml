@@ -68,6 +68,7 @@ spec:
                         - OutOfSync
                         - Pending
                         - NotReady
+                        - Offline
                         - Ready
                         type: string
                       type: array

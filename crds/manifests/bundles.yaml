@@ -88,6 +88,7 @@ spec:
                         - OutOfSync
                         - Pending
                         - NotReady
+                        - Offline
                         - Ready
                         type: string
                       type: array
@@ -1097,6 +1098,10 @@ spec:
                           description: Applied, but an object is failing or not there yet.
                           format: int64
                           type: integer
+                        offline:
+                          description: On a cluster that has gone silent.
+                          format: int64
+                          type: integer
                         outOfSync:
                           description: A newer version is held back.
                           format: int64
@@ -1244,6 +1249,10 @@ spec:
                     type: array
                   notReady:
                     description: Applied, but an object is failing or not there yet.
+                    format: int64
+                    type: integer
+                  offline:
+                    description: On a cluster that has gone silent.
                     format: int64
                     type: integer
                   outOfSync:

@@ -18,6 +18,12 @@ spec:
     - jsonPath: ".spec.clusterLabels"
       name: Labels
       type: string
+    - jsonPath: ".status.sourceAddress"
+      name: Source
+      type: string
+    - jsonPath: ".status.credentialFingerprint"
+      name: Fingerprint
+      type: string
     - jsonPath: ".status.message"
       name: Status
       type: string
@@ -46,7 +52,7 @@ spec:
               clusterLabels:
                 additionalProperties:
                   type: string
-                description: The labels that the agent wants on a new Cluster.
+                description: The labels that a new Cluster gets.
                 type: object
             type: object
           status:
@@ -55,12 +61,24 @@ spec:
               clusterName:
                 description: The Cluster that the request is about.
                 type: string
+              credentialFingerprint:
+                description: The start of the credential's SHA-256, which the agent's log shows too.
+                type: string
+              expires:
+                description: When a pending request is dropped. An agent that still asks makes it anew.
+                type: string
               granted:
                 description: Whether the agent was let in.
                 nullable: true
                 type: boolean
               message:
                 description: Why it was not, and what to do.
+                type: string
+              reason:
+                description: Why it was not, as one word.
+                type: string
+              sourceAddress:
+                description: The address that the request came from.
                 type: string
             type: object
         type: object

@@ -15,6 +15,12 @@ spec:
     - jsonPath: ".status.secretName"
       name: Secret-Name
       type: string
+    - jsonPath: ".status.uses"
+      name: Uses
+      type: string
+    - jsonPath: ".status.expires"
+      name: Expires
+      type: string
     name: v1alpha1
     schema:
       openAPIV3Schema:
@@ -29,8 +35,20 @@ spec:
           metadata:
             type: object
           spec:
-            description: How long the token lasts.
+            description: How long the token lasts, and what it lets in.
             properties:
+              clusterLabels:
+                additionalProperties:
+                  type: string
+                description: Labels that each cluster gets which enrols with it, whatever its agent asks for.
+                type: object
+              maxUses:
+                description: How many clusters may enrol with it. Further ones wait for approval. Unset or zero, there is no limit.
+                format: int64
+                type: integer
+              requireApproval:
+                description: Makes each cluster wait for `pinnace approve`.
+                type: boolean
               ttl:
                 description: The token's lifetime, such as `24h`, after which it is deleted. Unset or zero, it lasts for ever.
                 type: string
@@ -69,6 +87,11 @@ spec:
               secretName:
                 description: The Secret that holds the bootstrap values.
                 type: string
+              uses:
+                description: How many clusters have enrolled with it.
+                format: int64
+                nullable: true
+                type: integer
             type: object
         type: object
     served: true

@@ -737,6 +737,9 @@ spec:
                     format: int64
                     nullable: true
                     type: integer
+                  trust:
+                    description: Names the set of CAs that the agent has last learnt from the upstream.
+                    type: string
                 type: object
               agentAffinityHash:
                 description: A digest of the affinity that a managed agent last had.
@@ -780,7 +783,7 @@ spec:
                 description: Unused. It marks an upgrade step of Fleet's.
                 type: boolean
               conditions:
-                description: "`Ready` is true when an agent has checked in and all deployments are ready."
+                description: "`Ready` is true when an agent is online and all deployments are ready."
                 items:
                   description: One aspect of an object's state.
                   properties:
@@ -804,6 +807,19 @@ spec:
                       type: string
                   type: object
                 type: array
+              credential:
+                description: The credential with which the agent calls.
+                properties:
+                  fingerprint:
+                    description: The start of its SHA-256.
+                    type: string
+                  issued:
+                    description: When the upstream took it on.
+                    type: string
+                  rotating:
+                    description: A new one is ordered, and the agent has not brought it yet.
+                    type: boolean
+                type: object
               desiredReadyGitRepos:
                 description: How many GitRepos target the cluster.
                 format: int64
@@ -821,7 +837,7 @@ spec:
                     description: The name of one node.
                     type: string
                   state:
-                    description: The worst state of any deployment, or `WaitCheckIn`. Empty when all are ready.
+                    description: The worst state of any deployment, or `WaitCheckIn`, `Offline` or `Cloned`. Empty when all are ready.
                     type: string
                 type: object
               namespace:
@@ -977,6 +993,10 @@ spec:
                     type: array
                   notReady:
                     description: Applied, but an object is failing or not there yet.
+                    format: int64
+                    type: integer
+                  offline:
+                    description: On a cluster that has gone silent.
                     format: int64
                     type: integer
                   outOfSync:

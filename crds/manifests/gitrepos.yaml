@@ -493,6 +493,10 @@ spec:
                     description: Applied, but an object is failing or not there yet.
                     format: int64
                     type: integer
+                  offline:
+                    description: On a cluster that has gone silent.
+                    format: int64
+                    type: integer
                   outOfSync:
                     description: A newer version is held back.
                     format: int64

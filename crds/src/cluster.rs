@@ -47,12 +47,14 @@ record! {
     struct ClusterStatus {
         /// The generation that this status describes.
         observed_generation: i64,
-        /// `Ready` is true when an agent has checked in and all deployments are ready.
+        /// `Ready` is true when an agent is online and all deployments are ready.
         conditions: Vec<Condition>,
         /// The namespace that shows this cluster's BundleDeployments.
         namespace: String,
         /// What the agent says about the cluster.
         agent: AgentStatus,
+        /// The credential with which the agent calls.
+        credential: CredentialStatus,
         /// The cluster's deployments, counted by state.
         summary: Option<Summary>,
         /// The objects of those deployments, counted by state.
@@ -95,12 +97,24 @@ record! {
         cattle_namespace_migrated: bool,
     }
 
+    /// What the upstream knows of an agent's credential.
+    struct CredentialStatus {
+        /// The start of its SHA-256.
+        fingerprint: String,
+        /// When the upstream took it on.
+        issued: String,
+        /// A new one is ordered, and the agent has not brought it yet.
+        rotating: bool,
+    }
+
     /// The agent's view of its cluster.
     struct AgentStatus {
         /// When the agent last called. The upstream notes this in batches, so it can lag a little.
         last_seen: String,
         /// The namespace in which the agent keeps its state.
         namespace: String,
+        /// Names the set of CAs that the agent has last learnt from the upstream.
+        trust: String,
         /// How many nodes are ready. Unset until the agent has listed them.
         ready_nodes: Option<i64>,
         /// How many nodes are not ready.
@@ -123,7 +137,7 @@ record! {
         ready_nodes: String,
         /// The name of one node.
         sample_node: String,
-        /// The worst state of any deployment, or `WaitCheckIn`. Empty when all are ready.
+        /// The worst state of any deployment, or `WaitCheckIn`, `Offline` or `Cloned`. Empty when all are ready.
         state: String,
     }
 

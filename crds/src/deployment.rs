@@ -240,6 +240,21 @@ impl Goal {
             _ => String::new(),
         }
     }
+
+    /// What is known of the deployment on a cluster that is offline.
+    pub fn explain_silence(&self, report: Option<&DeploymentReport>) -> String {
+        let applied = report.and_then(|report| report.applied_deployment_id.parse::<Version>().ok());
+        let Some(version) = applied else {
+            return "the cluster is offline, and has applied no version".into();
+        };
+        let age = if version == self.staged { "the newest" } else { "an older one" };
+        format!(
+            "the cluster is offline; it last applied {}:{} ({age}), and was {}",
+            version.content.short(8),
+            version.options.short(8),
+            self.state(report)
+        )
+    }
 }
 
 impl DeploymentReport {

@@ -20,6 +20,11 @@ impl Digest {
         Self(Sha256::digest(bytes).into())
     }
 
+    /// How a credential or a certificate is shown to people.
+    pub fn fingerprint(&self) -> String {
+        self.short(16)
+    }
+
     /// The first `digits` hexadecimal digits.
     pub fn short(&self, digits: usize) -> String {
         let mut text = self.to_string();

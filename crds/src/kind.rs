@@ -122,9 +122,15 @@ impl Kind {
             Self::ClusterRegistration => &[
                 ("Cluster-Name", ".status.clusterName"),
                 ("Labels", ".spec.clusterLabels"),
+                ("Source", ".status.sourceAddress"),
+                ("Fingerprint", ".status.credentialFingerprint"),
                 ("Status", ".status.message"),
             ],
-            Self::ClusterRegistrationToken => &[("Secret-Name", ".status.secretName")],
+            Self::ClusterRegistrationToken => &[
+                ("Secret-Name", ".status.secretName"),
+                ("Uses", ".status.uses"),
+                ("Expires", ".status.expires"),
+            ],
             Self::GitRepo => &[
                 ("Repo", ".spec.repo"),
                 ("Commit", ".status.commit"),

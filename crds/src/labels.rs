@@ -9,6 +9,8 @@ pub const BUNDLE_NAMESPACE: &str = "fleet.cattle.io/bundle-namespace";
 pub const MANAGED: &str = "fleet.cattle.io/managed";
 pub const REGISTRATION_TOKEN: &str = "fleet.cattle.io/registration-token";
 pub const DISPLAY_NAME: &str = "management.cattle.io/cluster-display-name";
+/// On a ClusterRegistration that is not granted: why.
+pub const REASON: &str = "pinnace/reason";
 /// On a Secret: the UID of the ClusterRegistrationToken whose values it holds.
 pub const TOKEN_UID: &str = "pinnace/token-uid";
 /// On a Bundle: the NAME of the `pinnace apply` that owns it.

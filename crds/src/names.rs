@@ -71,6 +71,12 @@ pub fn registration(client_id: &str) -> String {
     format!("request-{}", Digest::of(client_id).short(12))
 }
 
+/// The ClusterRegistration of a request that waits. Whatever an approval would grant is part of the name,
+/// so a caller cannot change that after an operator has looked.
+pub fn pending(terms: &str) -> String {
+    format!("pending-{}", Digest::of(terms).short(16))
+}
+
 /// The namespace that shows a Cluster's BundleDeployments.
 pub fn cluster_home(namespace: &str, name: &str) -> String {
     fit(&format!("cluster-{namespace}-{name}-{}", short_hash(&format!("{namespace}::{name}"))))

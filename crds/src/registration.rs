@@ -13,10 +13,16 @@ record! {
         status: TokenStatus,
     }
 
-    /// How long the token lasts.
+    /// How long the token lasts, and what it lets in.
     struct TokenSpec {
         /// The token's lifetime, such as `24h`, after which it is deleted. Unset or zero, it lasts for ever.
         ttl: String,
+        /// How many clusters may enrol with it. Further ones wait for approval. Unset or zero, there is no limit.
+        max_uses: i64,
+        /// Labels that each cluster gets which enrols with it, whatever its agent asks for.
+        cluster_labels: StringMap,
+        /// Makes each cluster wait for `pinnace approve`.
+        require_approval: bool,
     }
 
     /// Where to find the token.
@@ -25,6 +31,8 @@ record! {
         secret_name: String,
         /// When the token stops working.
         expires: String,
+        /// How many clusters have enrolled with it.
+        uses: Option<i64>,
         /// `Ready` is true once the Secret is there.
         conditions: Vec<Condition>,
     }
@@ -43,7 +51,7 @@ record! {
         client_id: String,
         /// A fingerprint of the credential that the agent made.
         client_random: String,
-        /// The labels that the agent wants on a new Cluster.
+        /// The labels that a new Cluster gets.
         cluster_labels: StringMap,
     }
 
@@ -53,8 +61,16 @@ record! {
         cluster_name: String,
         /// Whether the agent was let in.
         granted: Option<bool>,
+        /// Why it was not, as one word.
+        reason: String,
         /// Why it was not, and what to do.
         message: String,
+        /// The address that the request came from.
+        source_address: String,
+        /// The start of the credential's SHA-256, which the agent's log shows too.
+        credential_fingerprint: String,
+        /// When a pending request is dropped. An agent that still asks makes it anew.
+        expires: String,
     }
 }
 

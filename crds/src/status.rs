@@ -31,6 +31,7 @@ pub enum State {
     OutOfSync,
     Pending,
     NotReady,
+    Offline,
     Ready,
 }
 
@@ -87,6 +88,8 @@ counters! {
         modified,
         /// Not deployed yet, and held back.
         pending,
+        /// On a cluster that has gone silent.
+        offline,
     }
 
     /// Objects on clusters, counted by state.
@@ -121,6 +124,7 @@ impl StateCounts {
             State::OutOfSync => &mut counts.out_of_sync,
             State::Pending => &mut counts.pending,
             State::NotReady => &mut counts.not_ready,
+            State::Offline => &mut counts.offline,
             State::Ready => &mut counts.ready,
         } = 1;
         counts
@@ -135,6 +139,7 @@ impl StateCounts {
             (State::OutOfSync, self.out_of_sync),
             (State::Pending, self.pending),
             (State::NotReady, self.not_ready),
+            (State::Offline, self.offline),
         ];
         all.into_iter().filter(|&(_, count)| count > 0)
     }

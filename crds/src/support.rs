@@ -80,7 +80,7 @@ pub fn warnings(kind: Kind, object: &Value) -> Vec<String> {
         }
         Kind::ClusterRegistration => {
             found.push(
-                "a ClusterRegistration only records an agent's request; writing one has no effect".into(),
+                "a ClusterRegistration only records an agent's request; writing one has no effect, and `pinnace approve` grants it".into(),
             );
         }
         _ => {}

@@ -8,7 +8,8 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Credential, Upstream};
+use crate::tls::root_store;
+use crate::{Credential, TlsMode, certificates, proxy};
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
 
@@ -24,6 +25,8 @@ pub struct Bootstrap {
     pub token: Credential,
     #[serde(default)]
     pub cluster_namespace: String,
+    #[serde(rename = "agentTLSMode", skip_serializing_if = "Option::is_none")]
+    pub tls_mode: Option<TlsMode>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -34,6 +37,12 @@ pub enum InvalidBootstrap {
     Url(String),
     #[error("apiServerCA does not hold valid PEM certificates")]
     Ca,
+    #[error("agentTLSMode: {0}")]
+    Mode(String),
+    #[error(
+        "HTTPS_PROXY cannot be read; write it like http://USER:PASSWORD@HOST:PORT, with special characters in the password percent-encoded"
+    )]
+    Proxy,
 }
 
 /// Starts with the file's name.
@@ -42,8 +51,8 @@ pub enum InvalidBootstrap {
 pub struct LoadError(String);
 
 impl Bootstrap {
-    /// Reads a values file and checks it, without connecting.
-    pub fn load(path: &Path) -> Result<Self, LoadError> {
+    /// Reads a values file and checks it, without connecting. `tls_mode` overrides the file's.
+    pub fn load(path: &Path, tls_mode: Option<TlsMode>) -> Result<Self, LoadError> {
         let at = |error: &dyn Display| LoadError(format!("{}: {error}", path.display()));
         let mut bytes = Vec::new();
         File::open(path)
@@ -54,21 +63,38 @@ impl Bootstrap {
         }
         let (values, _) =
             pinnace_yaml::read_one(&bytes).map_err(|error| LoadError(error.in_file(path.display())))?;
-        let bootstrap = Self::from_values(&values).map_err(|error| at(&error))?;
-        Upstream::new(&bootstrap, bootstrap.token.clone()).map_err(|error| at(&error))?;
+        let bootstrap = Self::from_values(&values, tls_mode).map_err(|error| at(&error))?;
+        proxy::for_url(&bootstrap.url).map_err(|error| LoadError(error.to_string()))?;
         Ok(bootstrap)
     }
 
-    fn from_values(values: &Value) -> Result<Self, InvalidBootstrap> {
+    fn from_values(values: &Value, tls_mode: Option<TlsMode>) -> Result<Self, InvalidBootstrap> {
         let text = |key: &'static str| {
             let text = values[key].as_str().map(str::trim).filter(|text| !text.is_empty());
             text.map(String::from).ok_or(InvalidBootstrap::Missing(key))
         };
+        let url = text("apiServerURL")?;
+        if !reqwest::Url::parse(&url).is_ok_and(|url| url.scheme() == "https") {
+            return Err(InvalidBootstrap::Url(url));
+        }
+        let own_mode = text("agentTLSMode").ok().map(|mode| mode.parse()).transpose();
+        let tls_mode = tls_mode.or(own_mode.map_err(InvalidBootstrap::Mode)?);
+        let ca = match text("apiServerCA") {
+            Ok(ca) => certificates(&ca).and_then(root_store).filter(|roots| !roots.is_empty()).map(|_| ca),
+            Err(missing) if tls_mode == Some(TlsMode::Strict) => return Err(missing),
+            Err(_) => Some(String::new()),
+        };
         Ok(Self {
-            url: text("apiServerURL")?,
-            ca: text("apiServerCA")?,
+            url: url.trim_end_matches('/').into(),
+            ca: ca.ok_or(InvalidBootstrap::Ca)?,
             token: Credential::new(text("token")?),
             cluster_namespace: text("clusterNamespace").unwrap_or_default(),
+            tls_mode,
         })
+    }
+
+    /// Values without a CA mean a publicly trusted certificate, as they do under Fleet.
+    pub(crate) fn tls_mode(&self) -> TlsMode {
+        self.tls_mode.unwrap_or(if self.ca.is_empty() { TlsMode::SystemStore } else { TlsMode::Strict })
     }
 }

@@ -1,53 +1,33 @@
-//! The four calls to the upstream, with errors that name their cause.
+//! The calls to the upstream.
 
 use std::io::Read;
 use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::RwLock;
 use pinnace_crds::{Digest, MAX_ENCODED_BYTES};
 use reqwest::header::{CONTENT_TYPE, ETAG, IF_NONE_MATCH};
-use reqwest::{RequestBuilder, Response, StatusCode, Url};
-use rustls::pki_types::CertificateDer;
-use rustls::pki_types::pem::PemObject;
-use serde::Serialize;
+use reqwest::{Method, RequestBuilder, Response, StatusCode};
 use serde::de::DeserializeOwned;
 
 use crate::messages::*;
-use crate::{Bootstrap, Credential, InvalidBootstrap};
+use crate::tls::{Verifier, root_store};
+use crate::{Bootstrap, CallError, Credential, Identity, InvalidBootstrap, Trust, proxy};
 
-/// Under the minute after which most proxies and load balancers cut an idle request.
-const POLL_WAIT: Duration = Duration::from_secs(55);
-/// How long the upstream may stay silent. A download that keeps moving is never cut off.
-const SILENCE: Duration = Duration::from_secs(POLL_WAIT.as_secs() + 20);
 const MAX_REPLY_BYTES: usize = 16 << 20;
-
-/// All of these are worth retrying, though some only pass once an operator has acted.
-#[derive(Debug, thiserror::Error)]
-pub enum CallError {
-    #[error("cannot reach the upstream at {url}: {cause}")]
-    Unreachable { url: String, cause: String },
-    #[error(
-        "the certificate of the upstream at {url} is not signed by the CA in apiServerCA; are the bootstrap values from this upstream?"
-    )]
-    WrongCa { url: String },
-    #[error(
-        "the certificate of the upstream at {url} is refused: {cause}; `pinnace serve --tls-san NAME` adds a name to it"
-    )]
-    WrongName { url: String, cause: String },
-    #[error("the upstream refused: {0}")]
-    Refused(Refusal),
-    #[error("the reply from {url} is not a Pinnace upstream's: {what}")]
-    Garbled { url: String, what: String },
-    #[error("the content received does not match its digest {0}")]
-    Corrupt(Digest),
-}
 
 /// A connection to the upstream. Clones share it.
 #[derive(Clone)]
-pub struct Upstream {
-    http: reqwest::Client,
-    url: Arc<str>,
-    credential: Credential,
+pub struct Upstream(Arc<Shared>);
+
+struct Shared {
+    bootstrap: Bootstrap,
+    proxy: Option<String>,
+    wait: Duration,
+    /// Random, so that the upstream can tell two boxes with one credential apart.
+    process: String,
+    http: RwLock<reqwest::Client>,
+    credential: RwLock<Credential>,
 }
 
 /// Content as it travels: compressed, and not yet verified.
@@ -77,33 +57,85 @@ impl Packed {
     }
 }
 
+/// None if a CA cannot be read.
+fn http_client(bootstrap: &Bootstrap, trust: &Trust, wait: Duration) -> Option<reqwest::Client> {
+    let roots = root_store(trust.roots(&bootstrap.ca)?)?;
+    let tls = Verifier::new(bootstrap.tls_mode(), move || roots.clone()).into_config().ok()?;
+    reqwest::Client::builder()
+        .tls_backend_preconfigured(tls)
+        .redirect(reqwest::redirect::Policy::none())
+        .connect_timeout(Duration::from_secs(30))
+        // How long the upstream may stay silent. A download that keeps moving is never cut off.
+        .read_timeout(wait + Duration::from_secs(20))
+        // The poll shows that the link is alive, and probes would cost more bytes than it does.
+        .tcp_keepalive(None)
+        // Without a ping, a connection that died silently would be used again and again.
+        .http2_keep_alive_interval(wait + Duration::from_secs(5))
+        .http2_keep_alive_timeout(Duration::from_secs(10))
+        .build()
+        .ok()
+}
+
 impl Upstream {
-    pub fn new(bootstrap: &Bootstrap, credential: Credential) -> Result<Self, InvalidBootstrap> {
-        if !Url::parse(&bootstrap.url).is_ok_and(|url| url.scheme() == "https") {
-            return Err(InvalidBootstrap::Url(bootstrap.url.clone()));
-        }
-        let http = reqwest::Client::builder()
-            .tls_backend_preconfigured(tls_config(&bootstrap.ca).ok_or(InvalidBootstrap::Ca)?)
-            .redirect(reqwest::redirect::Policy::none())
-            .connect_timeout(Duration::from_secs(30))
-            .read_timeout(SILENCE)
-            // The poll shows that the link is alive, and probes would cost more bytes than it does.
-            .tcp_keepalive(None)
-            // Without a ping, a connection that died silently would be used again and again.
-            .http2_keep_alive_interval(POLL_WAIT + Duration::from_secs(5))
-            .http2_keep_alive_timeout(Duration::from_secs(10))
-            .build()
-            .map_err(|_| InvalidBootstrap::Ca)?;
-        Ok(Self { http, url: bootstrap.url.trim_end_matches('/').into(), credential })
+    /// `wait` is how long a poll may be held.
+    pub fn new(bootstrap: &Bootstrap, identity: &Identity, wait: Duration) -> Result<Self, InvalidBootstrap> {
+        Ok(Self(Arc::new(Shared {
+            proxy: proxy::for_url(&bootstrap.url)?,
+            http: http_client(bootstrap, &identity.trust(), wait).ok_or(InvalidBootstrap::Ca)?.into(),
+            bootstrap: bootstrap.clone(),
+            wait,
+            process: hex::encode(rand::random::<[u8; 8]>()),
+            credential: identity.in_use().clone().into(),
+        })))
     }
 
-    pub async fn register(&self, enrolment: &Enrolment) -> Result<Enrolled, CallError> {
+    pub(crate) fn token(&self) -> &Credential {
+        &self.0.bootstrap.token
+    }
+
+    pub(crate) fn use_credential(&self, credential: Credential) {
+        *self.0.credential.write() = credential;
+    }
+
+    /// Later calls go over a new connection, if the CAs differ.
+    pub(crate) fn use_trust(&self, old: &Trust, new: &Trust) -> Result<(), CallError> {
+        if old.roots(&self.0.bootstrap.ca) != new.roots(&self.0.bootstrap.ca) {
+            *self.0.http.write() = self.client_with(new)?;
+        }
+        Ok(())
+    }
+
+    /// Checks that the upstream can be reached with other CAs, if they differ.
+    pub(crate) async fn try_trust(&self, old: &Trust, new: &Trust) -> Result<(), CallError> {
+        if old.roots(&self.0.bootstrap.ca) != new.roots(&self.0.bootstrap.ca) {
+            self.send(self.request(&self.client_with(new)?, Method::GET, TRUST_PATH)).await?;
+        }
+        Ok(())
+    }
+
+    fn client_with(&self, trust: &Trust) -> Result<reqwest::Client, CallError> {
+        http_client(&self.0.bootstrap, trust, self.0.wait)
+            .ok_or_else(|| self.garbled("its CAs cannot be read"))
+    }
+
+    pub(crate) async fn announced_trust(&self) -> Result<Trust, CallError> {
+        self.json(self.send(self.get(TRUST_PATH)).await?).await
+    }
+
+    pub(crate) async fn register(&self, enrolment: &Enrolment) -> Result<Enrolled, CallError> {
         self.json(self.send(self.post(REGISTER_PATH, enrolment)).await?).await
     }
 
     /// Waits until the desired state differs from the one tagged `etag`. None if it still does not.
-    pub async fn poll(&self, etag: Option<&str>) -> Result<Option<(Desired, String)>, CallError> {
-        let mut request = self.get(DESIRED_PATH).header("prefer", format!("wait={}", POLL_WAIT.as_secs()));
+    pub(crate) async fn poll(
+        &self,
+        etag: Option<&str>,
+        outlived: Option<&str>,
+    ) -> Result<Option<(Desired, String)>, CallError> {
+        let mut request = self.get(DESIRED_PATH).header("prefer", format!("wait={}", self.0.wait.as_secs()));
+        if let Some(process) = outlived {
+            request = request.header(OUTLIVED_HEADER, process);
+        }
         if let Some(etag) = etag {
             request = request.header(IF_NONE_MATCH, etag);
         }
@@ -125,17 +157,24 @@ impl Upstream {
     }
 
     pub async fn report(&self, update: &StatusUpdate) -> Result<StatusReply, CallError> {
-        let request = self.post(STATUS_PATH, update).bearer_auth(self.credential.reveal());
-        self.json(self.send(request).await?).await
+        self.json(self.send(self.post(STATUS_PATH, update)).await?).await
+    }
+
+    fn request(&self, http: &reqwest::Client, method: Method, path: &str) -> RequestBuilder {
+        http.request(method, format!("{}{path}", self.0.bootstrap.url))
+            .bearer_auth(self.0.credential.read().reveal())
+            .header(PROCESS_HEADER, &self.0.process)
     }
 
     fn get(&self, path: &str) -> RequestBuilder {
-        self.http.get(format!("{}{path}", self.url)).bearer_auth(self.credential.reveal())
+        self.request(&self.0.http.read(), Method::GET, path)
     }
 
-    fn post(&self, path: &str, body: &impl Serialize) -> RequestBuilder {
+    fn post(&self, path: &str, body: &impl serde::Serialize) -> RequestBuilder {
         let body = serde_json::to_vec(body).unwrap_or_default();
-        self.http.post(format!("{}{path}", self.url)).header(CONTENT_TYPE, "application/json").body(body)
+        self.request(&self.0.http.read(), Method::POST, path)
+            .header(CONTENT_TYPE, "application/json")
+            .body(body)
     }
 
     async fn send(&self, request: RequestBuilder) -> Result<Response, CallError> {
@@ -171,64 +210,12 @@ impl Upstream {
     }
 
     fn garbled(&self, what: impl Into<String>) -> CallError {
-        CallError::Garbled { url: self.url.to_string(), what: what.into() }
+        CallError::Garbled { url: self.0.bootstrap.url.clone(), what: what.into() }
     }
 
     fn transport(&self, error: &reqwest::Error) -> CallError {
-        use rustls::CertificateError::{
-            BadSignature, NotValidForName, NotValidForNameContext, UnknownIssuer,
-        };
-        let root = root_cause(error);
-        let (url, cause) = (self.url.to_string(), root.to_string());
-        match root.downcast_ref() {
-            Some(rustls::Error::InvalidCertificate(UnknownIssuer | BadSignature)) => {
-                CallError::WrongCa { url }
-            }
-            Some(rustls::Error::InvalidCertificate(NotValidForName | NotValidForNameContext { .. })) => {
-                CallError::WrongName { url, cause }
-            }
-            _ if root
-                .downcast_ref::<std::io::Error>()
-                .is_some_and(|error| error.kind() == std::io::ErrorKind::UnexpectedEof) =>
-            {
-                CallError::Unreachable { url, cause: "the connection was cut".into() }
-            }
-            _ => CallError::Unreachable { url, cause },
-        }
+        CallError::of_transport(error, &self.0.bootstrap.url, self.0.proxy.as_deref())
     }
-}
-
-fn root_cause<'a>(mut error: &'a (dyn std::error::Error + 'static)) -> &'a (dyn std::error::Error + 'static) {
-    loop {
-        // `source` skips the error that an I/O error wraps.
-        match error.downcast_ref::<std::io::Error>().and_then(std::io::Error::get_ref) {
-            Some(wrapped) => error = wrapped,
-            None => match error.source() {
-                Some(source) => error = source,
-                None => return error,
-            },
-        }
-    }
-}
-
-fn tls_config(ca: &str) -> Option<rustls::ClientConfig> {
-    use rustls::crypto::aws_lc_rs::{default_provider, kx_group};
-    let mut roots = rustls::RootCertStore::empty();
-    for certificate in CertificateDer::pem_slice_iter(ca.as_bytes()) {
-        roots.add(certificate.ok()?).ok()?;
-    }
-    if roots.is_empty() {
-        return None;
-    }
-    // X25519 first: the post-quantum exchange triples the bytes of a handshake.
-    let kx_groups =
-        vec![kx_group::X25519, kx_group::SECP256R1, kx_group::SECP384R1, kx_group::X25519MLKEM768];
-    let provider = rustls::crypto::CryptoProvider { kx_groups, ..default_provider() };
-    let builder =
-        rustls::ClientConfig::builder_with_provider(provider.into()).with_safe_default_protocol_versions();
-    let mut config = builder.ok()?.with_root_certificates(roots).with_no_client_auth();
-    config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
-    Some(config)
 }
 
 #[cfg(test)]

@@ -11,6 +11,12 @@ pub const REGISTER_PATH: &str = "/v1/register";
 pub const DESIRED_PATH: &str = "/v1/desired";
 pub const CONTENT_PATH: &str = "/v1/content";
 pub const STATUS_PATH: &str = "/v1/status";
+pub const TRUST_PATH: &str = "/v1/trust";
+
+/// The random ID of the agent's process.
+pub const PROCESS_HEADER: &str = "pinnace-process";
+/// The `process` of the refusal that a superseded process has just had, which shows that it is alive.
+pub const OUTLIVED_HEADER: &str = "pinnace-outlived";
 
 pub const MAX_REGISTER_BYTES: usize = 64 << 10;
 pub const MAX_STATUS_BYTES: usize = 1 << 20;
@@ -27,6 +33,12 @@ pub struct Enrolment {
     pub labels: StringMap,
     /// Made and saved by the agent beforehand, so that a lost reply loses nothing.
     pub credential: Credential,
+    /// The credential that the agent had before.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub former: Option<Credential>,
+    /// The new credential is the one that the upstream ordered.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub rotation: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -46,6 +58,15 @@ pub struct Desired {
     pub removals: Vec<Order>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub held: Vec<Held>,
+    /// Why the cluster gets no orders for now. The lists are then empty, and mean nothing.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub frozen: String,
+    /// The agent is to bring a new credential.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub rotate: bool,
+    /// The tag of the CAs that the upstream announces.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub trust: String,
 }
 
 /// A deployment whose newest version is held back. It orders nothing, but others may have to wait for it.
@@ -104,19 +125,24 @@ pub struct StatusReply {
 pub struct Refusal {
     pub reason: Reason,
     pub message: String,
+    /// For `Superseded`: the process that has taken the caller's place.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub process: String,
 }
 
 impl Refusal {
     pub fn new(reason: Reason, message: impl ToString) -> Self {
-        Self { reason, message: message.to_string() }
+        Self { reason, message: message.to_string(), process: String::new() }
     }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Reason {
     UnknownToken,
-    ExpiredToken,
     NotGranted,
+    NotOrdered,
+    Superseded,
+    Cloned,
     UnknownCredential,
     NotFound,
     BadRequest,
@@ -149,6 +175,7 @@ mod tests {
         check::<pinnace_crds::ClusterOptions>(&golden["options"]);
         check::<StatusUpdate>(&golden["statusUpdate"]);
         check::<StatusReply>(&golden["statusReply"]);
+        check::<crate::Trust>(&golden["trust"]);
         check::<Refusal>(&golden["refusal"]);
     }
 }

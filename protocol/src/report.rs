@@ -19,8 +19,8 @@ pub struct Status {
     /// None until the agent has something to say, so that a restart does not blank the last report.
     pub cluster: Option<AgentStatus>,
     pub deployments: BTreeMap<String, DeploymentUpdate>,
-    /// Raised at each enrolment, after which the upstream may know nothing.
-    pub enrolments: u64,
+    /// Raised whenever the upstream may hold nothing of this, or another's word.
+    pub resets: u64,
 }
 
 impl Status {
@@ -64,8 +64,8 @@ pub async fn keep_reported(upstream: Upstream, mut status: watch::Receiver<Statu
     loop {
         let update = {
             let present = status.borrow_and_update();
-            if present.enrolments != acknowledged.enrolments {
-                acknowledged = Status { enrolments: present.enrolments, ..Status::default() };
+            if present.resets != acknowledged.resets {
+                acknowledged = Status { resets: present.resets, ..Status::default() };
             }
             acknowledged.deployments.retain(|name, _| present.deployments.contains_key(name));
             present.since(&acknowledged)
@@ -79,7 +79,7 @@ pub async fn keep_reported(upstream: Upstream, mut status: watch::Receiver<Statu
         };
         match upstream.report(&update).await {
             Ok(reply) if reply.resend => {
-                acknowledged = Status { enrolments: acknowledged.enrolments, ..Status::default() };
+                acknowledged = Status { resets: acknowledged.resets, ..Status::default() };
                 tokio::time::sleep(backoff.delay()).await;
             }
             Ok(_) => {
@@ -89,9 +89,9 @@ pub async fn keep_reported(upstream: Upstream, mut status: watch::Receiver<Statu
             Err(error) => {
                 tracing::warn!("cannot report status: {error}");
                 acknowledged.doubt(&update);
-                // A new enrolment is what a refused report was waiting for.
-                let enrolled = status.wait_for(|status| status.enrolments != acknowledged.enrolments);
-                let _ = tokio::time::timeout(backoff.delay(), enrolled).await;
+                // A reset is what a refused report was waiting for.
+                let reset = status.wait_for(|status| status.resets != acknowledged.resets);
+                let _ = tokio::time::timeout(backoff.delay(), reset).await;
             }
         }
     }

@@ -5,6 +5,9 @@
 
 mod content;
 mod enrol;
+mod lane;
+mod poll;
+mod processes;
 mod roster;
 mod routes;
 mod writer;
@@ -12,30 +15,68 @@ mod writer;
 use std::sync::Arc;
 use std::time::Duration;
 
-use pinnace_store::{Interest, Store, Writes};
+use pinnace_protocol::{Refusal, Trust};
+use pinnace_store::{Interest, SEEN_INTERVAL, Store, Writes};
 use tokio::sync::watch;
 
 use crate::roster::Roster;
 
-/// How often last-seen times are written, and so how exact they are.
-const SEEN_INTERVAL: Duration = Duration::from_secs(10);
+const CATCH_UP_DEADLINE: Duration = Duration::from_secs(10);
+
+#[derive(Clone, Copy)]
+pub struct Settings {
+    /// How many requests may wait for approval for each token, or for each Cluster that was known before.
+    pub max_pending: i64,
+    pub pending_ttl: Duration,
+}
+
+/// The CAs that agents should trust.
+pub struct Announcement {
+    trust: Trust,
+    tag: String,
+}
+
+impl From<Trust> for Announcement {
+    fn from(trust: Trust) -> Self {
+        Self { tag: trust.tag(), trust }
+    }
+}
 
 struct Service {
     store: Store,
+    settings: Settings,
+    announced: watch::Receiver<Announcement>,
     roster: Roster,
     content: content::Cache,
+    lane: lane::Lane,
     writer: writer::Writer,
     stopping: watch::Receiver<bool>,
 }
 
+impl Service {
+    /// Waits until the roster has all that is committed by now.
+    async fn catch_up(&self) -> Result<(), Refusal> {
+        let caught_up = self.roster.caught_up(self.store.head());
+        tokio::time::timeout(CATCH_UP_DEADLINE, caught_up).await.map_err(|_| writer::unavailable())
+    }
+}
+
 /// Loads who is enrolled and what each should have, and starts following the store.
 /// Held polls return as soon as `stopping` turns true.
-pub async fn start(store: Store, stopping: watch::Receiver<bool>) -> pinnace_store::Result<axum::Router> {
+pub async fn start(
+    store: Store,
+    settings: Settings,
+    announced: watch::Receiver<Announcement>,
+    stopping: watch::Receiver<bool>,
+) -> pinnace_store::Result<axum::Router> {
     let interest = Interest { deployments: Writes::Orders, agents: Writes::Orders, ..Interest::default() };
     let mut feed = store.feed(0, interest.clone());
-    let writer = writer::Writer::start(store.clone());
+    let writer = writer::Writer::start(store.clone(), settings);
     let service = Arc::new(Service {
         store,
+        settings,
+        announced,
+        lane: lane::Lane::default(),
         roster: Roster::default(),
         content: content::Cache::default(),
         writer,
@@ -70,11 +111,12 @@ pub async fn start(store: Store, stopping: watch::Receiver<bool>) -> pinnace_sto
 async fn record_last_seen(service: Arc<Service>) {
     loop {
         tokio::time::sleep(SEEN_INTERVAL).await;
-        let homes = service.roster.take_seen();
-        if !homes.is_empty()
-            && let Err(error) = service.store.mark_seen(&homes, pinnace_store::now()).await
-        {
-            tracing::warn!("cannot record when agents were last seen: {error}");
+        for (period, homes) in service.roster.take_seen() {
+            if let Err(error) =
+                service.store.mark_seen(&homes, period.as_secs() as i64, pinnace_store::now()).await
+            {
+                tracing::warn!("cannot record when agents were last seen: {error}");
+            }
         }
     }
 }

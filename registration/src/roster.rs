@@ -2,20 +2,22 @@
 //!
 //! Each cluster has its own channel, so a change wakes exactly the polls that it concerns.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use parking_lot::{Mutex, RwLock};
 use pinnace_crds::Digest;
 use pinnace_protocol::{Desired, Held, Order};
-use pinnace_store::{Changes, Deployment, Home, Revision};
+use pinnace_store::{Changes, Deployment, Home, Processes, Revision, Standing};
 use tokio::sync::watch;
 
 #[derive(Default)]
 pub(crate) struct Roster {
     clusters: RwLock<Clusters>,
     revision: watch::Sender<Revision>,
-    seen: Mutex<HashSet<Home>>,
+    /// With the length of their last poll.
+    seen: Mutex<HashMap<Home, Duration>>,
 }
 
 #[derive(Default)]
@@ -30,7 +32,10 @@ pub(crate) struct Seat {
     pub credential: Option<Digest>,
     /// Sorted by name, so that equal states have equal tags.
     pub desired: Arc<Desired>,
-    pub etag: String,
+    pub processes: Processes,
+    pub standing: Standing,
+    /// Of the answer, but for the CAs, which are the same for all.
+    tag: String,
 }
 
 /// A caller whose credential was accepted.
@@ -77,9 +82,23 @@ impl Seat {
         orders.insert(orders.partition_point(|other| other.name < order.name), order);
     }
 
+    pub(crate) fn answer(&self, trust: String) -> Desired {
+        let orders = match self.standing.is_contested {
+            true => Desired {
+                frozen: "a clone of this cluster waits for `pinnace approve`".into(),
+                ..Desired::default()
+            },
+            false => Desired::clone(&self.desired),
+        };
+        Desired { rotate: self.standing.is_rotating, trust, ..orders }
+    }
+
+    pub(crate) fn etag(&self, trust: &str) -> String {
+        format!("\"{}{}\"", self.tag, trust.get(..8).unwrap_or_default())
+    }
+
     fn retag(&mut self) {
-        self.etag =
-            format!("\"{}\"", Digest::of(serde_json::to_vec(&self.desired).unwrap_or_default()).short(20));
+        self.tag = Digest::of(serde_json::to_vec(&self.answer(String::new())).unwrap_or_default()).short(20);
     }
 }
 
@@ -108,7 +127,10 @@ impl Roster {
                 edit(home, &mut |seat| seat.credential = None);
             }
             for agent in changes.agents {
-                edit(agent.home, &mut |seat| seat.credential = Some(agent.credential));
+                edit(agent.home, &mut |seat| {
+                    (seat.credential, seat.standing) = (Some(agent.credential), agent.standing);
+                    seat.processes = agent.processes.clone();
+                });
             }
             for deleted in changes.deleted_deployments {
                 edit(deleted.home, &mut |seat| seat.forget(&deleted.name));
@@ -134,12 +156,20 @@ impl Roster {
         let _ = self.revision.subscribe().wait_for(|reached| *reached >= revision).await;
     }
 
-    pub(crate) fn note_seen(&self, home: &Home) {
-        self.seen.lock().insert(home.clone());
+    /// How many of a cluster's requests are open.
+    pub(crate) fn callers(&self, home: &Home) -> usize {
+        self.clusters.read().seats.get(home).map_or(0, watch::Sender::receiver_count)
     }
 
-    pub(crate) fn take_seen(&self) -> Vec<Home> {
-        std::mem::take(&mut *self.seen.lock()).into_iter().collect()
+    pub(crate) fn note_seen(&self, home: &Home, wait: Duration) {
+        self.seen.lock().insert(home.clone(), wait);
+    }
+
+    /// By the length of their polls.
+    pub(crate) fn take_seen(&self) -> HashMap<Duration, Vec<Home>> {
+        let (seen, mut groups) = (std::mem::take(&mut *self.seen.lock()), HashMap::<_, Vec<_>>::new());
+        seen.into_iter().for_each(|(home, wait)| groups.entry(wait).or_default().push(home));
+        groups
     }
 }
 
@@ -173,7 +203,10 @@ mod tests {
             namespace: "ns".into(),
             cluster: home.into(),
             credential: Digest::of(home),
+            issued_at: 1,
             last_seen: 1,
+            processes: Processes::default(),
+            standing: Standing::default(),
             report: None,
         }
     }

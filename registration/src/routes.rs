@@ -1,4 +1,4 @@
-//! The four routes of the agent protocol.
+//! The routes of the agent protocol.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,24 +9,27 @@ use axum::http::request::Parts;
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
-use axum::{Json, Router};
+use axum::{Extension, Json, Router};
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use pinnace_crds::Digest;
+use pinnace_listener::Peer;
 use pinnace_protocol::*;
 use serde::de::DeserializeOwned;
 
-use crate::enrol::{self, Standing};
-use crate::roster::{Caller, Seat};
-use crate::writer::unavailable;
-use crate::{Service, content};
+use crate::enrol::{self, Call, Plan};
+use crate::roster::Caller;
+use crate::writer::{Report, unavailable};
+use crate::{Service, content, poll};
 
-const BODY_DEADLINE: Duration = Duration::from_secs(120);
-const CATCH_UP_DEADLINE: Duration = Duration::from_secs(10);
+const ENROLMENT_DEADLINE: Duration = Duration::from_secs(30);
+const STATUS_DEADLINE: Duration = Duration::from_secs(120);
+const MAX_PROCESS_ID: usize = 64;
 
 pub(crate) fn router(service: Arc<Service>) -> Router {
     Router::new()
         .route(REGISTER_PATH, post(register))
-        .route(DESIRED_PATH, get(desired))
+        .route(DESIRED_PATH, get(poll::desired))
+        .route(TRUST_PATH, get(trust))
         .route(&format!("{CONTENT_PATH}/{{digest}}"), get(content))
         .route(STATUS_PATH, post(status))
         .fallback(async || {
@@ -38,16 +41,16 @@ pub(crate) fn router(service: Arc<Service>) -> Router {
         .with_state(service)
 }
 
-pub(crate) struct Refused(Refusal);
+pub(crate) struct Refused(pub Refusal);
 
 fn refuse(reason: Reason, message: impl ToString) -> Refused {
     Refused(Refusal::new(reason, message))
 }
 
-fn unknown_credential() -> Refused {
+pub(crate) fn unknown_credential() -> Refused {
     refuse(
         Reason::UnknownCredential,
-        "the agent's credential is unknown: it has not enrolled here, or its Cluster was deleted",
+        "the agent's credential is unknown: it has not enrolled here, or its Cluster was deleted or given to another box",
     )
 }
 
@@ -67,9 +70,8 @@ impl From<pinnace_store::Error> for Refused {
 impl IntoResponse for Refused {
     fn into_response(self) -> Response {
         let status = match self.0.reason {
-            Reason::UnknownToken | Reason::ExpiredToken | Reason::UnknownCredential => {
-                StatusCode::UNAUTHORIZED
-            }
+            Reason::UnknownToken | Reason::UnknownCredential => StatusCode::UNAUTHORIZED,
+            Reason::NotOrdered | Reason::Superseded | Reason::Cloned => StatusCode::CONFLICT,
             Reason::NotGranted => StatusCode::FORBIDDEN,
             Reason::NotFound => StatusCode::NOT_FOUND,
             Reason::BadRequest | Reason::Other => StatusCode::BAD_REQUEST,
@@ -80,8 +82,15 @@ impl IntoResponse for Refused {
     }
 }
 
-fn text<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
+pub(crate) fn text<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
     headers.get(name)?.to_str().ok()
+}
+
+pub(crate) fn process_of(headers: &HeaderMap) -> Result<String, Refused> {
+    let process = text(headers, PROCESS_HEADER).filter(|process| !process.is_empty()).unwrap_or("unnamed");
+    let too_long =
+        || refuse(Reason::BadRequest, format!("{PROCESS_HEADER} may take at most {MAX_PROCESS_ID} bytes"));
+    (process.len() <= MAX_PROCESS_ID).then(|| process.into()).ok_or_else(too_long)
 }
 
 impl FromRequestParts<Arc<Service>> for Caller {
@@ -90,18 +99,24 @@ impl FromRequestParts<Arc<Service>> for Caller {
     async fn from_request_parts(parts: &mut Parts, service: &Arc<Service>) -> Result<Self, Refused> {
         let bearer = text(&parts.headers, "authorization").and_then(|value| value.strip_prefix("Bearer "));
         let credential = Digest::of(bearer.ok_or_else(unknown_credential)?);
-        if let Some(caller) = service.roster.caller(credential) {
-            return Ok(caller);
+        let mut caller = service.roster.caller(credential);
+        if caller.is_none() {
+            // It may have enrolled a moment ago.
+            service.catch_up().await?;
+            caller = service.roster.caller(credential);
         }
-        // The caller may have enrolled a moment ago.
-        tokio::time::timeout(CATCH_UP_DEADLINE, service.roster.caught_up(service.store.head()))
-            .await
-            .map_err(|_| unavailable())?;
-        service.roster.caller(credential).ok_or_else(unknown_credential)
+        let caller = caller.ok_or_else(unknown_credential)?;
+        parts.extensions.get().map(Peer::prove);
+        Ok(caller)
     }
 }
 
-async fn read_json<T: DeserializeOwned>(headers: &HeaderMap, body: Body, limit: usize) -> Result<T, Refused> {
+async fn read_json<T: DeserializeOwned>(
+    headers: &HeaderMap,
+    body: Body,
+    limit: usize,
+    deadline: Duration,
+) -> Result<T, Refused> {
     let too_large =
         || refuse(Reason::TooLarge, format!("the request is larger than the limit of {} KiB", limit >> 10));
     if text(headers, "content-length")
@@ -110,7 +125,7 @@ async fn read_json<T: DeserializeOwned>(headers: &HeaderMap, body: Body, limit: 
     {
         return Err(too_large());
     }
-    let bytes = match tokio::time::timeout(BODY_DEADLINE, Limited::new(body, limit).collect()).await {
+    let bytes = match tokio::time::timeout(deadline, Limited::new(body, limit).collect()).await {
         Ok(Ok(collected)) => collected.to_bytes(),
         Ok(Err(error)) if error.is::<LengthLimitError>() => return Err(too_large()),
         _ => return Err(refuse(Reason::BadRequest, "the request's body did not arrive whole")),
@@ -126,51 +141,30 @@ async fn read_json<T: DeserializeOwned>(headers: &HeaderMap, body: Body, limit: 
 
 async fn register(
     State(service): State<Arc<Service>>,
+    Extension(peer): Extension<Peer>,
     headers: HeaderMap,
     body: Body,
 ) -> Result<Json<Enrolled>, Refused> {
-    let request: Enrolment = read_json(&headers, body, MAX_REGISTER_BYTES).await?;
+    let request: Enrolment = read_json(&headers, body, MAX_REGISTER_BYTES, ENROLMENT_DEADLINE).await?;
     enrol::check(&request)?;
-    // A caller without a valid token never gets as far as the writer's queue.
-    let standing = enrol::standing(&mut service.store.view().await?, &request).await??;
-    Ok(Json(match standing {
-        Standing::Enrolled(enrolled) => enrolled,
-        Standing::Invited(_) => service.writer.enrol(request).await?,
+    let token = request.token.digest();
+    let call = Call { request, source: peer.address, process: process_of(&headers)? };
+    let turn = service.lane.turn(token).await;
+    let plan = enrol::plan(&mut service.store.view().await?, &call, &service.settings).await?;
+    drop(turn);
+    service.lane.note(token, matches!(plan, Ok(Plan::Grant(..))));
+    let plan = plan?;
+    if !matches!(plan, Plan::File(..)) {
+        peer.prove();
+    }
+    Ok(Json(match plan {
+        Plan::Repeat(enrolled) => enrolled,
+        _ => service.writer.enrol(call).await?,
     }))
 }
 
-async fn desired(
-    State(service): State<Arc<Service>>,
-    mut caller: Caller,
-    headers: HeaderMap,
-) -> Result<Response, Refused> {
-    service.roster.note_seen(&caller.home);
-    let wait = text(&headers, "prefer")
-        .into_iter()
-        .flat_map(|prefer| prefer.split(','))
-        .find_map(|item| item.trim().strip_prefix("wait=")?.parse().ok());
-    let wait = Duration::from_secs(wait.unwrap_or(0)).min(MAX_WAIT);
-    // A proxy that compresses marks the tag as weak.
-    let known = text(&headers, "if-none-match").map(|etag| etag.trim_start_matches("W/").to_owned());
-    drop(headers);
-
-    let is_news =
-        |seat: &Seat| seat.credential != Some(caller.credential) || Some(&seat.etag) != known.as_ref();
-    let mut stopping = service.stopping.clone();
-    tokio::select! {
-        _ = caller.seat.wait_for(is_news) => {}
-        _ = stopping.wait_for(|stopping| *stopping) => {}
-        () = tokio::time::sleep(wait) => {}
-    }
-    let seat = caller.seat.borrow();
-    if seat.credential != Some(caller.credential) {
-        Err(unknown_credential())
-    } else if is_news(&seat) {
-        Ok(([(header::ETAG, seat.etag.as_str()), (header::CACHE_CONTROL, "no-store")], Json(&seat.desired))
-            .into_response())
-    } else {
-        Ok(StatusCode::NOT_MODIFIED.into_response())
-    }
+async fn trust(State(service): State<Arc<Service>>, _: Caller) -> Response {
+    ([(header::CACHE_CONTROL, "no-store")], Json(&service.announced.borrow().trust)).into_response()
 }
 
 async fn content(
@@ -205,7 +199,7 @@ async fn status(
     headers: HeaderMap,
     body: Body,
 ) -> Result<Json<StatusReply>, Refused> {
-    let mut update: StatusUpdate = read_json(&headers, body, MAX_STATUS_BYTES).await?;
+    let mut update: StatusUpdate = read_json(&headers, body, MAX_STATUS_BYTES, STATUS_DEADLINE).await?;
     let desired = caller.seat.borrow().desired.clone();
     // Each of the cluster's own deployments at most once, so that one caller's work is bounded.
     let own = desired.deployments.iter().chain(&desired.removals);
@@ -214,5 +208,10 @@ async fn status(
     update.deployments.retain(|deployment| own.remove(&(deployment.name.clone(), deployment.uid.clone())));
     update.deployments.iter_mut().for_each(|deployment| deployment.report.bound());
     update.cluster.iter_mut().for_each(Bounded::bound);
-    Ok(Json(service.writer.report(caller.home, update).await?))
+    Ok(Json(
+        service
+            .writer
+            .report(Report { credential: caller.credential, process: process_of(&headers)?, update })
+            .await?,
+    ))
 }

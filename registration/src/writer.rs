@@ -1,19 +1,35 @@
 //! Commits enrolments and reports, many to a transaction, and answers each only once it is durable.
 
-use pinnace_protocol::{Enrolled, Enrolment, Reason, Refusal, StatusReply, StatusUpdate};
-use pinnace_store::{Home, Result, Store, Transaction};
+use pinnace_crds::Digest;
+use pinnace_protocol::{Enrolled, Reason, Refusal, StatusReply, StatusUpdate};
+use pinnace_store::{Agent, Result, Store, Transaction};
 use tokio::sync::{mpsc, oneshot};
 
-use crate::enrol;
+use crate::routes::unknown_credential;
+use crate::{Settings, enrol, processes};
 
 /// Small enough that an operator's write does not wait long behind a batch.
 const BATCH: usize = 256;
 
-type Reply<T> = oneshot::Sender<std::result::Result<T, Refusal>>;
+type Answer<T> = std::result::Result<T, Refusal>;
+type Reply<T> = oneshot::Sender<Answer<T>>;
+
+pub(crate) struct Arrival {
+    pub credential: Digest,
+    pub process: String,
+    pub outlived: Option<String>,
+}
+
+pub(crate) struct Report {
+    pub credential: Digest,
+    pub process: String,
+    pub update: StatusUpdate,
+}
 
 enum Job {
-    Enrol(Enrolment, Reply<Enrolled>),
-    Report(Home, StatusUpdate, Reply<StatusReply>),
+    Enrol(enrol::Call, Reply<Enrolled>),
+    Arrive(Arrival, Reply<()>),
+    Report(Report, Reply<StatusReply>),
 }
 
 pub(crate) struct Writer(mpsc::Sender<Box<Job>>);
@@ -23,12 +39,12 @@ pub(crate) fn unavailable() -> Refusal {
 }
 
 impl Writer {
-    pub(crate) fn start(store: Store) -> Self {
+    pub(crate) fn start(store: Store, settings: Settings) -> Self {
         let (sender, mut queue) = mpsc::channel(4 * BATCH);
         tokio::spawn(async move {
             let mut jobs: Vec<Box<Job>> = Vec::new();
             while queue.recv_many(&mut jobs, BATCH).await > 0 {
-                if let Err(error) = commit(&store, jobs.drain(..).map(|job| *job)).await {
+                if let Err(error) = commit(&store, &settings, jobs.drain(..).map(|job| *job)).await {
                     tracing::error!("cannot store what agents sent: {error}");
                 }
             }
@@ -36,19 +52,19 @@ impl Writer {
         Self(sender)
     }
 
-    pub(crate) async fn enrol(&self, request: Enrolment) -> std::result::Result<Enrolled, Refusal> {
-        self.submit(|reply| Job::Enrol(request, reply)).await
+    pub(crate) async fn enrol(&self, call: enrol::Call) -> Answer<Enrolled> {
+        self.submit(|reply| Job::Enrol(call, reply)).await
     }
 
-    pub(crate) async fn report(
-        &self,
-        home: Home,
-        update: StatusUpdate,
-    ) -> std::result::Result<StatusReply, Refusal> {
-        self.submit(|reply| Job::Report(home, update, reply)).await
+    pub(crate) async fn arrive(&self, arrival: Arrival) -> Answer<()> {
+        self.submit(|reply| Job::Arrive(arrival, reply)).await
     }
 
-    async fn submit<T>(&self, job: impl FnOnce(Reply<T>) -> Job) -> std::result::Result<T, Refusal> {
+    pub(crate) async fn report(&self, report: Report) -> Answer<StatusReply> {
+        self.submit(|reply| Job::Report(report, reply)).await
+    }
+
+    async fn submit<T>(&self, job: impl FnOnce(Reply<T>) -> Job) -> Answer<T> {
         let (reply, answer) = oneshot::channel();
         self.0.send(Box::new(job(reply))).await.map_err(|_| unavailable())?;
         answer.await.map_err(|_| unavailable())?
@@ -56,33 +72,63 @@ impl Writer {
 }
 
 /// On a failure the replies are dropped, which every caller reads as "try again".
-async fn commit(store: &Store, jobs: impl Iterator<Item = Job>) -> Result<()> {
+async fn commit(store: &Store, settings: &Settings, jobs: impl Iterator<Item = Job>) -> Result<()> {
+    fn later<T: Send + 'static>(reply: Reply<T>, answer: Answer<T>) -> Box<dyn FnOnce() + Send> {
+        Box::new(move || drop(reply.send(answer)))
+    }
     let mut transaction = store.begin().await?;
-    let (mut enrolments, mut reports) = (Vec::new(), Vec::new());
+    let mut replies = Vec::new();
     for job in jobs {
-        match job {
-            Job::Enrol(request, reply) => {
-                enrolments.push((reply, enrol::enrol(&mut transaction, &request).await?))
-            }
-            Job::Report(home, update, reply) => {
-                reports.push((reply, report(&mut transaction, &home, &update).await?))
-            }
-        }
+        replies.push(match job {
+            Job::Enrol(call, reply) => later(reply, enrol::enrol(&mut transaction, &call, settings).await?),
+            Job::Arrive(arrival, reply) => later(reply, arrive(&mut transaction, arrival).await?),
+            Job::Report(sent, reply) => later(reply, report(&mut transaction, sent).await?),
+        });
     }
     transaction.commit().await?;
-    enrolments.into_iter().for_each(|(reply, answer)| drop(reply.send(answer)));
-    reports.into_iter().for_each(|(reply, answer)| drop(reply.send(Ok(answer))));
+    replies.into_iter().for_each(|reply| reply());
     Ok(())
 }
 
-async fn report(transaction: &mut Transaction, home: &str, update: &StatusUpdate) -> Result<StatusReply> {
-    for deployment in &update.deployments {
-        transaction.report_deployment(home, &deployment.name, &deployment.uid, &deployment.report).await?;
+/// The credential was good when its request began, which may be long ago.
+async fn agent(transaction: &mut Transaction, credential: Digest) -> Result<Answer<Agent>> {
+    Ok(transaction.agent_with_credential(credential).await?.ok_or_else(|| unknown_credential().0))
+}
+
+async fn arrive(transaction: &mut Transaction, arrival: Arrival) -> Result<Answer<()>> {
+    let decided = agent(transaction, arrival.credential).await?.and_then(|agent| {
+        Ok((processes::after_poll(&agent.processes, &arrival.process, arrival.outlived.as_deref())?, agent))
+    });
+    if let Ok((next, agent)) = &decided {
+        if next.clones != agent.processes.clones {
+            tracing::warn!(
+                namespace = agent.namespace,
+                cluster = agent.cluster,
+                "two boxes use this cluster's credential"
+            );
+        }
+        transaction.mark_present(&agent.home, next).await?;
     }
-    let resend = match &update.cluster {
-        Some(cluster) => transaction.report_cluster(home, cluster).await.map(|()| false)?,
-        // An agent's first update describes its cluster. If that is not on record, more may be missing.
-        None => transaction.agent(home).await?.is_some_and(|agent| agent.report.is_none()),
+    Ok(decided.map(drop))
+}
+
+async fn report(
+    transaction: &mut Transaction,
+    Report { credential, process, update }: Report,
+) -> Result<Answer<StatusReply>> {
+    let checked = |agent: Agent| processes::check(&agent.processes, &process).map(|()| agent);
+    let agent = match agent(transaction, credential).await?.and_then(checked) {
+        Ok(agent) => agent,
+        Err(refusal) => return Ok(Err(refusal)),
     };
-    Ok(StatusReply { resend })
+    for deployment in &update.deployments {
+        transaction
+            .report_deployment(&agent.home, &deployment.name, &deployment.uid, &deployment.report)
+            .await?;
+    }
+    if let Some(cluster) = &update.cluster {
+        transaction.report_cluster(&agent.home, cluster).await?;
+    }
+    // An agent's first update describes its cluster. If that is not on record, more may be missing.
+    Ok(Ok(StatusReply { resend: update.cluster.is_none() && agent.report.is_none() }))
 }

@@ -49,10 +49,7 @@ impl Tool {
             .find(|path| {
                 path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
             });
-        let version = if name == "helm" { " 4" } else { "" };
-        let missing =
-            || Error::Failed(format!("this bundle needs {name}{version}, and there is none on the PATH"));
-        Ok(Self { name, command: Command::new(path.ok_or_else(missing)?), is_confined: false })
+        Ok(Self { name, command: Command::new(path.ok_or_else(|| missing(name))?), is_confined: false })
     }
 
     /// For a program that runs a bundle's own code. It gets no environment, and limited memory.
@@ -110,6 +107,23 @@ impl Tool {
             Some(_) => Error::Failed(format!("{name}: {}", gist(&said))),
         }))
     }
+}
+
+fn missing(name: &str) -> Error {
+    let (what, remedy) = match name {
+        "helm" => ("helm 4", "install it as https://helm.sh/docs/intro/install/ says"),
+        "kustomize" => {
+            (name, "install it as https://kubectl.docs.kubernetes.io/installation/kustomize/ says")
+        }
+        _ => (name, "install it with the system's package manager"),
+    };
+    let remedy = match std::env::var_os("PINNACE_SLIM_IMAGE") {
+        Some(_) => {
+            "the slim agent image takes raw manifests alone, so install the agent's chart with image.slim=false"
+        }
+        None => remedy,
+    };
+    Error::Failed(format!("this bundle needs {what}, and there is none on the PATH; {remedy}"))
 }
 
 /// Dropping it ends the program.

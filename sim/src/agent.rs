@@ -6,8 +6,8 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use pinnace_crds::{AgentStatus, DeploymentReport, Digest};
 use pinnace_protocol::report::{self, Status};
-use pinnace_protocol::sync::{Event, State, Sync};
-use pinnace_protocol::{Backoff, CallError, DeploymentUpdate, Desired, Enrolment, Order, Upstream};
+use pinnace_protocol::sync::{Claim, Event, Keeper, State, Sync};
+use pinnace_protocol::{Backoff, CallError, DeploymentUpdate, Desired, Identity, Order, Upstream};
 use tokio::sync::{OwnedSemaphorePermit, mpsc, watch};
 
 /// What all agents add up to.
@@ -19,17 +19,32 @@ pub struct Totals {
     pub failures: mpsc::Sender<CallError>,
 }
 
+/// A simulated agent's identity lasts as long as its process.
+struct Forgetful;
+
+impl Keeper for Forgetful {
+    async fn keep(&self, _: &Identity) -> Result<(), String> {
+        Ok(())
+    }
+}
+
 /// `turn` is given back once the agent has enrolled.
-pub async fn run(upstream: Upstream, enrolment: Enrolment, totals: Arc<Totals>, turn: OwnedSemaphorePermit) {
-    let cluster = AgentStatus {
+pub async fn run(
+    upstream: Upstream,
+    claim: Claim,
+    identity: Identity,
+    totals: Arc<Totals>,
+    turn: OwnedSemaphorePermit,
+) {
+    let mut cluster = AgentStatus {
         ready_nodes: Some(1),
         non_ready_nodes: Some(0),
-        ready_node_names: vec![enrolment.client_id.clone()],
+        ready_node_names: vec![claim.client_id.clone()],
         ..AgentStatus::default()
     };
     let (status, reported) = watch::channel(Status::default());
     let (desired, orders) = watch::channel(Desired::default());
-    let mut sync = Sync::new(upstream.clone(), enrolment, State::Enrolling);
+    let mut sync = Sync::new(upstream.clone(), claim, identity, Forgetful, State::Enrolling);
     let mut turn = Some(turn);
     let follow = async {
         loop {
@@ -37,11 +52,18 @@ pub async fn run(upstream: Upstream, enrolment: Enrolment, totals: Arc<Totals>, 
                 Event::Enrolled(_) => {
                     totals.enrolled.fetch_add(usize::from(turn.take().is_some()), Ordering::Relaxed);
                     status.send_modify(|status| {
-                        (status.cluster, status.enrolments) = (Some(cluster.clone()), status.enrolments + 1)
+                        (status.cluster, status.resets) = (Some(cluster.clone()), status.resets + 1)
                     });
                 }
-                Event::Desired { desired: new, .. } => drop(desired.send_replace(new)),
-                Event::Unchanged => {}
+                Event::Learnt(tag) => {
+                    cluster.trust = tag;
+                    status.send_modify(|status| status.cluster = Some(cluster.clone()));
+                }
+                Event::Superseded => status.send_modify(|status| status.resets += 1),
+                Event::Desired { desired: new, .. } if new.frozen.is_empty() => {
+                    drop(desired.send_replace(new))
+                }
+                Event::Desired { .. } | Event::Unchanged | Event::Renewed(_) => {}
                 Event::Failed(error) => drop(totals.failures.try_send(error)),
             }
         }

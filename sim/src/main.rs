@@ -11,7 +11,8 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use clap::Parser;
 use pinnace_crds::{Digest, labels};
-use pinnace_protocol::{Bootstrap, CallError, Credential, Enrolment, Upstream};
+use pinnace_protocol::sync::{Claim, DEFAULT_WAIT};
+use pinnace_protocol::{Bootstrap, CallError, Credential, Identity, Upstream};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::{Semaphore, mpsc};
@@ -51,7 +52,7 @@ async fn main() -> ExitCode {
 
 async fn run(arguments: Arguments) -> Result<()> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    let bootstrap = Bootstrap::load(&arguments.bootstrap)?;
+    let bootstrap = Bootstrap::load(&arguments.bootstrap, None)?;
     let limit = getrlimit(Resource::Nofile);
     setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit })?;
     if let Some(most) = limit.maximum.filter(|most| *most < u64::from(arguments.agents) + SPARE_DESCRIPTORS) {
@@ -79,14 +80,10 @@ async fn start(arguments: &Arguments, bootstrap: &Bootstrap, totals: &Arc<Totals
         let turn = turns.clone().acquire_owned().await?;
         let client_id = format!("{prefix}-{number}");
         let credential = Credential::new(Digest::of(format!("{} {client_id}", bootstrap.token.reveal())));
-        let upstream = Upstream::new(bootstrap, credential.clone())?;
-        let enrolment = Enrolment {
-            token: bootstrap.token.clone(),
-            client_id,
-            labels: arguments.labels.iter().cloned().collect(),
-            credential,
-        };
-        tokio::spawn(agent::run(upstream, enrolment, totals.clone(), turn));
+        let identity = Identity::new(credential);
+        let upstream = Upstream::new(bootstrap, &identity, DEFAULT_WAIT)?;
+        let claim = Claim { client_id, labels: arguments.labels.iter().cloned().collect() };
+        tokio::spawn(agent::run(upstream, claim, identity, totals.clone(), turn));
     }
     Ok(())
 }

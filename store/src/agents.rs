@@ -1,19 +1,19 @@
-//! The agents that hold Clusters: their credentials, their reports and when they last called.
+//! The agents that hold Clusters: their credentials, their standing and their reports.
 
-use pinnace_crds::{AgentStatus, Digest, names};
+use pinnace_crds::{AgentStatus, Digest};
+use serde::{Deserialize, Serialize};
+use sqlx::Row;
 use sqlx::any::AnyRow;
-use sqlx::{AssertSqlSafe, Row};
 
-use crate::{
-    Home, Result, Revision, Store, Transaction, View, Writes, from_json, now, optional, parse, to_json,
-};
+use crate::{Home, Result, Revision, Transaction, View, Writes, from_json, optional, parse, to_json};
 
 pub(crate) const TOMBSTONE: &str = "agent";
 
 macro_rules! select {
     ($rest:literal) => {
         sqlx::query(concat!(
-            "SELECT home, namespace, cluster, credential, last_seen, report FROM agents ",
+            "SELECT home, namespace, cluster, credential, last_seen, report, issued_at, processes, offline, rotating, contested
+             FROM agents ",
             $rest
         ))
     };
@@ -25,12 +25,36 @@ pub struct Agent {
     pub namespace: String,
     pub cluster: String,
     pub credential: Digest,
+    pub issued_at: i64,
     pub last_seen: i64,
+    pub processes: Processes,
+    pub standing: Standing,
     pub report: Option<AgentStatus>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Standing {
+    pub is_offline: bool,
+    /// It is ordered to bring a new credential.
+    pub is_rotating: bool,
+    /// A clone of it waits for approval.
+    pub is_contested: bool,
+}
+
+/// The random IDs of the processes that have lately used one credential.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Processes {
+    pub current: String,
+    /// Those before it, the oldest first.
+    pub superseded: Vec<String>,
+    /// Those that ran beside an earlier one.
+    pub clones: Vec<String>,
 }
 
 impl Agent {
     fn from_row(row: AnyRow) -> Result<Self> {
+        let flag = |column: usize| row.try_get::<i64, _>(column).map(|value| value != 0);
         Ok(Self {
             home: row.try_get::<&str, _>(0)?.into(),
             namespace: row.try_get(1)?,
@@ -38,6 +62,9 @@ impl Agent {
             credential: parse(row.try_get(3)?)?,
             last_seen: row.try_get(4)?,
             report: optional(row.try_get(5)?, |json| from_json(json, "report"))?,
+            issued_at: row.try_get(6)?,
+            processes: from_json(row.try_get(7)?, "agent")?,
+            standing: Standing { is_offline: flag(8)?, is_rotating: flag(9)?, is_contested: flag(10)? },
         })
     }
 }
@@ -57,9 +84,10 @@ impl View {
         query.fetch_optional(self.connection()).await?.map(Agent::from_row).transpose()
     }
 
-    pub async fn is_revoked(&mut self, credential: Digest) -> Result<bool> {
-        let query = sqlx::query("SELECT 1 FROM revoked WHERE credential = $1").bind(credential.to_string());
-        Ok(query.fetch_optional(self.connection()).await?.is_some())
+    /// A stretch of all agents, in the order of their homes.
+    pub async fn agents_after(&mut self, home: &str, limit: i64) -> Result<Vec<Agent>> {
+        let query = select!("WHERE home > $1 ORDER BY home LIMIT $2").bind(home).bind(limit);
+        query.fetch_all(self.connection()).await?.into_iter().map(Agent::from_row).collect()
     }
 
     pub(crate) async fn agents_since(&mut self, since: Revision, writes: Writes) -> Result<Vec<Agent>> {
@@ -73,15 +101,6 @@ impl View {
 }
 
 impl Transaction {
-    /// Gives a Cluster that has no agent to the holder of this credential.
-    pub async fn grant(&mut self, namespace: &str, cluster: &str, credential: Digest) -> Result<()> {
-        let query = sqlx::query(
-            "INSERT INTO agents (home, namespace, cluster, credential, revision, enrolled, last_seen) VALUES ($1, $2, $3, $4, $5, $5, $6)",
-        );
-        let query = query.bind(names::cluster_home(namespace, cluster)).bind(namespace).bind(cluster);
-        self.write(query.bind(credential.to_string()).bind(self.revision).bind(now())).await
-    }
-
     /// The report is dropped if it says nothing new.
     pub async fn report_cluster(&mut self, home: &str, report: &AgentStatus) -> Result<()> {
         let query =
@@ -89,30 +108,10 @@ impl Transaction {
         self.write(query.bind(to_json(report)?).bind(self.revision).bind(home)).await
     }
 
-    pub(crate) async fn revoke(&mut self, home: &str) -> Result<()> {
-        let Some(agent) = self.agent(home).await? else { return Ok(()) };
-        self.write(sqlx::query("DELETE FROM agents WHERE home = $1").bind(home)).await?;
-        self.write(
-            sqlx::query("INSERT INTO revoked VALUES ($1) ON CONFLICT DO NOTHING")
-                .bind(agent.credential.to_string()),
-        )
-        .await?;
-        self.bury(TOMBSTONE, &agent.home).await
-    }
-}
-
-impl Store {
-    /// Notes that these agents have called. It takes no revision, so nothing wakes.
-    pub async fn mark_seen(&self, homes: &[Home], at: i64) -> Result<()> {
-        let mut transaction = self.writer().begin().await?;
-        for homes in homes.chunks(256) {
-            let places: Vec<_> = (2..).take(homes.len()).map(|place| format!("${place}")).collect();
-            let sql = format!("UPDATE agents SET last_seen = $1 WHERE home IN ({})", places.join(", "));
-            let query = homes
-                .iter()
-                .fold(sqlx::query(AssertSqlSafe(sql)).bind(at), |query, home| query.bind(&**home));
-            query.persistent(false).execute(&mut *transaction).await?;
-        }
-        Ok(transaction.commit().await?)
+    pub async fn order_rotation(&mut self, home: &str) -> Result<()> {
+        let query = sqlx::query(
+            "UPDATE agents SET rotating = 1, revision = $1, enrolled = $1 WHERE home = $2 AND rotating = 0",
+        );
+        self.write(query.bind(self.revision).bind(home)).await
     }
 }

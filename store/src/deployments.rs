@@ -156,6 +156,14 @@ impl Transaction {
         self.bury(Kind::BundleDeployment.name(), &Deployment { revision: self.revision, ..last }).await
     }
 
+    /// What one box has said does not hold for the box that takes its place.
+    pub(crate) async fn forget_reports(&mut self, home: &str) -> Result<()> {
+        let query = sqlx::query(
+            "UPDATE deployments SET report = '', revision = $1, reported = $1 WHERE home = $2 AND report <> ''",
+        );
+        self.write(query.bind(self.revision).bind(home)).await
+    }
+
     /// Does nothing if the report is not new, or is about a deployment that this cluster does not have.
     pub async fn report_deployment(
         &mut self,

@@ -13,7 +13,7 @@ use crate::{Agent, Deployment, Error, Home, Record, Result, Revision, Store, age
 pub enum Writes {
     #[default]
     None,
-    /// Edits of objects, placements of deployments, enrolments of agents.
+    /// Edits of objects, placements of deployments, and all of an agent but its report.
     Orders,
     /// What agents reported. A first read still has every row.
     Reports,

@@ -9,19 +9,25 @@ mod blobs;
 mod database;
 mod deployments;
 mod feed;
+mod grants;
 mod keys;
 mod migrations;
 mod objects;
+mod presence;
+mod requests;
 #[cfg(test)]
 mod tests;
 mod tokens;
 mod tombstones;
 
-pub use agents::Agent;
+pub use agents::{Agent, Processes, Standing};
 pub use database::{Store, Transaction, View};
 pub use deployments::{Deployment, Placement};
 pub use feed::{Changes, Feed, Interest, Writes};
+pub use grants::Applicant;
 pub use objects::{Page, Record};
+pub use presence::SEEN_INTERVAL;
+pub use requests::Request;
 pub use tokens::Token;
 
 /// Counts transactions. It is every object's `resourceVersion`.

@@ -5,8 +5,11 @@ use sqlx::{AnyPool, AssertSqlSafe, Executor};
 use crate::{Error, Result};
 
 /// The format of a database is the number of these that have run on it.
-pub(crate) const MIGRATIONS: &[&str] =
-    &[include_str!("../migrations/001.sql"), include_str!("../migrations/002.sql")];
+pub(crate) const MIGRATIONS: &[&str] = &[
+    include_str!("../migrations/001.sql"),
+    include_str!("../migrations/002.sql"),
+    include_str!("../migrations/003.sql"),
+];
 
 pub(crate) async fn run(pool: &AnyPool) -> Result<()> {
     let mut transaction = pool.begin().await?;

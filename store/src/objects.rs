@@ -226,19 +226,15 @@ impl Transaction {
         .await
     }
 
-    /// Deleting a Cluster also revokes its agent's credential, and deletes the record of its grant.
+    /// Deleting a Cluster or a token also revokes it, and deleting a ClusterRegistration withdraws its request.
     pub async fn delete(&mut self, record: &Record) -> Result<()> {
         let query = sqlx::query("DELETE FROM objects WHERE kind = $1 AND namespace = $2 AND name = $3");
         self.write(query.bind(&record.kind).bind(&record.namespace).bind(&record.name)).await?;
         let mut last = Record { revision: self.revision, ..record.clone() };
         match record.kind() {
-            Some(Kind::Cluster) => {
-                self.revoke(&names::cluster_home(&record.namespace, &record.name)).await?;
-                let grant = names::registration(&text(&record.value()?["spec"]["clientID"]));
-                if let Some(grant) = self.get(Kind::ClusterRegistration, &record.namespace, &grant).await? {
-                    Box::pin(self.delete(&grant)).await?;
-                }
-            }
+            Some(Kind::Cluster) => Box::pin(self.dismiss(record.decode()?)).await?,
+            Some(Kind::ClusterRegistrationToken) => Box::pin(self.revoke_token(&record.uid)).await?,
+            Some(Kind::ClusterRegistration) => self.forget_request(&record.namespace, &record.name).await?,
             // The values go now, not when the tombstone does.
             Some(Kind::Secret) => {
                 let mut metadata = record.value()?["metadata"].take();
@@ -248,6 +244,12 @@ impl Transaction {
             _ => {}
         }
         self.bury(&record.kind, &last).await
+    }
+
+    /// Does nothing if there is no such object.
+    pub(crate) async fn delete_named(&mut self, kind: Kind, namespace: &str, name: &str) -> Result<()> {
+        let Some(record) = self.get(kind, namespace, name).await? else { return Ok(()) };
+        self.delete(&record).await
     }
 }
 

@@ -53,7 +53,7 @@ async fn a_status_is_no_edit_and_a_write_that_changes_nothing_takes_no_revision(
         transaction.put_status(Kind::Cluster, "ns", "a", uid, &json!({"namespace": uid})).await.unwrap();
         transaction.commit().await.unwrap();
     }
-    store.mark_seen(&["home".into()], now()).await.unwrap();
+    store.mark_seen(&["home".into()], 0, now()).await.unwrap();
     let changes = store.feed(cluster.revision, edits(Kind::Cluster)).read().await.unwrap();
     assert_eq!((changes.revision, changes.objects.len()), (cluster.revision + 1, 0));
 }
@@ -90,14 +90,19 @@ async fn bundles_with_the_same_files_share_one_content() {
 #[tokio::test]
 async fn deleting_a_cluster_revokes_its_credential() {
     let (store, _folder) = open().await;
-    let (cluster, credential) = (put(&store, Kind::Cluster, "a").await, Digest::of("secret"));
+    let cluster = json!({"metadata": {"namespace": "ns", "name": "a"}, "spec": {"clientID": "box"}});
+    let credential = Digest::of("secret");
+    let applicant = json!({"credential": credential, "cluster": cluster, "fixedLabels": {}, "source": ""});
     let mut transaction = store.begin().await.unwrap();
-    transaction.grant("ns", "a", credential).await.unwrap();
+    transaction.grant(&serde_json::from_value(applicant).unwrap(), "").await.unwrap();
+    let cluster = transaction.get(Kind::Cluster, "ns", "a").await.unwrap().unwrap();
     transaction.commit().await.unwrap();
     let mut feed = store.feed(store.head(), edits(Kind::Cluster));
     delete(&store, &cluster).await;
     assert_eq!(feed.read().await.unwrap().revoked_agents, [Home::from(names::cluster_home("ns", "a"))]);
-    assert!(store.view().await.unwrap().is_revoked(credential).await.unwrap());
+    let mut view = store.view().await.unwrap();
+    assert!(view.agent_with_credential(credential).await.unwrap().is_none());
+    assert_eq!(view.once_held_by(credential).await.unwrap().unwrap().metadata.name, "a");
 }
 
 #[tokio::test]

@@ -90,3 +90,36 @@ fn it_refuses_to_take_the_upstream_for_its_cluster() {
     assert_has(&agent.log(), &["the kubeconfig points at a Pinnace upstream"]);
     await_names(&hub.admin, "namespaces", &["fleet-default"]);
 }
+
+#[test]
+fn a_second_agent_waits_for_the_lock_and_takes_it_once_the_first_is_gone() {
+    let mut site = Site::new();
+    site.deploy("app", "", &config_map("a", "1"));
+    let start = |site: &Site, flags: &str, log: &str| {
+        let flags = format!("--namespace {}-agent {flags}", site.id);
+        start_agent(&site.bootstrap, &site.edge, &flags, &site.path(log)).unwrap()
+    };
+    let mut second = start(&site, "", "second.log");
+    second.await_log(&format!("the agent in process {} on", site.agent.id())).unwrap();
+    site.deploy("app", "", &config_map("a", "2"));
+    assert!(!second.log().contains("started"));
+    site.agent.kill();
+    second.await_log("connected to the upstream").unwrap();
+
+    // From a pod, a process cannot be seen, so only its release counts.
+    site.edge.run("run holder --image none").unwrap();
+    let uid = site.edge.run("get pod holder -o jsonpath={.metadata.uid}").unwrap();
+    let mut in_pod = start(&site, &format!("--pod {}/holder/{uid}", site.id), "pod.log");
+    in_pod.await_log("has the lock").unwrap();
+    second.signal(Signal::TERM).unwrap();
+    in_pod.await_log("connected to the upstream").unwrap();
+
+    // The pod is deleted by force, while its process runs on.
+    site.restart_agent("");
+    site.agent.await_log("/holder has the lock").unwrap();
+    site.edge.run("delete pod holder --force").unwrap();
+    assert_eq!(in_pod.await_exit().unwrap().code(), Some(1));
+    assert_has(&in_pod.log(), &["has taken the lock, so this one stops"]);
+    site.deploy("app", "", &config_map("a", "3"));
+    await_names(&site.admin, "clusterregistrations -l pinnace/reason", &[]);
+}

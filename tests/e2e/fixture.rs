@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 pub use anyhow::ensure;
 pub use pinnace_tests::*;
 use reqwest::Method;
-use reqwest::blocking::{Client, RequestBuilder};
+use reqwest::blocking::{Client, ClientBuilder, RequestBuilder};
 pub use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -41,6 +41,12 @@ pub fn refused(output: anyhow::Result<Output>) -> String {
     let output = output.unwrap();
     assert_eq!(output.code, Some(1), "{output:?}");
     output.stderr
+}
+
+#[track_caller]
+pub fn await_that(claim: &str, mut holds: impl FnMut() -> bool) {
+    eventually(|| holds().then_some(()).ok_or_else(|| anyhow::anyhow!("it is never true that {claim}")))
+        .unwrap();
 }
 
 /// Waits until the value at a JSON pointer is as expected, and returns the whole object.
@@ -118,6 +124,7 @@ pub struct Hub {
     pub admin: Kubectl,
     pub bootstrap: PathBuf,
     pub values: Value,
+    first_ca: String,
     folder: TempDir,
 }
 
@@ -127,7 +134,8 @@ impl Hub {
         let upstream = Upstream::start(folder.path(), flags).unwrap();
         let bootstrap = upstream.token("enrol", "").unwrap();
         let (values, _) = pinnace_yaml::read_one(&std::fs::read(&bootstrap).unwrap()).unwrap();
-        Self { admin: upstream.kubectl.clone(), upstream, bootstrap, values, folder }
+        let first_ca = values["apiServerCA"].as_str().unwrap().into();
+        Self { admin: upstream.kubectl.clone(), upstream, bootstrap, values, first_ca, folder }
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -141,11 +149,38 @@ impl Hub {
         directory
     }
 
+    /// Changes these keys of the values that agents and `register` use.
+    pub fn set_values(&mut self, changes: Value) {
+        self.values.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
+        std::fs::write(&self.bootstrap, pinnace_yaml::write(&self.values)).unwrap();
+    }
+
+    pub fn use_token(&mut self, name: &str, flags: &str) {
+        let values = std::fs::read(self.upstream.token(name, flags).unwrap()).unwrap();
+        self.set_values(pinnace_yaml::read_one(&values).unwrap().0);
+    }
+
+    pub fn pinnace(&self, arguments: &str) -> Output {
+        run(&mut self.upstream.command(arguments).unwrap(), "").unwrap()
+    }
+
+    /// Waits for a ClusterRegistration that is not granted for this reason.
+    #[track_caller]
+    pub fn await_pending(&self, reason: &str) -> Value {
+        let requests = format!("clusterregistrations -l pinnace/reason={reason}");
+        await_field(&self.admin, &requests, "/items/0/status/granted", false)["items"][0].take()
+    }
+
+    /// It trusts the upstream's first CA, and those in the values.
+    pub fn http_builder(&self) -> ClientBuilder {
+        let pem = format!("{}\n{}", self.first_ca, self.values["apiServerCA"].as_str().unwrap_or_default());
+        let roots = reqwest::Certificate::from_pem_bundle(pem.as_bytes()).unwrap();
+        Client::builder().tls_certs_only(roots).no_proxy().timeout(None)
+    }
+
     /// A client with a connection of its own.
     pub fn http(&self) -> Client {
-        let ca =
-            reqwest::Certificate::from_pem(self.values["apiServerCA"].as_str().unwrap().as_bytes()).unwrap();
-        Client::builder().tls_certs_only([ca]).no_proxy().timeout(None).build().unwrap()
+        self.http_builder().build().unwrap()
     }
 
     pub fn agent_url(&self, path: &str) -> String {
@@ -270,10 +305,11 @@ impl DerefMut for Site {
     }
 }
 
-fn launch(hub: &Hub, plane: &Path, id: &str, flags: &str) -> Process {
+fn launch(hub: &Hub, plane: &Path, id: &str, flags: &str, environment: &[(&str, &str)]) -> Process {
     let as_agent = Kubectl::new(&ControlPlane::agent_kubeconfig(plane), plane);
-    start_agent(&hub.bootstrap, &as_agent, &format!("--namespace {id}-agent {flags}"), &hub.path("agent.log"))
-        .unwrap()
+    let mut command =
+        agent_command(&hub.bootstrap, &as_agent, &format!("--namespace {id}-agent {flags}")).unwrap();
+    Process::start(command.envs(environment.iter().copied()), &hub.path("agent.log")).unwrap()
 }
 
 impl Site {
@@ -288,7 +324,7 @@ impl Site {
         static SITES: AtomicUsize = AtomicUsize::new(100);
         let id = format!("site{}", SITES.fetch_add(1, Ordering::Relaxed));
         Self {
-            agent: launch(&hub, plane, &id, flags),
+            agent: launch(&hub, plane, &id, flags, &[]),
             hub,
             edge: ControlPlane::kubectl_in(plane).in_namespace(&id),
             id,
@@ -298,8 +334,21 @@ impl Site {
 
     /// `kill -9`, then a new process.
     pub fn restart_agent(&mut self, flags: &str) {
+        self.restart_agent_with(flags, &[]);
+    }
+
+    pub fn restart_agent_with(&mut self, flags: &str, environment: &[(&str, &str)]) {
         self.agent.kill();
-        self.agent = launch(&self.hub, &self.plane, &self.id, flags);
+        self.agent = launch(&self.hub, &self.plane, &self.id, flags, environment);
+    }
+
+    pub fn stored_identity(&self) -> Value {
+        let mut kubectl = self
+            .agent_state()
+            .command("get secret pinnace-identity -o go-template={{.data.body|base64decode}}")
+            .unwrap();
+        serde_json::from_slice(&zstd::decode_all(kubectl.output().unwrap().stdout.as_slice()).unwrap())
+            .unwrap()
     }
 
     pub fn agent_state(&self) -> Kubectl {

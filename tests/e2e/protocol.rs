@@ -104,7 +104,7 @@ fn a_cluster_reads_only_its_own_content_and_writes_only_its_own_status() {
 }
 
 /// For a client as simple as they come, which reads nothing until it has written everything.
-fn connect(hub: &Hub, port: u16) -> impl Read + Write {
+pub fn connect(hub: &Hub, port: u16) -> impl Read + Write + use<> {
     let mut roots = RootCertStore::empty();
     roots
         .add(CertificateDer::from_pem_slice(hub.values["apiServerCA"].as_str().unwrap().as_bytes()).unwrap())
@@ -116,7 +116,9 @@ fn connect(hub: &Hub, port: u16) -> impl Read + Write {
         .with_root_certificates(roots)
         .with_no_client_auth();
     let connection = ClientConnection::new(config.into(), "localhost".try_into().unwrap()).unwrap();
-    StreamOwned::new(connection, TcpStream::connect(("127.0.0.1", port)).unwrap())
+    let stream = TcpStream::connect(("127.0.0.1", port)).unwrap();
+    stream.set_read_timeout(Some(std::time::Duration::from_secs(180))).unwrap();
+    StreamOwned::new(connection, stream)
 }
 
 #[test]

@@ -97,8 +97,10 @@ fn write_files(folder: &Path, port: u16) -> Result<()> {
     params.distinguished_name.push(DnType::CommonName, "Throwaway CA");
     params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
     let (ca, key) = (CertifiedIssuer::self_signed(params, KeyPair::generate()?)?, KeyPair::generate()?);
-    let certificate =
-        CertificateParams::new(["127.0.0.1".into(), "localhost".into()])?.signed_by(&key, &ca)?;
+    let mut params = CertificateParams::new(["127.0.0.1".into(), "localhost".into()])?;
+    // Like a real cluster's, it is not valid yet for a clock that has fallen back.
+    params.not_before = rcgen::date_time_ymd(2026, 12, 2);
+    let certificate = params.signed_by(&key, &ca)?;
 
     let mut tokens = String::new();
     for (user, file) in

@@ -6,6 +6,7 @@ mod cluster;
 mod kubectl;
 mod process;
 mod product;
+mod system;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -16,7 +17,8 @@ use anyhow::{Context, Result, ensure};
 pub use crate::cluster::ControlPlane;
 pub use crate::kubectl::Kubectl;
 pub use crate::process::{Output, Process, command, free_port, run};
-pub use crate::product::{Upstream, start_agent};
+pub use crate::product::{Upstream, agent_command, start_agent};
+pub use crate::system::{system_command, system_file, system_program};
 
 /// Generous, since the machine may be busy. Nothing waits this long unless it is about to fail.
 const PATIENCE: Duration = Duration::from_secs(120);

@@ -68,8 +68,8 @@ fn serve(folder: &Path, agent_port: u16, admin_port: u16, flags: &str) -> Result
     Ok(process)
 }
 
-/// Starts an agent for the cluster that `cluster` points at.
-pub fn start_agent(bootstrap: &Path, cluster: &Kubectl, flags: &str, log: &Path) -> Result<Process> {
+/// An agent for the cluster that `cluster` points at.
+pub fn agent_command(bootstrap: &Path, cluster: &Kubectl, flags: &str) -> Result<Command> {
     let mut command = command("pinnace-agent")?;
     cluster.lend_environment(&mut command);
     command
@@ -78,5 +78,9 @@ pub fn start_agent(bootstrap: &Path, cluster: &Kubectl, flags: &str, log: &Path)
         .arg("--kubeconfig")
         .arg(&cluster.kubeconfig)
         .args(flags.split_whitespace());
-    Process::start(&mut command, log)
+    Ok(command)
+}
+
+pub fn start_agent(bootstrap: &Path, cluster: &Kubectl, flags: &str, log: &Path) -> Result<Process> {
+    Process::start(&mut agent_command(bootstrap, cluster, flags)?, log)
 }

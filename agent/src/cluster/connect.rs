@@ -59,7 +59,7 @@ pub async fn connect(kubeconfig: Option<PathBuf>) -> Result<(Api, Access)> {
     access.environment.extend(needed.into_iter().filter_map(|name| Some((name, std::env::var_os(name)?))));
     // Each deployment paces its own retries.
     config.default_retry = false;
-    Ok((Api::new(config.try_into()?), access))
+    Ok((Api::new(super::client::build(config)?), access))
 }
 
 fn usual_files() -> Vec<PathBuf> {

@@ -3,6 +3,7 @@
 mod api;
 pub mod apply;
 pub mod autoscalers;
+mod client;
 mod connect;
 pub mod crd;
 mod error;

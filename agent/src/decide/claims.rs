@@ -205,7 +205,7 @@ impl Claims {
         if let Some(other) = self.loading().find(|name| *name != deployment) {
             return Some(format!("bundle {other} is still arriving, and might take it over"));
         }
-        let Desired { deployments, removals, held } = &self.desired;
+        let Desired { deployments, removals, held, .. } = &self.desired;
         let own = &deployments.iter().chain(removals).find(|order| order.name == deployment)?.changes;
         let is_sibling = |name: &str, changes: &Revisions| name != deployment && own.may_give_to(changes);
         let applied = |name: &str| self.deployments.get(name).and_then(|claimant| claimant.applied);
@@ -268,7 +268,7 @@ mod tests {
         let mut desired = Desired {
             deployments: vec![broken.clone(), sibling.clone()],
             removals: vec![order("old", 2, 5)],
-            held: Vec::new(),
+            ..Desired::default()
         };
         claims.expect(desired.clone());
         claims.settle("sibling", sibling.version());

@@ -1,29 +1,29 @@
-//! The agent's credential.
+//! The agent's credential, and the CAs that it has learnt.
 
-use pinnace_protocol::Credential;
-use serde::{Deserialize, Serialize};
+use pinnace_protocol::sync::Keeper;
+use pinnace_protocol::{Credential, Identity};
 
-use super::{Result, State, StateError, pack, unpack};
+use super::{Result, State, StateError, failed, pack, unpack, wrap};
 
 const SECRET: &str = "pinnace-identity";
-
-#[derive(Serialize, Deserialize)]
-struct Identity {
-    credential: Credential,
-}
+const ROLE: &str = "identity";
 
 impl State {
-    /// The credential, and whether it is new. It is stored before anyone has seen it, so no crash
-    /// can leave the upstream with a credential that the agent lost.
-    pub async fn credential(&self) -> Result<(Credential, bool)> {
+    /// The identity, and whether it is new.
+    pub async fn identity(&self) -> Result<(Identity, bool)> {
         let mut secret = self.get(SECRET).await?;
         let is_new = secret.is_none();
         if is_new {
-            self.create(SECRET, "identity", &pack(SECRET, &Identity { credential: Credential::generate() })?)
-                .await?;
+            let first = wrap(SECRET, ROLE, &pack(SECRET, &Identity::new(Credential::generate()))?);
+            self.api.create(&self.id(SECRET), &first).await.map_err(failed(SECRET, &first))?;
             secret = self.get(SECRET).await?;
         }
-        let identity: Identity = unpack(&secret.ok_or_else(|| StateError::Damaged(SECRET.into()))?)?;
-        Ok((identity.credential, is_new))
+        Ok((unpack(&secret.ok_or_else(|| StateError::Damaged(SECRET.into()))?)?, is_new))
+    }
+}
+
+impl Keeper for State {
+    async fn keep(&self, identity: &Identity) -> std::result::Result<(), String> {
+        self.put(SECRET, ROLE, identity).await.map_err(|error| error.to_string())
     }
 }

@@ -1,9 +1,8 @@
 //! `pinnace serve`: opens the store, and starts the upstream's parts around it.
 
 mod address;
-mod keys;
-mod linger;
-mod listen;
+mod kubeconfig;
+mod tls;
 
 use std::fs::{DirBuilder, File};
 use std::io::IsTerminal;
@@ -18,7 +17,11 @@ use axum::Router;
 use axum::http::StatusCode;
 use axum::routing::get;
 use clap::ValueEnum;
-use pinnace_control::{Drift, Settings};
+use ipnet::IpNet;
+use pinnace_authority::Authority;
+use pinnace_control::Drift;
+use pinnace_crds::duration;
+use pinnace_protocol::MAX_WAIT;
 use pinnace_store::Store;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
@@ -28,9 +31,13 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
 use self::address::PublicUrl;
+use self::kubeconfig::Kubeconfig;
+use self::tls::Tls;
 
 /// How long requests in flight get to finish.
 const DRAIN: Duration = Duration::from_secs(5);
+/// For each listener: the connections that may be open without having shown a credential.
+const MAX_STRANGERS: u64 = 8192;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -46,9 +53,15 @@ pub struct Arguments {
     /// The https:// URL at which agents reach --listen [default: this host's primary address]
     #[arg(long, value_name = "PUBLIC_URL", env = "PINNACE_URL")]
     url: Option<PublicUrl>,
-    /// A further name or address for the certificate; may be repeated
-    #[arg(long = "tls-san", value_name = "NAME", value_parser = address::parse_host, value_delimiter = ',', env = "PINNACE_TLS_SAN")]
-    tls_sans: Vec<String>,
+    /// A proxy whose X-Forwarded-For names the caller, as an address or a CIDR; may be repeated
+    #[arg(long = "trusted-proxy", value_name = "CIDR", value_parser = parse_network, value_delimiter = ',', env = "PINNACE_TRUSTED_PROXY")]
+    trusted_proxies: Vec<IpNet>,
+    /// How many requests may wait for approval, for each token
+    #[arg(long, value_name = "N", default_value = "1000", env = "PINNACE_MAX_PENDING")]
+    max_pending: u32,
+    /// How long a request waits for approval. An agent that still asks makes it anew
+    #[arg(long, value_name = "DURATION", default_value = "24h", value_parser = parse_period, env = "PINNACE_PENDING_TTL")]
+    pending_ttl: Duration,
     /// What agents do about drift where a bundle does not say
     #[arg(long, value_name = "MODE", default_value = "correct", env = "PINNACE_DRIFT")]
     drift: DriftMode,
@@ -58,6 +71,18 @@ pub struct Arguments {
     /// error, warn, info or debug
     #[arg(long, value_name = "LEVEL", default_value = "info", env = "PINNACE_LOG_LEVEL")]
     log_level: LevelFilter,
+    #[command(flatten)]
+    tls: tls::Flags,
+}
+
+fn parse_network(text: &str) -> Result<IpNet, &'static str> {
+    let single = || text.parse::<std::net::IpAddr>().map(IpNet::from);
+    text.parse().or_else(|_| single()).map_err(|_| "write it like 192.0.2.7 or 192.0.2.0/24")
+}
+
+fn parse_period(text: &str) -> Result<Duration, String> {
+    let period = duration::parse(text).map_err(|error| error.to_string())?;
+    (period >= Duration::from_secs(5)).then_some(period).ok_or("it must be at least 5s".into())
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -97,49 +122,73 @@ async fn run(arguments: Arguments) -> Result<()> {
     let limit = getrlimit(Resource::Nofile);
     let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
 
-    let agents = listen::bind(arguments.listen)
+    let agents = pinnace_listener::bind(arguments.listen)
         .with_context(|| format!("cannot listen on {} (--listen)", arguments.listen))?;
-    let admins = listen::bind(arguments.admin_listen)
+    let admins = pinnace_listener::bind(arguments.admin_listen)
         .with_context(|| format!("cannot listen on {} (--admin-listen)", arguments.admin_listen))?;
     let (agent_address, admin_address) = (agents.local_addr()?, admins.local_addr()?);
     let url = arguments.url.unwrap_or_else(|| PublicUrl::of_listener(agent_address));
     let admin_url = PublicUrl::local(admin_address);
 
     let store = Store::open(&arguments.data.join("pinnace.db")).await?;
-    let names = ["localhost", "127.0.0.1", "::1", &url.host, &admin_url.host]
-        .map(String::from)
-        .into_iter()
-        .chain(arguments.tls_sans);
-    let keys = keys::Keys::load(&store, names.collect()).await?;
-    let kubeconfig = arguments.data.join("admin.kubeconfig");
-    keys.write_kubeconfig(&kubeconfig, &admin_url.text)
-        .with_context(|| format!("cannot write {}", kubeconfig.display()))?;
+    let tls_mode = arguments.tls.agent_tls_mode;
+    let tls = Tls::start(&store, arguments.tls, &url.host, &admin_url.host).await?;
+    let kubeconfig =
+        Kubeconfig::load(&store, arguments.data.join("admin.kubeconfig"), admin_url.text.clone()).await?;
+    let first = tls.authority.borrow().clone();
+    kubeconfig.write(&first.roots())?;
+    let (trust, announced) = (watch::Sender::new(first.trust()), watch::Sender::new(first.trust().into()));
+    let spread = |authority: &Authority| {
+        trust.send_replace(authority.trust());
+        announced.send_replace(authority.trust().into());
+        kubeconfig.write(&authority.roots()).unwrap_or_else(|error| tracing::error!("{error:#}"));
+    };
 
     let (stop, stopping) = watch::channel(false);
-    let registration = pinnace_registration::start(store.clone(), stopping.clone()).await?;
-    let admin = pinnace_admin::router(store.clone(), keys.admin.digest(), stopping.clone());
-    let serve = |listener, router: Router| {
-        anyhow::Ok(tokio::spawn(listen::serve(
-            listener,
-            keys.acceptor()?,
+    let settings = pinnace_registration::Settings {
+        max_pending: arguments.max_pending.into(),
+        pending_ttl: arguments.pending_ttl,
+    };
+    let registration =
+        pinnace_registration::start(store.clone(), settings, announced.subscribe(), stopping.clone()).await?;
+    let admin = pinnace_admin::router(store.clone(), kubeconfig.token.digest(), stopping.clone());
+    let serve = |socket, tls, router: Router| {
+        let settings = pinnace_listener::Settings {
+            tls,
+            trusted_proxies: arguments.trusted_proxies.clone(),
+            // Strangers on both listeners together leave half of the descriptors to the agents.
+            max_strangers: MAX_STRANGERS.min(limit.maximum.unwrap_or(u64::MAX) / 4) as usize,
+            // Longer than any poll, so only a peer that has vanished is ever pinged.
+            max_silence: MAX_WAIT + Duration::from_secs(60),
+        };
+        tokio::spawn(pinnace_listener::serve(
+            socket,
+            settings,
             probes(&store).merge(router),
             stopping.clone(),
-        )))
+        ))
     };
-    let listeners = [serve(agents, registration)?, serve(admins, admin)?];
+    let listeners = [serve(agents, tls.for_agents, registration), serve(admins, tls.for_admins, admin)];
 
     tracing::info!(url = url.text, listen = %agent_address, "agents connect to {}", url.text);
     tracing::info!(
         url = admin_url.text,
         "manage it with: export KUBECONFIG={}",
-        std::path::absolute(&kubeconfig)?.display()
+        std::path::absolute(&kubeconfig.path)?.display()
     );
     let drift = match arguments.drift {
         DriftMode::Correct => Drift::Correct,
         DriftMode::Report => Drift::Report,
     };
-    let settings = Settings { drift, url: url.text, ca: keys.ca };
+    let settings = pinnace_control::Settings { drift, url: url.text, trust: trust.subscribe(), tls_mode };
+    let mut authority = tls.authority;
+    let follow_authority = async {
+        while authority.changed().await.is_ok() {
+            spread(&authority.borrow_and_update());
+        }
+    };
     tokio::select! {
+        () = follow_authority => {}
         () = pinnace_control::run(&store, &settings) => {}
         _ = terminate.recv() => {}
         _ = interrupt.recv() => {}

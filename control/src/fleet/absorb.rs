@@ -23,8 +23,12 @@ impl Fleet {
         input.deployments.into_iter().for_each(|row| self.put_deployment(row, work));
         for agent in input.agents {
             if let Some(cluster) = self.clusters.get_mut(&agent.home) {
-                cluster.agent = Some(agent.report.unwrap_or_default());
-                work.cluster_statuses.insert(agent.home);
+                let home = agent.home.clone();
+                if cluster.is_offline() != agent.standing.is_offline && !self.is_loading {
+                    work.reported.extend(cluster.deployments.keys().map(|name| (home.clone(), name.clone())));
+                }
+                cluster.agent = Some(agent.into());
+                work.cluster_statuses.insert(home);
             }
         }
         for home in std::mem::take(&mut work.retarget) {
@@ -123,9 +127,11 @@ impl Fleet {
     fn put_deployment(&mut self, row: pinnace_store::Deployment, work: &mut Work) {
         let (name, report) = (row.name.into(), row.report.map(Box::new));
         match self.clusters.get_mut(&row.home) {
-            Some(cluster) if self.is_loading => {
-                drop(cluster.deployments.insert(name, Deployment { placement: row.placement, report }))
-            }
+            Some(cluster) if self.is_loading => drop(
+                cluster
+                    .deployments
+                    .insert(name, Deployment { placement: row.placement, report, is_offline: false }),
+            ),
             Some(cluster) => {
                 if let Some(deployment) = cluster
                     .deployments
@@ -197,6 +203,12 @@ impl Fleet {
         }
         work.edited.insert(id.clone());
         work.bundle_statuses.insert(id);
+    }
+}
+
+impl ClusterEntry {
+    pub(super) fn is_offline(&self) -> bool {
+        self.agent.as_ref().is_some_and(|agent| agent.standing.is_offline)
     }
 }
 

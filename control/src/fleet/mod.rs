@@ -13,7 +13,7 @@ mod versions;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
-use pinnace_crds::{AgentStatus, AnyObject, BundleSpec, LabelSelector, StringMap};
+use pinnace_crds::{AnyObject, BundleSpec, LabelSelector, StringMap};
 use pinnace_store::Home;
 
 pub(crate) use self::input::{Effect, Id, Input};
@@ -22,7 +22,7 @@ use self::versions::Versions;
 use crate::Drift;
 use crate::index::Index;
 use crate::placement::Moment;
-use crate::rollup::{Deployment, Members, Tally};
+use crate::rollup::{Deployment, Holder, Members, Tally};
 
 pub(crate) struct Fleet {
     drift: Drift,
@@ -52,7 +52,7 @@ struct ClusterEntry {
     is_paused: bool,
     groups: BTreeSet<Id>,
     deployments: BTreeMap<Arc<str>, Deployment>,
-    agent: Option<AgentStatus>,
+    agent: Option<Holder>,
     published: Published,
 }
 

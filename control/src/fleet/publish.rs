@@ -66,7 +66,12 @@ impl Fleet {
             let Some(group) = self.groups.get_mut(id) else { continue };
             let mut status = group.members.status(group.published.generation, |home| {
                 let cluster = self.clusters.get(home)?;
-                Some((cluster.id.name.to_string(), rollup::non_ready(cluster.each_deployment()).collect()))
+                let reason = cluster.published.conditions.iter().map(|ready| ready.reason.as_str()).collect();
+                Some((
+                    cluster.id.name.to_string(),
+                    reason,
+                    rollup::non_ready(cluster.each_deployment()).collect(),
+                ))
             });
             group.published.stamp(&mut status.conditions, &now);
             work.effects.extend(group.published.update(Kind::ClusterGroup, id, &status));

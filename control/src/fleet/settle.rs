@@ -90,9 +90,10 @@ impl Fleet {
             Step::Stay => {}
             Step::Place(placement) => {
                 let report = cluster.deployments.remove(&name).and_then(|old| old.report);
-                cluster
-                    .deployments
-                    .insert(name.clone(), Deployment { placement: (*placement).clone(), report });
+                cluster.deployments.insert(
+                    name.clone(),
+                    Deployment { placement: (*placement).clone(), report, is_offline: false },
+                );
                 work.effects.push(Effect::Place {
                     home: home.clone(),
                     cluster: cluster.id.clone(),
@@ -105,6 +106,8 @@ impl Fleet {
                 work.effects.push(Effect::Forget { home: home.clone(), bundle: name.clone() });
             }
         }
+        let is_offline = cluster.is_offline();
+        cluster.deployments.entry(name.clone()).and_modify(|deployment| deployment.is_offline = is_offline);
         if let Some(bundle) = bundle {
             self.queueing.extend((!bundle.versions.queue.is_empty()).then(|| id.clone()));
             bundle.tally.set(&home, cluster.deployments.get(&name));

@@ -14,7 +14,7 @@ use hyper::body::Frame;
 
 const LINGER: Duration = Duration::from_secs(5);
 
-pub async fn linger(request: Request) -> Request {
+pub(crate) async fn linger(request: Request) -> Request {
     if request.body().is_end_stream() {
         return request;
     }

@@ -1,0 +1,182 @@
+//! What `pinnace approve` and `pinnace deny` call.
+
+use std::collections::HashMap;
+
+use axum::Json;
+use axum::body::Body;
+use axum::extract::{Path, State};
+use axum::http::HeaderMap;
+use pinnace_crds::{Cluster, Kind, labels, names};
+use pinnace_store::{Applicant, Request, Transaction};
+use serde_json::Value;
+
+use crate::Service;
+use crate::error::Result;
+use crate::selection::{Outcome, Selection};
+
+const KIND: Kind = Kind::ClusterRegistration;
+
+/// The selected requests, and an outcome for each name that is none. A bulk leaves the denied ones out.
+async fn select(
+    transaction: &mut Transaction,
+    selection: &Selection,
+    namespace: &str,
+) -> Result<(Vec<Request>, Vec<Outcome>)> {
+    let (mut requests, mut outcomes) = (Vec::new(), Vec::new());
+    let all = transaction.requests(namespace).await?;
+    let mut all: HashMap<_, _> = all.into_iter().map(|request| (request.name.clone(), request)).collect();
+    for record in selection.find(transaction, KIND, namespace).await? {
+        match all.remove(&record.name) {
+            Some(request) if !(selection.is_bulk() && request.is_denied()) => requests.push(request),
+            _ if selection.is_bulk() => {}
+            _ => outcomes.push(Outcome::of(&record.name, Err("it is not waiting for anything".into()))),
+        }
+    }
+    Ok((requests, outcomes))
+}
+
+pub(crate) async fn approve(
+    State(service): State<Service>,
+    Path(namespace): Path<String>,
+    headers: HeaderMap,
+    body: Body,
+) -> Result<Json<Value>> {
+    let selection = Selection::read(KIND, &headers, body).await?;
+    let mut transaction = service.store.begin().await?;
+    let (requests, mut outcomes) = select(&mut transaction, &selection, &namespace).await?;
+    let mut askers = HashMap::<&str, usize>::new();
+    requests.iter().for_each(|request| *askers.entry(request.applicant.client_id()).or_default() += 1);
+    for request in &requests {
+        let claimed = transaction.claimed(&namespace, request.applicant.client_id()).await?;
+        let holder = claimed.as_ref().and_then(|(_, agent)| agent.as_ref());
+        let name_taken = transaction
+            .get(Kind::Cluster, &namespace, &request.applicant.cluster.metadata.name)
+            .await?
+            .is_some();
+        let situation = Situation {
+            is_bulk: selection.is_bulk(),
+            as_new: selection.as_new,
+            has_rivals: askers.get(request.applicant.client_id()) > Some(&1),
+            is_claimed: claimed.is_some(),
+            is_online: holder.is_some_and(|agent| !agent.standing.is_offline),
+            name_taken,
+        };
+        let result = match decide(&situation) {
+            Err(why) => Err(why.into()),
+            Ok(Place::Own) => {
+                let cluster = transaction.grant(&request.applicant, "").await?;
+                Ok(match holder {
+                    Some(_) if situation.is_online => {
+                        format!("approved as Cluster {cluster}, in place of a box that is online")
+                    }
+                    Some(_) => format!("approved as Cluster {cluster}, in place of a box that is offline"),
+                    None => format!("approved as Cluster {cluster}"),
+                })
+            }
+            Ok(Place::Another) => {
+                let apart = apart(&request.applicant);
+                if transaction.get(Kind::Cluster, &namespace, &apart.cluster.metadata.name).await?.is_some() {
+                    Err(format!("Cluster {} exists already", apart.cluster.metadata.name))
+                } else {
+                    retire_copied_credential(&mut transaction, request).await?;
+                    Ok(format!("approved as the new Cluster {}", transaction.grant(&apart, "").await?))
+                }
+            }
+        };
+        outcomes.push(Outcome::of(&request.name, result));
+    }
+    selection.finish(transaction, outcomes).await
+}
+
+pub(crate) async fn deny(
+    State(service): State<Service>,
+    Path(namespace): Path<String>,
+    headers: HeaderMap,
+    body: Body,
+) -> Result<Json<Value>> {
+    let selection = Selection::read(KIND, &headers, body).await?;
+    let mut transaction = service.store.begin().await?;
+    let (requests, mut outcomes) = select(&mut transaction, &selection, &namespace).await?;
+    for request in &requests {
+        retire_copied_credential(&mut transaction, request).await?;
+        transaction.deny_request(request).await?;
+        outcomes.push(Outcome::of(&request.name, Ok("denied".into())));
+    }
+    selection.finish(transaction, outcomes).await
+}
+
+/// A clone has seen the original's credential, so the original gets a new one.
+async fn retire_copied_credential(transaction: &mut Transaction, request: &Request) -> Result<()> {
+    Ok(transaction.order_rotation(&request.contests).await?)
+}
+
+#[derive(Default)]
+struct Situation {
+    is_bulk: bool,
+    as_new: bool,
+    /// Another selected request has the same client ID.
+    has_rivals: bool,
+    /// A Cluster has that client ID, and its agent is online.
+    is_claimed: bool,
+    is_online: bool,
+    name_taken: bool,
+}
+
+#[derive(Debug, PartialEq)]
+enum Place {
+    /// The Cluster with its client ID, or a new one that gets it.
+    Own,
+    Another,
+}
+
+fn decide(situation: &Situation) -> std::result::Result<Place, &'static str> {
+    match situation {
+        Situation { as_new: true, is_claimed: false, name_taken: false, .. } => Ok(Place::Own),
+        Situation { as_new: true, .. } => Ok(Place::Another),
+        Situation { has_rivals: true, .. } => {
+            Err("several boxes ask for its Cluster; approve one by name, or use --as-new")
+        }
+        Situation { is_bulk: true, is_online: true, .. } => {
+            Err("its Cluster is online; approve it by name to displace that box, or use --as-new")
+        }
+        Situation { is_claimed: false, name_taken: true, .. } => {
+            Err("a Cluster of its name has another client ID; use --as-new")
+        }
+        _ => Ok(Place::Own),
+    }
+}
+
+/// The same applicant under a client ID of its own. It keeps its labels, so it keeps its bundles.
+fn apart(applicant: &Applicant) -> Applicant {
+    let (old, mut cluster) = (&applicant.cluster, Cluster::default());
+    cluster.spec.client_id = format!("{}-{}", old.spec.client_id, applicant.credential.fingerprint());
+    cluster.metadata.name = names::cluster(&applicant.credential.fingerprint());
+    cluster.metadata.namespace = old.metadata.namespace.clone();
+    cluster.metadata.labels = old.metadata.labels.clone();
+    cluster.metadata.labels.retain(|key, _| key != labels::DISPLAY_NAME);
+    Applicant { cluster, ..applicant.clone() }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_bulk_never_displaces_a_cluster_that_is_online() {
+        for bits in 0..8 {
+            let [as_new, has_rivals, name_taken] = [1, 2, 4].map(|bit| bits & bit != 0);
+            let situation = Situation {
+                is_bulk: true,
+                is_claimed: true,
+                is_online: true,
+                as_new,
+                has_rivals,
+                name_taken,
+            };
+            assert_ne!(decide(&situation), Ok(Place::Own));
+        }
+        let claimed = || Situation { is_claimed: true, ..Situation::default() };
+        assert_eq!(decide(&Situation { is_bulk: true, ..claimed() }), Ok(Place::Own));
+        assert_eq!(decide(&Situation { is_online: true, ..claimed() }), Ok(Place::Own));
+    }
+}

@@ -1,0 +1,50 @@
+//! What `pinnace rotate` and `pinnace token revoke` call.
+
+use axum::Json;
+use axum::body::Body;
+use axum::extract::{Path, State};
+use axum::http::HeaderMap;
+use pinnace_crds::{Kind, names};
+use serde_json::{Value, json};
+
+use crate::Service;
+use crate::error::{ApiError, Result};
+use crate::selection::{Outcome, Selection};
+
+pub(crate) async fn rotate(
+    State(service): State<Service>,
+    Path(namespace): Path<String>,
+    headers: HeaderMap,
+    body: Body,
+) -> Result<Json<Value>> {
+    let selection = Selection::read(Kind::Cluster, &headers, body).await?;
+    let (mut transaction, mut outcomes) = (service.store.begin().await?, Vec::new());
+    for record in selection.find(&mut transaction, Kind::Cluster, &namespace).await? {
+        let home = names::cluster_home(&namespace, &record.name);
+        let result = match transaction.agent(&home).await? {
+            None if selection.is_bulk() => continue,
+            None => Err("no agent has enrolled as it".into()),
+            Some(agent) if agent.standing.is_offline => {
+                Ok("will rotate its credential when it is back online".into())
+            }
+            Some(_) => Ok("ordered to rotate its credential".into()),
+        };
+        transaction.order_rotation(&home).await?;
+        outcomes.push(Outcome::of(&record.name, result));
+    }
+    selection.finish(transaction, outcomes).await
+}
+
+/// Unlike a deletion, this reaches a token that has expired, and so has no object.
+pub(crate) async fn revoke_token(
+    State(service): State<Service>,
+    Path((namespace, name)): Path<(String, String)>,
+) -> Result<Json<Value>> {
+    let mut transaction = service.store.begin().await?;
+    let revoked = transaction.revoke_tokens_named(&namespace, &name).await?;
+    if revoked == 0 {
+        return Err(ApiError::not_found(Kind::ClusterRegistrationToken, &name));
+    }
+    transaction.commit().await?;
+    Ok(Json(json!({"revoked": revoked})))
+}

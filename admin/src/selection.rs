@@ -1,0 +1,94 @@
+//! The objects that one of our own verbs is about: some by name, or all that match a selector.
+
+use std::collections::BTreeSet;
+
+use axum::body::Body;
+use axum::http::HeaderMap;
+use pinnace_crds::Kind;
+use pinnace_store::{Page, Record, Transaction};
+use serde::{Deserialize, Serialize};
+
+use crate::error::{ApiError, Result};
+use crate::{body, filter};
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct Selection {
+    names: BTreeSet<String>,
+    /// Empty for all.
+    selector: Option<String>,
+    pub as_new: bool,
+    dry_run: bool,
+}
+
+/// What became of one object.
+#[derive(Serialize)]
+pub(crate) struct Outcome {
+    pub name: String,
+    pub done: bool,
+    pub message: String,
+}
+
+impl Outcome {
+    pub(crate) fn of(name: &str, result: std::result::Result<String, String>) -> Self {
+        Self { name: name.into(), done: result.is_ok(), message: result.unwrap_or_else(|why| why) }
+    }
+}
+
+impl Selection {
+    pub(crate) async fn read(kind: Kind, headers: &HeaderMap, body: Body) -> Result<Self> {
+        let selection: Self = serde_json::from_slice(&body::bytes(kind, headers, body).await?)
+            .map_err(|error| ApiError::bad_request(format!("the body is not a selection: {error}")))?;
+        if selection.names.is_empty() != selection.is_bulk() {
+            return Err(ApiError::bad_request("give either names or a selector"));
+        }
+        Ok(selection)
+    }
+
+    pub(crate) fn is_bulk(&self) -> bool {
+        self.selector.is_some()
+    }
+
+    pub(crate) async fn find(
+        &self,
+        transaction: &mut Transaction,
+        kind: Kind,
+        namespace: &str,
+    ) -> Result<Vec<Record>> {
+        let mut found = Vec::new();
+        for name in &self.names {
+            found.push(
+                transaction
+                    .get(kind, namespace, name)
+                    .await?
+                    .ok_or_else(|| ApiError::not_found(kind, name))?,
+            );
+        }
+        let Some(selector) = self.selector.as_deref().map(filter::parse_labels).transpose()? else {
+            return Ok(found);
+        };
+        for record in transaction
+            .list(kind, Page { namespace: Some(namespace), after: ("", ""), limit: i64::MAX })
+            .await?
+        {
+            if selector.matches(&record.labels()?) {
+                found.push(record);
+            }
+        }
+        Ok(found)
+    }
+
+    pub(crate) async fn finish(
+        &self,
+        transaction: Transaction,
+        outcomes: Vec<Outcome>,
+    ) -> Result<axum::Json<serde_json::Value>> {
+        if !self.dry_run {
+            transaction.commit().await?;
+            for Outcome { name, message, .. } in outcomes.iter().filter(|outcome| outcome.done) {
+                tracing::info!(name, "{message}");
+            }
+        }
+        Ok(axum::Json(serde_json::json!({"outcomes": outcomes})))
+    }
+}

@@ -1,0 +1,126 @@
+//! One agent acts at a time. Its Lease names it and is never renewed, so an idle agent writes nothing, and
+//! neither a wrong clock nor a slow API server can make two. A successor takes it on release, or once its holder is gone.
+
+mod holder;
+
+use std::time::Duration;
+
+use anyhow::anyhow;
+use pinnace_crds::ObjectRef;
+use serde_json::{Value, json};
+
+pub use self::holder::Pod;
+use self::holder::{Holder, Whereabouts};
+use crate::cluster::lookout::Lookout;
+use crate::cluster::{Api, ApiError};
+use crate::decide::text;
+
+const NAME: &str = "pinnace-agent";
+const HOLDER: &str = "pinnace/holder";
+const LOOK_INTERVAL: Duration = Duration::from_secs(1);
+
+pub struct Lock {
+    api: Api,
+    id: ObjectRef,
+    own: Holder,
+}
+
+fn holder_of(lease: &Value) -> Option<Holder> {
+    serde_json::from_str(text(&lease["metadata"]["annotations"][HOLDER])).ok()
+}
+
+impl Lock {
+    pub fn new(api: Api, namespace: &str, pod: Option<Pod>) -> Self {
+        let id = ObjectRef {
+            api_version: "coordination.k8s.io/v1".into(),
+            kind: "Lease".into(),
+            namespace: namespace.into(),
+            name: NAME.into(),
+        };
+        Self { api, id, own: Holder::this_process(pod) }
+    }
+
+    /// `standing_by` is called while another pod has it, which a rollout ends once this one is ready.
+    pub async fn acquire(&self, standing_by: impl Fn()) -> Result<(), ApiError> {
+        let mut last = None;
+        while let Some(holder) = self.try_acquire().await? {
+            if last.as_ref() != Some(&holder) {
+                tracing::warn!(
+                    "waiting, since the agent in {holder} has the lock. If that is gone for good: kubectl -n {} delete lease {NAME}",
+                    self.id.namespace
+                );
+            }
+            if holder.pod.is_some() {
+                standing_by();
+            }
+            last = Some(holder);
+            tokio::time::sleep(LOOK_INTERVAL).await;
+        }
+        Ok(())
+    }
+
+    /// Returns who else has it.
+    async fn try_acquire(&self) -> Result<Option<Holder>, ApiError> {
+        let mut lease = json!({
+            "apiVersion": self.id.api_version, "kind": self.id.kind,
+            "metadata": {"name": NAME, "annotations": {HOLDER: json!(self.own).to_string()}},
+            "spec": {"holderIdentity": self.own.to_string()},
+        });
+        let Some(live) = self.api.get(&self.id).await? else {
+            return if self.api.create(&self.id, &lease).await? { Ok(None) } else { Err(ApiError::Raced) };
+        };
+        match holder_of(&live) {
+            Some(holder) if holder == self.own => return Ok(None),
+            Some(holder) if !self.is_gone(&holder).await? => return Ok(Some(holder)),
+            _ => {}
+        }
+        lease["metadata"]["resourceVersion"] = live["metadata"]["resourceVersion"].clone();
+        self.api.patch(&self.id, &lease).await.map(|_| None)
+    }
+
+    async fn is_gone(&self, holder: &Holder) -> Result<bool, ApiError> {
+        Ok(match self.own.whereabouts_of(holder) {
+            Whereabouts::Here => !holder.runs_here(),
+            Whereabouts::InPod(Pod { namespace, name, uid }) => {
+                let (api_version, kind) = ("v1".into(), "Pod".into());
+                let id = ObjectRef { api_version, kind, namespace: namespace.clone(), name: name.clone() };
+                self.api.get(&id).await?.is_none_or(|pod| {
+                    pod["metadata"]["uid"] != *uid
+                        || matches!(text(&pod["status"]["phase"]), "Succeeded" | "Failed")
+                })
+            }
+            Whereabouts::Unknown => false,
+        })
+    }
+
+    /// Ends if another agent gets the lock, as when our pod is deleted by force. A deleted Lease is made again.
+    pub async fn lost(&self) -> anyhow::Error {
+        let mut lookout = Lookout::default();
+        lookout.follow(&self.api, vec![self.id.clone()]);
+        loop {
+            lookout.signalled().await;
+            let mut backoff =
+                pinnace_protocol::Backoff::new(Duration::from_millis(100), Duration::from_secs(30));
+            loop {
+                match self.try_acquire().await {
+                    Ok(None) => break,
+                    Ok(Some(holder)) => {
+                        return anyhow!("the agent in {holder} has taken the lock, so this one stops");
+                    }
+                    Err(error) => tracing::debug!("cannot check the lock: {error}"),
+                }
+                tokio::time::sleep(backoff.delay()).await;
+            }
+        }
+    }
+
+    /// Only once all work has stopped. Should it fail, the successor sees by itself that we are gone.
+    pub async fn release(&self) -> Result<(), ApiError> {
+        match self.api.get(&self.id).await? {
+            Some(live) if holder_of(&live).as_ref() == Some(&self.own) => {
+                self.api.delete(&self.id, Some(&live)).await.map(drop)
+            }
+            _ => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,119 @@
+//! `pinnace approve`, `deny` and `rotate`: verbs on some objects of one kind.
+
+use anyhow::{Result, ensure};
+use clap::CommandFactory;
+use clap::error::ErrorKind;
+use http::Method;
+use pinnace_crds::Kind;
+use serde_json::{Value, json};
+
+use crate::client::Connection;
+
+#[derive(clap::Args)]
+pub struct Selection {
+    /// KIND/NAME, or a kind and names. With -l or --all, the kind alone
+    #[arg(value_name = "KIND/NAME", required = true)]
+    objects: Vec<String>,
+    /// Those with these labels, as for kubectl
+    #[arg(long, short = 'l', value_name = "SELECTOR", value_parser = clap::builder::NonEmptyStringValueParser::new(), conflicts_with = "all")]
+    selector: Vec<String>,
+    /// All in the namespace
+    #[arg(long)]
+    all: bool,
+    /// Say what would happen, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+#[derive(clap::Args)]
+pub struct Approval {
+    /// Let it in under another Cluster than the one with its client ID. This also parts two clones
+    #[arg(long)]
+    as_new: bool,
+    #[command(flatten)]
+    selection: Selection,
+}
+
+pub async fn approve(Approval { as_new, selection }: Approval) -> Result<()> {
+    selection.send("approve", Kind::ClusterRegistration, json!({"asNew": as_new})).await
+}
+
+pub async fn deny(selection: Selection) -> Result<()> {
+    selection.send("deny", Kind::ClusterRegistration, json!({})).await
+}
+
+pub async fn rotate(selection: Selection) -> Result<()> {
+    selection.send("rotate", Kind::Cluster, json!({})).await
+}
+
+/// Takes the kind in each of kubectl's spellings.
+fn names(objects: &[String], kind: Kind, is_bulk: bool) -> Result<Vec<String>, String> {
+    let singular = kind.name().to_lowercase();
+    let is_kind = |word: &str| {
+        let word = word.to_lowercase();
+        [&singular, kind.plural()]
+            .contains(&word.strip_suffix(&format!(".{}", kind.group())).unwrap_or(&word))
+    };
+    let usage = || format!("write {singular}/NAME, or {} with -l or --all", kind.plural());
+    let names: Option<Vec<_>> = match objects {
+        [first, names @ ..] if is_kind(first) => Some(names.to_vec()),
+        _ => objects
+            .iter()
+            .map(|object| Some(object.split_once('/').filter(|(word, _)| is_kind(word))?.1.into()))
+            .collect(),
+    };
+    names.filter(|names| names.is_empty() == is_bulk).ok_or_else(usage)
+}
+
+impl Selection {
+    async fn send(self, verb: &str, kind: Kind, mut body: Value) -> Result<()> {
+        let is_bulk = self.all || !self.selector.is_empty();
+        body["names"] = names(&self.objects, kind, is_bulk)
+            .unwrap_or_else(|usage| crate::Arguments::command().error(ErrorKind::InvalidValue, usage).exit())
+            .into();
+        body["selector"] = is_bulk.then(|| self.selector.join(",")).into();
+        body["dryRun"] = self.dry_run.into();
+        let client = self.connection.open().await?;
+        let reply = client.write(Method::POST, &client.own_route(verb), &body).await?;
+
+        let outcomes = reply["outcomes"].as_array().map(Vec::as_slice).unwrap_or_default();
+        let (singular, mut left) = (kind.name().to_lowercase(), 0);
+        for outcome in outcomes {
+            let [name, message] = ["name", "message"].map(|key| outcome[key].as_str().unwrap_or_default());
+            if outcome["done"] == true {
+                crate::print(&format!(
+                    "{singular}/{name} {message}{}",
+                    if self.dry_run { " (dry run)" } else { "" }
+                ))?;
+            } else {
+                eprintln!("{singular}/{name} is left as it is: {message}");
+                left += 1;
+            }
+        }
+        if outcomes.is_empty() {
+            eprintln!("there is nothing to {verb} in the namespace {}", client.namespace);
+        }
+        ensure!(left == 0, "{left} of {} left undone", outcomes.len());
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_kind_alone_needs_a_flag_and_a_name_takes_none() {
+        let read = |words: &str, is_bulk| {
+            let words: Vec<_> = words.split(' ').map(String::from).collect();
+            names(&words, Kind::Cluster, is_bulk).ok().map(|names| names.join(" "))
+        };
+        for words in ["cluster/a clusters/b", "Cluster a b", "cluster.fleet.cattle.io/a cluster/b"] {
+            assert_eq!((read(words, false).as_deref(), read(words, true)), (Some("a b"), None));
+        }
+        assert_eq!((read("clusters", true).as_deref(), read("clusters", false)), (Some(""), None));
+        assert_eq!([read("bundle/a", false), read("a", false)], [None, None]);
+    }
+}

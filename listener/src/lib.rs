@@ -1,0 +1,102 @@
+//! Serves a router over TLS, with HTTP/2 and HTTP/1.1, and limits callers that show no credential.
+//!
+//! A handler calls [`Peer::prove`] once it has accepted one. Only what is never proven is counted or cut
+//! off, so an address that many honest clusters share is not held to account for one bad caller.
+//! This crate is internal and offers no stable API.
+
+mod budget;
+mod connection;
+mod linger;
+mod lobby;
+mod peer;
+
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Router;
+use ipnet::IpNet;
+use tokio::net::{TcpListener, TcpSocket};
+use tokio::sync::{mpsc, watch};
+use tokio_rustls::TlsAcceptor;
+
+use crate::budget::Budgets;
+use crate::lobby::Lobby;
+pub use crate::peer::Peer;
+
+/// Room for a whole fleet that reconnects at once.
+const BACKLOG: u32 = 8192;
+
+pub struct Settings {
+    pub tls: TlsAcceptor,
+    /// Whose `X-Forwarded-For` is believed.
+    pub trusted_proxies: Vec<IpNet>,
+    /// How many connections may be open that have shown no credential yet.
+    pub max_strangers: usize,
+    /// How long an HTTP/2 peer may be silent before it is pinged.
+    pub max_silence: Duration,
+}
+
+struct Listener {
+    settings: Settings,
+    router: Router,
+    budgets: Budgets,
+    stopping: watch::Receiver<bool>,
+    /// Its receiver learns when the last connection has closed.
+    _open: mpsc::Sender<()>,
+}
+
+/// `[::]` means every address, also on a kernel without IPv6.
+pub fn bind(address: SocketAddr) -> std::io::Result<TcpListener> {
+    let socket = match if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() } {
+        Err(_) if address.ip() == Ipv6Addr::UNSPECIFIED => {
+            return bind((Ipv4Addr::UNSPECIFIED, address.port()).into());
+        }
+        socket => socket?,
+    };
+    socket.set_reuseaddr(true)?;
+    socket.bind(address)?;
+    socket.listen(BACKLOG)
+}
+
+/// Returns once `stopping` is true and the last connection has closed.
+pub async fn serve(
+    socket: TcpListener,
+    settings: Settings,
+    router: Router,
+    mut stopping: watch::Receiver<bool>,
+) {
+    let (_open, mut all_closed) = mpsc::channel::<()>(1);
+    let lobby = Arc::new(Lobby::new(settings.max_strangers));
+    // This builds the routes now, which would otherwise happen again for every request.
+    let router: Router = router.layer(axum::middleware::map_request(linger::linger)).with_state(());
+    let listener = Arc::new(Listener {
+        settings,
+        router,
+        budgets: Budgets::default(),
+        stopping: stopping.clone(),
+        _open,
+    });
+    loop {
+        let accept = async {
+            let (stream, address) = socket.accept().await?;
+            let address = address.ip().to_canonical();
+            std::io::Result::Ok((stream, address, lobby.enter(address).await))
+        };
+        let accepted = tokio::select! {
+            accepted = accept => accepted,
+            _ = stopping.changed() => break,
+        };
+        match accepted {
+            Ok((stream, address, seat)) => {
+                drop(tokio::spawn(connection::serve(listener.clone(), stream, address, seat)))
+            }
+            Err(error) => {
+                tracing::error!("cannot accept a connection: {error}; each agent needs one file descriptor");
+                tokio::time::sleep(Duration::from_secs(1)).await;
+            }
+        }
+    }
+    drop((socket, listener));
+    all_closed.recv().await;
+}

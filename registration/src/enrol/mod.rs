@@ -1,0 +1,214 @@
+//! Looks up what bears on an enrolment, and writes what follows from it.
+
+mod decide;
+
+use std::net::IpAddr;
+
+use pinnace_crds::{ClusterRegistrationToken, Kind, RegistrationStatus, labels, names};
+use pinnace_protocol::{Enrolled, Enrolment, Reason, Refusal};
+use pinnace_store::{Agent, Applicant, Request, Result, Transaction, View, now};
+
+use self::decide::{Bar, Facts, Invitation, TokenTerms};
+use crate::Settings;
+
+const MAX_CLIENT_ID: usize = 253;
+const MAX_LABELS: usize = 100;
+
+/// The store's failures are the outer error, and the caller's the inner one.
+type Answer<T> = Result<std::result::Result<T, Refusal>>;
+
+pub(crate) struct Call {
+    pub request: Enrolment,
+    pub source: IpAddr,
+    pub process: String,
+}
+
+pub(crate) enum Plan {
+    /// A repeat, which is answered as before even if the token has since gone.
+    Repeat(Enrolled),
+    Rotate(Box<Agent>),
+    Grant(Box<Applicant>, Vec<String>),
+    File(Box<Request>, Box<RegistrationStatus>),
+}
+
+pub(crate) fn check(request: &Enrolment) -> std::result::Result<(), Refusal> {
+    let refuse = |message: String| Err(Refusal::new(Reason::BadRequest, message));
+    if !(1..=MAX_CLIENT_ID).contains(&request.client_id.len()) || request.client_id.contains(char::is_control)
+    {
+        return refuse(format!("the client ID must be 1 to {MAX_CLIENT_ID} bytes of printable text"));
+    }
+    if !request.credential.is_sound() {
+        return refuse("the credential must be 32 to 256 printable ASCII characters".into());
+    }
+    if request.labels.len() > MAX_LABELS {
+        return refuse(format!("a cluster may enrol with at most {MAX_LABELS} labels"));
+    }
+    labels::check(&request.labels).or_else(|error| refuse(error.to_string()))
+}
+
+fn enrolled(agent: Agent) -> Enrolled {
+    Enrolled { namespace: agent.namespace, cluster: agent.cluster, warnings: Vec::new() }
+}
+
+fn not_granted(why: &str) -> Refusal {
+    Refusal::new(Reason::NotGranted, format!("enrolment is {why}"))
+}
+
+/// It only reads, so a refusal that needs no write never gets as far as the writer's queue.
+pub(crate) async fn plan(view: &mut View, call: &Call, settings: &Settings) -> Answer<Plan> {
+    let request = &call.request;
+    if let Some(agent) = view.agent_with_credential(request.credential.digest()).await? {
+        return Ok(Ok(Plan::Repeat(enrolled(agent))));
+    }
+    let holder = match &request.former {
+        Some(former) => view.agent_with_credential(former.digest()).await?,
+        None => None,
+    };
+    if let Some(agent) = holder.as_ref().filter(|_| request.rotation) {
+        return Ok(match agent.standing.is_rotating {
+            true => Ok(Plan::Rotate(Box::new(agent.clone()))),
+            false => {
+                Err(Refusal::new(Reason::NotOrdered, "no new credential is ordered, so the old one stays"))
+            }
+        });
+    }
+    let Some(invitation) = invitation(view, request, holder.as_ref()).await? else {
+        return Ok(Err(Refusal::new(
+            Reason::UnknownToken,
+            "the registration token is unknown: it was deleted, or is another upstream's; make a new one with `pinnace token create NAME`",
+        )));
+    };
+    let earlier = view.request_of(request.credential.digest()).await?;
+    if let Some(denied) = earlier.as_ref().filter(|earlier| earlier.is_denied()) {
+        return Ok(Err(not_granted(&format!("denied, as ClusterRegistration {}", denied.name))));
+    }
+
+    let (applicant, mut warnings) = invitation.applicant(request, call.source.to_string());
+    let (namespace, wished) = (applicant.namespace(), &applicant.cluster.metadata.name);
+    let facts = Facts {
+        claimed: view
+            .claimed(namespace, applicant.client_id())
+            .await?
+            .map(|(cluster, agent)| (cluster, agent.is_some())),
+        name_taken: view.get(Kind::Cluster, namespace, wished).await?.is_some(),
+    };
+    let cluster = facts.claimed.as_ref().map_or(wished, |(cluster, _)| &cluster.metadata.name).clone();
+    let Some(bar) = invitation.bar(&facts) else {
+        if facts.claimed.is_some() && !request.labels.is_empty() {
+            warnings = vec![format!("Cluster {cluster} was made beforehand, so it keeps its own labels")];
+        }
+        return Ok(Ok(Plan::Grant(applicant.into(), warnings)));
+    };
+
+    let home = names::cluster_home(namespace, &cluster);
+    let terms = (
+        applicant.credential,
+        &home,
+        applicant.client_id(),
+        &applicant.cluster.metadata.labels,
+        &applicant.token,
+        bar.reason(),
+    );
+    let name = names::pending(&serde_json::to_string(&terms).unwrap_or_default());
+    let why = bar.explain(&applicant, &cluster);
+    if earlier.as_ref().is_some_and(|earlier| earlier.name == name) {
+        return Ok(Err(awaits_approval(&name, &why)));
+    }
+    let sponsor = applicant.token.as_ref().map_or(&home, |(_, uid)| uid).clone();
+    let has_a_place = earlier.is_some_and(|earlier| earlier.sponsor == sponsor);
+    if !has_a_place && view.count_requests(&sponsor).await? >= settings.max_pending {
+        return Ok(Err(not_granted(&format!(
+            "waiting for room, since {} like requests are pending already: {why}",
+            settings.max_pending
+        ))));
+    }
+    let status = RegistrationStatus {
+        cluster_name: cluster,
+        reason: bar.reason().into(),
+        message: why,
+        ..Default::default()
+    };
+    let contests = if bar == Bar::Clone { home } else { String::new() };
+    let expires_at = now().saturating_add_unsigned(settings.pending_ttl.as_secs());
+    Ok(Ok(Plan::File(Request { name, sponsor, contests, expires_at, applicant }.into(), status.into())))
+}
+
+fn awaits_approval(name: &str, why: &str) -> Refusal {
+    not_granted(&format!("waiting for `pinnace approve clusterregistration/{name}`: {why}"))
+}
+
+/// A credential that was once known counts before a token, so deleting the token strands nobody.
+async fn invitation(
+    view: &mut View,
+    request: &Enrolment,
+    holder: Option<&Agent>,
+) -> Result<Option<Invitation>> {
+    let mut known = view.once_held_by(request.credential.digest()).await?.map(Invitation::Return);
+    if let (None, Some(former)) = (&known, &request.former) {
+        known = match holder {
+            Some(agent) => {
+                let record = view.get(Kind::Cluster, &agent.namespace, &agent.cluster).await?;
+                record.map(|record| record.decode()).transpose()?.map(Invitation::Clone)
+            }
+            None => view.once_held_by(former.digest()).await?.map(Invitation::Return),
+        };
+    }
+    Ok(match (known, token_terms(view, request).await?) {
+        // Someone has given the box a token for another namespace, in order to move it.
+        (Some(Invitation::Return(last)), Some(token)) if token.namespace != last.metadata.namespace => {
+            Some(Invitation::Token(token))
+        }
+        (known, token) => known.or(token.map(Invitation::Token)),
+    })
+}
+
+async fn token_terms(view: &mut View, request: &Enrolment) -> Result<Option<TokenTerms>> {
+    let Some(token) = view.token(request.token.digest()).await? else { return Ok(None) };
+    let (labels, bar) = match view.get(Kind::ClusterRegistrationToken, &token.namespace, &token.name).await? {
+        _ if token.expired_at != 0 => (token.last_labels, Some(Bar::Expired(token.expired_at))),
+        Some(record) if record.uid == token.uid => {
+            let object: ClusterRegistrationToken = record.decode()?;
+            let bar = match (object.expiry().map(|time| time.as_second()), object.spec.max_uses) {
+                (Some(expiry), _) if expiry <= now() => Some(Bar::Expired(expiry)),
+                (_, most @ 1..) if object.status.uses >= Some(most) => Some(Bar::UsedUp(most)),
+                _ => object.spec.require_approval.then_some(Bar::ApprovalRequired),
+            };
+            (object.spec.cluster_labels, bar)
+        }
+        _ => return Ok(None),
+    };
+    Ok(Some(TokenTerms { namespace: token.namespace, name: token.name, uid: token.uid, labels, bar }))
+}
+
+pub(crate) async fn enrol(
+    transaction: &mut Transaction,
+    call: &Call,
+    settings: &Settings,
+) -> Answer<Enrolled> {
+    Ok(match plan(transaction, call, settings).await? {
+        Err(refusal) => Err(refusal),
+        Ok(Plan::Repeat(enrolled)) => Ok(enrolled),
+        Ok(Plan::Rotate(agent)) => {
+            transaction.rotate(&agent, call.request.credential.digest()).await?;
+            tracing::info!(namespace = agent.namespace, cluster = agent.cluster, "rotated a credential");
+            Ok(enrolled(*agent))
+        }
+        Ok(Plan::Grant(applicant, warnings)) => {
+            let cluster = transaction.grant(&applicant, &call.process).await?;
+            let (namespace, token) = (applicant.namespace(), applicant.token.as_ref().map(|(name, _)| name));
+            tracing::info!(namespace, cluster, token, source = applicant.source, "enrolled a cluster");
+            Ok(Enrolled { namespace: namespace.into(), cluster, warnings })
+        }
+        Ok(Plan::File(request, mut status)) => {
+            let refusal = awaits_approval(&request.name, &status.message);
+            tracing::info!(
+                namespace = request.applicant.namespace(),
+                source = request.applicant.source,
+                "{refusal}"
+            );
+            status.message.insert_str(0, "waiting for approval: ");
+            transaction.file_request(&request, *status).await?;
+            Err(refusal)
+        }
+    })
+}

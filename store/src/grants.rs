@@ -1,0 +1,178 @@
+//! Gives Clusters to the holders of credentials, and takes them away. Enrolment and approval both end here.
+
+use pinnace_crds::{
+    Cluster, ClusterRegistration, Digest, Kind, ObjectMeta, RegistrationSpec, RegistrationStatus, StringMap,
+    labels, names,
+};
+use serde::{Deserialize, Serialize};
+
+use crate::{Agent, Processes, Result, Transaction, View, agents, from_json, now, to_json};
+
+/// Someone who asks for a Cluster.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Applicant {
+    pub credential: Digest,
+    /// What to create unless a Cluster of its namespace has its client ID.
+    pub cluster: Cluster,
+    /// What its token puts on a Cluster that was made beforehand.
+    pub fixed_labels: StringMap,
+    /// The name and the UID of its token, if it came by one.
+    pub token: Option<(String, String)>,
+    pub source: String,
+}
+
+impl Applicant {
+    pub fn namespace(&self) -> &str {
+        &self.cluster.metadata.namespace
+    }
+
+    pub fn client_id(&self) -> &str {
+        &self.cluster.spec.client_id
+    }
+
+    pub(crate) fn record(&self, name: String, status: RegistrationStatus) -> ClusterRegistration {
+        let mut own = self.cluster.metadata.labels.clone();
+        own.retain(|key, _| !labels::is_reserved(key) && key != labels::REASON);
+        let spec = RegistrationSpec {
+            client_id: self.client_id().into(),
+            client_random: self.credential.fingerprint(),
+            cluster_labels: own.clone(),
+        };
+        own.extend(self.token.iter().map(|(name, _)| (labels::REGISTRATION_TOKEN.into(), name.clone())));
+        own.extend((!status.reason.is_empty()).then(|| (labels::REASON.into(), status.reason.clone())));
+        ClusterRegistration {
+            metadata: ObjectMeta {
+                name,
+                namespace: self.namespace().into(),
+                labels: own,
+                ..ObjectMeta::default()
+            },
+            spec,
+            status: RegistrationStatus {
+                source_address: self.source.clone(),
+                credential_fingerprint: self.credential.fingerprint(),
+                ..status
+            },
+        }
+    }
+}
+
+impl View {
+    /// The Cluster with a client ID, and the agent that holds it.
+    pub async fn claimed(
+        &mut self,
+        namespace: &str,
+        client_id: &str,
+    ) -> Result<Option<(Cluster, Option<Agent>)>> {
+        let Some(record) = self.cluster_with_client_id(namespace, client_id).await? else { return Ok(None) };
+        Ok(Some((record.decode()?, self.agent(&names::cluster_home(namespace, &record.name)).await?)))
+    }
+
+    /// The Cluster that a credential once held: as it is now, or as it was when it was deleted.
+    pub async fn once_held_by(&mut self, credential: Digest) -> Result<Option<Cluster>> {
+        let query = sqlx::query_as("SELECT namespace, client_id FROM revoked WHERE credential = $1");
+        let row: Option<(String, String)> =
+            query.bind(credential.to_string()).fetch_optional(self.connection()).await?;
+        let Some((namespace, client_id)) = row else { return Ok(None) };
+        if let Some(record) = self.cluster_with_client_id(&namespace, &client_id).await? {
+            return record.decode().map(Some);
+        }
+        let query =
+            sqlx::query_scalar("SELECT cluster FROM departed WHERE namespace = $1 AND client_id = $2");
+        let json: Option<String> =
+            query.bind(namespace).bind(client_id).fetch_optional(self.connection()).await?;
+        json.map(|json| from_json(&json, "Cluster")).transpose()
+    }
+}
+
+impl Transaction {
+    /// Gives the applicant the Cluster with its client ID, in place of any agent that holds it, or else
+    /// a new one, whose name must be free. Returns that name.
+    pub async fn grant(&mut self, applicant: &Applicant, process: &str) -> Result<String> {
+        let (namespace, client_id) = (applicant.namespace(), applicant.client_id());
+        let (mut cluster, holder) =
+            self.claimed(namespace, client_id).await?.unwrap_or_else(|| (applicant.cluster.clone(), None));
+        let (name, before) = (cluster.metadata.name.clone(), cluster.metadata.labels.clone());
+        match holder {
+            Some(holder) => {
+                self.revoke(&holder, client_id).await?;
+                self.forget_reports(&holder.home).await?;
+            }
+            None => {
+                for (key, value) in &applicant.fixed_labels {
+                    cluster.metadata.labels.entry(key.clone()).or_insert_with(|| value.clone());
+                }
+            }
+        }
+        labels::name_cluster(&mut cluster.metadata.labels, &name);
+        if cluster.metadata.uid.is_empty() || cluster.metadata.labels != before {
+            self.put_resource(&cluster).await?;
+        }
+
+        let credential = applicant.credential.to_string();
+        let query = sqlx::query(
+            "INSERT INTO agents (home, namespace, cluster, credential, revision, enrolled, last_seen, issued_at, processes)
+             VALUES ($1, $2, $3, $4, $5, $5, $6, $6, $7)",
+        );
+        let query = query.bind(names::cluster_home(namespace, &name)).bind(namespace).bind(&name);
+        let processes = to_json(&Processes { current: process.into(), ..Processes::default() })?;
+        self.write(query.bind(&credential).bind(self.revision).bind(now()).bind(processes)).await?;
+        self.write(sqlx::query("DELETE FROM revoked WHERE credential = $1").bind(&credential)).await?;
+        let query = sqlx::query("DELETE FROM departed WHERE namespace = $1 AND client_id = $2");
+        self.write(query.bind(namespace).bind(client_id)).await?;
+        self.withdraw_request(applicant.credential).await?;
+        if let Some((token, uid)) = &applicant.token {
+            self.count_use(namespace, token, uid).await?;
+        }
+
+        let grant = names::registration(client_id);
+        self.delete_named(Kind::ClusterRegistration, namespace, &grant).await?;
+        let status =
+            RegistrationStatus { cluster_name: name.clone(), granted: Some(true), ..Default::default() };
+        self.put_resource(&applicant.record(grant, status)).await?;
+        Ok(name)
+    }
+
+    /// Puts a new credential in the place of an agent's own. Nothing else about it changes.
+    pub async fn rotate(&mut self, agent: &Agent, credential: Digest) -> Result<()> {
+        if let Some(record) = self.get(Kind::Cluster, &agent.namespace, &agent.cluster).await? {
+            self.retire(agent, &record.decode::<Cluster>()?.spec.client_id).await?;
+        }
+        let query = sqlx::query(
+            "UPDATE agents SET credential = $1, issued_at = $2, rotating = 0, revision = $3, enrolled = $3 WHERE home = $4",
+        );
+        self.write(query.bind(credential.to_string()).bind(now()).bind(self.revision).bind(&*agent.home))
+            .await
+    }
+
+    /// What follows from the deletion of a Cluster.
+    pub(crate) async fn dismiss(&mut self, cluster: Cluster) -> Result<()> {
+        let ObjectMeta { name, namespace, labels, annotations, .. } = cluster.metadata;
+        let client_id = cluster.spec.client_id.clone();
+        self.delete_named(Kind::ClusterRegistration, &namespace, &names::registration(&client_id)).await?;
+        let Some(agent) = self.agent(&names::cluster_home(&namespace, &name)).await? else { return Ok(()) };
+        self.revoke(&agent, &client_id).await?;
+        let metadata = ObjectMeta { name, namespace, labels, annotations, ..ObjectMeta::default() };
+        let last = Cluster { metadata, spec: cluster.spec, ..Cluster::default() };
+        let query = sqlx::query(
+            "INSERT INTO departed VALUES ($1, $2, $3) ON CONFLICT (namespace, client_id) DO UPDATE SET cluster = $3",
+        );
+        self.write(query.bind(&agent.namespace).bind(client_id).bind(to_json(&last)?)).await
+    }
+
+    async fn revoke(&mut self, agent: &Agent, client_id: &str) -> Result<()> {
+        self.retire(agent, client_id).await?;
+        self.write(sqlx::query("DELETE FROM agents WHERE home = $1").bind(&*agent.home)).await?;
+        self.bury(agents::TOMBSTONE, &agent.home).await
+    }
+
+    /// From now on the credential can only ask, and so its clones contest nothing.
+    async fn retire(&mut self, agent: &Agent, client_id: &str) -> Result<()> {
+        let query = sqlx::query("INSERT INTO revoked VALUES ($1, $2, $3) ON CONFLICT DO NOTHING");
+        self.write(query.bind(agent.credential.to_string()).bind(&agent.namespace).bind(client_id)).await?;
+        self.write(sqlx::query("UPDATE requests SET contests = '' WHERE contests = $1").bind(&*agent.home))
+            .await?;
+        self.recount_contests(&agent.home).await
+    }
+}
