@@ -2,6 +2,7 @@
 //!
 //! It has no nodes, so no pod runs unless a test writes its status.
 
+use std::net::Ipv4Addr;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -33,13 +34,14 @@ impl ControlPlane {
 
     /// All its files go into `folder`. It returns once the controllers run.
     pub fn start(folder: &Path) -> Result<Self> {
+        Self::start_at(folder, Ipv4Addr::LOCALHOST, free_port()?)
+    }
+
+    pub(crate) fn start_at(folder: &Path, address: Ipv4Addr, port: u16) -> Result<Self> {
         std::fs::create_dir_all(folder)?;
-        let (port, client, peer) = (
-            free_port()?,
-            format!("http://127.0.0.1:{}", free_port()?),
-            format!("http://127.0.0.1:{}", free_port()?),
-        );
-        write_files(folder, port)?;
+        let (client, peer) =
+            (format!("http://127.0.0.1:{}", free_port()?), format!("http://127.0.0.1:{}", free_port()?));
+        write_files(folder, address, port)?;
         let mut plane = Self { kubectl: Self::kubectl_in(folder), processes: Vec::new() };
         plane.launch(
             folder,
@@ -54,10 +56,10 @@ impl ControlPlane {
             folder,
             "kube-apiserver",
             &format!(
-                "--etcd-servers {client} --bind-address 127.0.0.1 --advertise-address 127.0.0.1 --secure-port {port} \
+                "--etcd-servers {client} --bind-address {address} --advertise-address {address} --secure-port {port} \
                  --allow-privileged --endpoint-reconciler-type none --service-cluster-ip-range 10.96.0.0/16 \
                  --tls-cert-file server.crt --tls-private-key-file server.key --token-auth-file tokens.csv --authorization-mode RBAC \
-                 --service-account-issuer https://kubernetes.default.svc \
+                 --service-account-issuer https://kubernetes.default.svc --kubelet-preferred-address-types InternalIP \
                  --service-account-key-file accounts.pub --service-account-signing-key-file accounts.key \
                  --audit-policy-file audit-policy.json --audit-log-path audit.log"
             ),
@@ -91,13 +93,13 @@ impl ControlPlane {
     }
 }
 
-fn write_files(folder: &Path, port: u16) -> Result<()> {
+fn write_files(folder: &Path, address: Ipv4Addr, port: u16) -> Result<()> {
     // A CA and a separate leaf, since rustls refuses a CA's certificate as a server's own.
     let mut params = CertificateParams::default();
     params.distinguished_name.push(DnType::CommonName, "Throwaway CA");
     params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
     let (ca, key) = (CertifiedIssuer::self_signed(params, KeyPair::generate()?)?, KeyPair::generate()?);
-    let mut params = CertificateParams::new(["127.0.0.1".into(), "localhost".into()])?;
+    let mut params = CertificateParams::new([address.to_string(), "localhost".into()])?;
     // Like a real cluster's, it is not valid yet for a clock that has fallen back.
     params.not_before = rcgen::date_time_ymd(2026, 12, 2);
     let certificate = params.signed_by(&key, &ca)?;
@@ -108,7 +110,7 @@ fn write_files(folder: &Path, port: u16) -> Result<()> {
     {
         let token = uuid::Uuid::new_v4().to_string();
         tokens += &format!("{token},{user},{user},system:masters\n");
-        let cluster = json!({"server": format!("https://127.0.0.1:{port}"), "certificate-authority-data": BASE64_STANDARD.encode(ca.pem())});
+        let cluster = json!({"server": format!("https://{address}:{port}"), "certificate-authority-data": BASE64_STANDARD.encode(ca.pem())});
         let kubeconfig = json!({
             "apiVersion": "v1", "kind": "Config", "current-context": "edge",
             "clusters": [{"name": "edge", "cluster": cluster}],

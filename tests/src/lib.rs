@@ -3,9 +3,12 @@
 //! This crate is internal and offers no stable API.
 
 mod cluster;
+mod installation;
 mod kubectl;
+mod node;
 mod process;
 mod product;
+mod sandbox;
 mod system;
 
 use std::ffi::OsString;
@@ -15,10 +18,15 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 
 pub use crate::cluster::ControlPlane;
+pub use crate::installation::Installation;
 pub use crate::kubectl::Kubectl;
+pub use crate::node::Node;
 pub use crate::process::{Output, Process, command, free_port, run};
 pub use crate::product::{Upstream, agent_command, start_agent};
+pub use crate::sandbox::Sandbox;
 pub use crate::system::{system_command, system_file, system_program};
+
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 /// Generous, since the machine may be busy. Nothing waits this long unless it is about to fail.
 const PATIENCE: Duration = Duration::from_secs(120);
@@ -28,7 +36,7 @@ pub fn repository() -> &'static Path {
 }
 
 /// Cargo's folder for this profile, such as `target/debug`. Tests run from its `deps`.
-fn profile_folder() -> Result<PathBuf> {
+pub fn profile_folder() -> Result<PathBuf> {
     let own = std::env::current_exe()?;
     Ok(own
         .ancestors()

@@ -1,13 +1,20 @@
 //! `cargo xtask`: the one way to do each chore.
 
 mod demo;
+mod dist;
+mod footprint;
+mod image;
 mod tools;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 
 use anyhow::{Result, ensure};
 use clap::Parser;
+use flate2::Compression;
+use pinnace_tests::{Sandbox, profile_folder};
+
+use crate::image::{Image, Packing, Sources};
 
 /// Pinnace's chores.
 #[derive(Parser)]
@@ -29,6 +36,31 @@ enum Chore {
         /// The folder with single-cluster/, multi-cluster/ and tests/expected/
         examples: PathBuf,
     },
+    /// Build the images as OCI archives, with no container engine
+    Image {
+        /// Which ones [default: all]
+        images: Vec<Image>,
+        /// Where to put them [default: target/release/images]
+        #[arg(long, value_name = "DIR")]
+        out: Option<PathBuf>,
+        /// Take helm and kustomize from this folder, and not the pinned x86-64 builds
+        #[arg(long, value_name = "DIR")]
+        tools: Option<PathBuf>,
+        /// Write each image's files into a folder, as the Dockerfile needs them
+        #[arg(long)]
+        unpacked: bool,
+    },
+    /// Pack the programs and the charts into target/release/dist, with checksums
+    Dist {
+        /// Pack the debug builds, into target/debug/dist
+        #[arg(long)]
+        debug: bool,
+        /// Then deploy with that package, and with `cargo install --git` of the last commit, outside the checkout
+        #[arg(long)]
+        check: bool,
+    },
+    /// Measure the memory of the agent's pod on a real node: idle, and while it takes in each of these bundles
+    Footprint { bundles: Vec<PathBuf> },
     /// Install the pinned Kubernetes tools under target/, and print the folder that holds them
     Tools,
     /// Write crds/manifests anew from the Rust types
@@ -49,6 +81,10 @@ fn run(chore: Chore) -> Result<()> {
         }
         Chore::Test { filter } => {
             prepare()?;
+            if Sandbox::obstacle().is_none() {
+                let sources = Sources { programs: profile_folder()?, tools: tools::install()? };
+                write_images(&Image::ALL, &sources, &sources.programs.join("images"), Packing::Plain)?;
+            }
             finish(cargo("test --workspace --exclude xtask --no-fail-fast")?.args(&filter))?;
             finish(cargo("test --package xtask")?.args(&filter))
         }
@@ -60,6 +96,45 @@ fn run(chore: Chore) -> Result<()> {
                     .args(["--", "--nocapture"])
                     .env("FLEET_EXAMPLES", examples.canonicalize()?),
             )
+        }
+        Chore::Image { images, out, tools, unpacked } => {
+            let sources = Sources { tools: tools.map_or_else(tools::install, Ok)?, programs: release()? };
+            let out = out.unwrap_or_else(|| sources.programs.join("images"));
+            let images = if images.is_empty() { Image::ALL.into() } else { images };
+            if unpacked {
+                return images.iter().try_for_each(|image| image.write_root(&sources, &out));
+            }
+            let archives = write_images(&images, &sources, &out, Packing::Gzip)?;
+            archives.iter().try_for_each(|(_, path)| print_size(path))?;
+            image::print_next_steps(&archives);
+            Ok(())
+        }
+        Chore::Dist { debug, check } => {
+            tools::install()?;
+            let programs = if debug { prepare().and_then(|()| profile_folder()) } else { release() }?;
+            let (out, compression) =
+                (programs.join("dist"), if debug { Compression::fast() } else { Compression::best() });
+            dist::pack(&programs, &out, compression)?.iter().try_for_each(|path| print_size(path))?;
+            if check {
+                let mut install = cargo("install --quiet")?;
+                install
+                    .arg("--target-dir")
+                    .arg(programs.with_file_name("install"))
+                    .args(debug.then_some("--debug"));
+                dist::check(&out, install)?;
+            }
+            Ok(())
+        }
+        Chore::Footprint { bundles } if Sandbox::folder().is_some() => {
+            footprint::measure(&release_folder()?.join("images"), &bundles)
+        }
+        Chore::Footprint { .. } => {
+            Sandbox::obstacle().map_or(Ok(()), |why| Err(anyhow::anyhow!(why)))?;
+            prepare()?;
+            let sources = Sources { tools: tools::install()?, programs: release()? };
+            write_images(&Image::ALL, &sources, &sources.programs.join("images"), Packing::Gzip)?;
+            ensure!(Sandbox::rerun(std::env::args_os().skip(1))?.success(), "the measurement failed");
+            Ok(())
         }
         Chore::Tools => tools::install().map(|folder| println!("{}", folder.display())),
         Chore::Generate => finish(
@@ -74,6 +149,30 @@ fn prepare() -> Result<()> {
     tools::install()?;
     // With the tests' dependencies in the picture, the demo and the tests share one build of each crate.
     finish(&mut cargo("build --workspace --exclude xtask --bins --test e2e")?)
+}
+
+fn release_folder() -> Result<PathBuf> {
+    Ok(profile_folder()?.with_file_name("release"))
+}
+
+/// Builds the programs for users, and returns their folder.
+fn release() -> Result<PathBuf> {
+    finish(&mut cargo("build --release")?).and_then(|()| release_folder())
+}
+
+fn write_images(
+    images: &[Image],
+    sources: &Sources,
+    out: &Path,
+    packing: Packing,
+) -> Result<Vec<(Image, PathBuf)>> {
+    std::fs::create_dir_all(out)?;
+    images.iter().map(|image| Ok((*image, image.write_archive(sources, out, packing)?))).collect()
+}
+
+fn print_size(path: &Path) -> Result<()> {
+    println!("{:6.1} MiB  {}", path.metadata()?.len() as f64 / f64::from(1 << 20), path.display());
+    Ok(())
 }
 
 fn cargo(arguments: &str) -> Result<Command> {

@@ -33,7 +33,12 @@ const PACKAGES: &[Package] = &[
     Package {
         file: "kubernetes-server-1.34.3-h6950dcc_0.conda",
         sha256: "631a0431adb3dde7c9599b4dc0f8b8b2c53d2c7bb3b1dc558f66adef0024c907",
-        programs: &["kube-apiserver", "kube-controller-manager"],
+        programs: &["kube-apiserver", "kube-controller-manager", "kube-scheduler"],
+    },
+    Package {
+        file: "kubernetes-node-1.34.3-h6950dcc_0.conda",
+        sha256: "d1f62e267993e810823d9feecd9937b0295115d285a703e345630a9df4131c16",
+        programs: &["kubelet"],
     },
     Package {
         file: "kubernetes-helm-4.2.0-h519d9b9_0.conda",
@@ -52,6 +57,11 @@ const PACKAGES: &[Package] = &[
         programs: &["crane"],
     },
 ];
+
+#[cfg(test)]
+pub fn version_of(program: &str) -> Option<&'static str> {
+    PACKAGES.iter().find(|package| package.programs.contains(&program))?.file.rsplit('-').nth(1)
+}
 
 /// Installs what is missing, and returns the `bin` folder.
 pub fn install() -> Result<PathBuf> {

@@ -1,6 +1,6 @@
 //! The URLs under which the listeners are reached.
 
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
 use pinnace_crds::names;
 
@@ -38,11 +38,8 @@ impl PublicUrl {
 
     /// For a client on this machine.
     pub fn local(listener: SocketAddr) -> Self {
-        let ip = match listener.ip() {
-            IpAddr::V4(Ipv4Addr::UNSPECIFIED) => Ipv4Addr::LOCALHOST.into(),
-            IpAddr::V6(Ipv6Addr::UNSPECIFIED) => Ipv6Addr::LOCALHOST.into(),
-            ip => ip,
-        };
+        // `[::]` takes IPv4 too, and a host or a pod may have no `::1`.
+        let ip = if listener.ip().is_unspecified() { Ipv4Addr::LOCALHOST.into() } else { listener.ip() };
         Self::at(ip, listener.port())
     }
 

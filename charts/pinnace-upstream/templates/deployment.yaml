@@ -1,0 +1,143 @@
+{{- $admin := printf "%s-admin.%s" .Release.Name .Release.Namespace }}
+{{- $agents := printf "%s-agents.%s" .Release.Name .Release.Namespace }}
+{{- $caSecret := include "upstream.caSecret" . }}
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: {{ .Release.Name | quote }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{- include "upstream.labels" . | nindent 4 }}
+spec:
+  replicas: 1
+  revisionHistoryLimit: 2
+  # One process at a time can use the database. Agents carry on alone meanwhile.
+  strategy:
+    type: Recreate
+  selector:
+    matchLabels: {{- include "upstream.selector" . | nindent 6 }}
+  template:
+    metadata:
+      labels:
+        {{- merge (include "upstream.labels" . | fromYaml) .Values.podLabels | toYaml | nindent 8 }}
+      {{- with .Values.podAnnotations }}
+      annotations: {{- toYaml . | nindent 8 }}
+      {{- end }}
+    spec:
+      automountServiceAccountToken: false
+      enableServiceLinks: false
+      {{- with .Values.priorityClassName }}
+      priorityClassName: {{ quote . }}
+      {{- end }}
+      {{- with .Values.imagePullSecrets }}
+      imagePullSecrets:
+        {{- range . }}
+        - name: {{ if kindIs "string" . }}{{ quote . }}{{ else }}{{ quote .name }}{{ end }}
+        {{- end }}
+      {{- end }}
+      nodeSelector:
+        {{- merge (dict) .Values.nodeSelector (dict "kubernetes.io/os" "linux") | toYaml | nindent 8 }}
+      {{- with .Values.tolerations }}
+      tolerations: {{- toYaml . | nindent 8 }}
+      {{- end }}
+      {{- with .Values.affinity }}
+      affinity: {{- toYaml . | nindent 8 }}
+      {{- end }}
+      securityContext: {{- toYaml .Values.podSecurityContext | nindent 8 }}
+      containers:
+        - name: upstream
+          {{- with .Values.image }}
+          image: "{{ list (trimSuffix "/" .registry) .repository | compact | join "/" }}:{{ .tag | default $.Chart.AppVersion }}"
+          imagePullPolicy: {{ .pullPolicy }}
+          {{- end }}
+          args:
+            - serve
+            - --data=/data
+            - --listen=[::]:8443
+            - --admin-listen=[::]:8444
+            - {{ printf "--url=%s" (include "upstream.url" .) | quote }}
+            {{- range concat (list $admin (print $admin ".svc") $agents (print $agents ".svc")) (.Values.tls.extraNames | default list) }}
+            - {{ printf "--tls-san=%s" . | quote }}
+            {{- end }}
+            {{- if .Values.tls.secretName }}
+            - --tls-cert=/etc/pinnace/tls/tls.crt
+            - --tls-key=/etc/pinnace/tls/tls.key
+            {{- end }}
+            {{- if $caSecret }}
+            - --tls-ca=/etc/pinnace/ca/ca.crt
+            {{- end }}
+            {{- with .Values.agentTLSMode }}
+            - --agent-tls-mode={{ . }}
+            {{- end }}
+            {{- range .Values.trustedProxies }}
+            - {{ printf "--trusted-proxy=%s" . | quote }}
+            {{- end }}
+            - --drift={{ .Values.drift }}
+            - --max-pending={{ int .Values.maxPending }}
+            - --pending-ttl={{ .Values.pendingTTL }}
+            - --log-level={{ .Values.logLevel }}
+            - --log-format={{ .Values.logFormat }}
+          env:
+            # So that `kubectl exec … -- pinnace` needs no flags.
+            - name: KUBECONFIG
+              value: /data/admin.kubeconfig
+            {{- with .Values.extraEnv }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
+          ports:
+            - name: agents
+              containerPort: 8443
+            - name: admin
+              containerPort: 8444
+          # A large fleet takes a while to load, and a migration must not be cut short.
+          startupProbe:
+            httpGet: {scheme: HTTPS, path: /healthz, port: admin}
+            periodSeconds: 2
+            timeoutSeconds: 2
+            failureThreshold: 900
+          livenessProbe:
+            httpGet: {scheme: HTTPS, path: /healthz, port: admin}
+            periodSeconds: 30
+            timeoutSeconds: 10
+            failureThreshold: 6
+          readinessProbe:
+            httpGet: {scheme: HTTPS, path: /readyz, port: admin}
+            periodSeconds: 10
+            timeoutSeconds: 10
+            failureThreshold: 6
+          resources: {{- toYaml .Values.resources | nindent 12 }}
+          securityContext: {{- toYaml .Values.securityContext | nindent 12 }}
+          terminationMessagePolicy: FallbackToLogsOnError
+          volumeMounts:
+            - name: data
+              mountPath: /data
+            - name: scratch
+              mountPath: /tmp
+            {{- if .Values.tls.secretName }}
+            - name: tls
+              mountPath: /etc/pinnace/tls
+              readOnly: true
+            {{- end }}
+            {{- if $caSecret }}
+            - name: ca
+              mountPath: /etc/pinnace/ca
+              readOnly: true
+            {{- end }}
+      volumes:
+        - name: data
+          persistentVolumeClaim:
+            claimName: {{ .Values.persistence.existingClaim | default .Release.Name | quote }}
+        - name: scratch
+          emptyDir: {}
+        {{- with .Values.tls.secretName }}
+        - name: tls
+          secret:
+            secretName: {{ quote . }}
+        {{- end }}
+        {{- with $caSecret }}
+        - name: ca
+          secret:
+            secretName: {{ quote . }}
+            items:
+              - key: {{ $.Values.tls.caSecretKey | quote }}
+                path: ca.crt
+        {{- end }}

@@ -1,0 +1,91 @@
+# Required: where agents reach the upstream, such as https://fleet.example.com. Agents keep it, so choose a name that will last.
+url: ""
+
+tls:
+  # A kubernetes.io/tls Secret with your own certificate for that name. Without it, our own CA issues one.
+  secretName: ""
+  # The CA that signed yours, for agents to trust: as PEM, or as a Secret and its key.
+  ca: ""
+  caSecretName: ""
+  caSecretKey: ca.crt
+  # Further names for our own certificate.
+  extraNames: []
+# `system-store` if your certificate is publicly trusted. It goes into each token's values.
+agentTLSMode: ""
+
+agentService:
+  type: ClusterIP
+  port: 8443
+  nodePort: null
+  # For a LoadBalancer or NodePort: `Local` keeps the callers' addresses, which approvals show.
+  externalTrafficPolicy: Local
+  annotations: {}
+# Whoever reaches this with the admin's token controls every cluster.
+adminService:
+  type: ClusterIP
+  port: 8444
+  nodePort: null
+  externalTrafficPolicy: Local
+  annotations: {}
+
+# For agents alone, at the host of `url`.
+ingress:
+  enabled: false
+  # `passthrough` leaves TLS to the upstream. `terminate` ends it at the Ingress with tls.secretName, and encrypts again.
+  mode: passthrough
+  # Whose annotations and resources to write: `traefik`, `nginx`, or `other` for none.
+  controller: traefik
+  className: ""
+  annotations: {}
+  # Traefik's.
+  entryPoint: websecure
+# Addresses or CIDRs whose X-Forwarded-For is believed, such as those of the Ingress's pods.
+trustedProxies: []
+
+persistence:
+  # The database holds every key and every cluster's identity, so `helm uninstall` keeps the claim.
+  size: 8Gi
+  storageClassName: null
+  existingClaim: ""
+
+drift: correct
+maxPending: 1000
+pendingTTL: 24h
+logLevel: info
+logFormat: text
+
+image:
+  # `localhost` is where `cargo xtask image` puts it, so nothing is pulled from a stranger.
+  registry: localhost
+  repository: pinnace-upstream
+  # The default is the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+# Names of Secrets in this namespace.
+imagePullSecrets: []
+
+# Memory grows with the fleet and with its bundles, so there is no limit.
+resources:
+  requests:
+    cpu: 100m
+    memory: 128Mi
+nodeSelector: {}
+tolerations: []
+affinity: {}
+priorityClassName: ""
+podLabels: {}
+podAnnotations: {}
+extraEnv: []
+podSecurityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  fsGroup: 65532
+  fsGroupChangePolicy: OnRootMismatch
+  seccompProfile:
+    type: RuntimeDefault
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities:
+    drop: [ALL]
