@@ -1,12 +1,12 @@
 //! What `pinnace approve` and `pinnace deny` call.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use axum::Json;
 use axum::body::Body;
 use axum::extract::{Path, State};
 use axum::http::HeaderMap;
-use pinnace_crds::{Cluster, Kind, labels, names};
+use pinnace_crds::{Kind, labels, names};
 use pinnace_store::{Applicant, Request, Transaction};
 use serde_json::Value;
 
@@ -16,7 +16,8 @@ use crate::selection::{Outcome, Selection};
 
 const KIND: Kind = Kind::ClusterRegistration;
 
-/// The selected requests, and an outcome for each name that is none. A bulk leaves the denied ones out.
+/// The selected requests, and an outcome for each that is left out. A bulk passes over the denied ones, and
+/// leaves those that come by the same earlier credential as a denied one.
 async fn select(
     transaction: &mut Transaction,
     selection: &Selection,
@@ -24,12 +25,19 @@ async fn select(
 ) -> Result<(Vec<Request>, Vec<Outcome>)> {
     let (mut requests, mut outcomes) = (Vec::new(), Vec::new());
     let all = transaction.requests(namespace).await?;
+    let denied = all.iter().filter(|request| request.is_denied() && request.applicant.token.is_none());
+    let suspect: HashSet<_> = denied.map(|request| request.sponsor.clone()).collect();
     let mut all: HashMap<_, _> = all.into_iter().map(|request| (request.name.clone(), request)).collect();
     for record in selection.find(transaction, KIND, namespace).await? {
-        match all.remove(&record.name) {
-            Some(request) if !(selection.is_bulk() && request.is_denied()) => requests.push(request),
-            _ if selection.is_bulk() => {}
-            _ => outcomes.push(Outcome::of(&record.name, Err("it is not waiting for anything".into()))),
+        let mut leave = |why: &str| outcomes.push(Outcome::of(&record.name, Err(why.into())));
+        match (all.remove(&record.name), selection.is_bulk()) {
+            (Some(request), true) if request.is_denied() => {}
+            (Some(request), true) if suspect.contains(&request.sponsor) => {
+                leave("a request for its Cluster was denied; decide on it by name")
+            }
+            (Some(request), _) => requests.push(request),
+            (None, true) => {}
+            (None, false) => leave("it is not waiting for anything"),
         }
     }
     Ok((requests, outcomes))
@@ -59,6 +67,11 @@ pub(crate) async fn approve(
             has_rivals: askers.get(request.applicant.client_id()) > Some(&1),
             is_claimed: claimed.is_some(),
             is_online: holder.is_some_and(|agent| !agent.standing.is_offline),
+            is_held: holder.is_some(),
+            has_token: request.applicant.token.is_some(),
+            breaks_a_label: claimed.as_ref().is_some_and(|(cluster, _)| {
+                labels::contradicted(&request.applicant.fixed_labels, &cluster.metadata.labels).is_some()
+            }),
             name_taken,
         };
         let result = match decide(&situation) {
@@ -116,9 +129,14 @@ struct Situation {
     as_new: bool,
     /// Another selected request has the same client ID.
     has_rivals: bool,
-    /// A Cluster has that client ID, and its agent is online.
+    /// A Cluster has that client ID, an agent holds it, and that agent is online.
     is_claimed: bool,
+    is_held: bool,
     is_online: bool,
+    /// Without a token, it asks by a credential that was copied or retired.
+    has_token: bool,
+    /// That Cluster has another value for a label that the token fixes.
+    breaks_a_label: bool,
     name_taken: bool,
 }
 
@@ -139,6 +157,12 @@ fn decide(situation: &Situation) -> std::result::Result<Place, &'static str> {
         Situation { is_bulk: true, is_online: true, .. } => {
             Err("its Cluster is online; approve it by name to displace that box, or use --as-new")
         }
+        Situation { is_bulk: true, is_held: true, has_token: false, .. } => {
+            Err("it asks by a copied or retired credential; approve it by name, or use --as-new")
+        }
+        Situation { is_bulk: true, breaks_a_label: true, .. } => {
+            Err("its Cluster's labels contradict its token's; approve it by name, or use --as-new")
+        }
         Situation { is_claimed: false, name_taken: true, .. } => {
             Err("a Cluster of its name has another client ID; use --as-new")
         }
@@ -146,15 +170,13 @@ fn decide(situation: &Situation) -> std::result::Result<Place, &'static str> {
     }
 }
 
-/// The same applicant under a client ID of its own. It keeps its labels, so it keeps its bundles.
+/// The same applicant under a client ID of its own. It keeps its labels, values and pause, so nothing on it changes.
 fn apart(applicant: &Applicant) -> Applicant {
-    let (old, mut cluster) = (&applicant.cluster, Cluster::default());
-    cluster.spec.client_id = format!("{}-{}", old.spec.client_id, applicant.credential.fingerprint());
-    cluster.metadata.name = names::cluster(&applicant.credential.fingerprint());
-    cluster.metadata.namespace = old.metadata.namespace.clone();
-    cluster.metadata.labels = old.metadata.labels.clone();
-    cluster.metadata.labels.retain(|key, _| key != labels::DISPLAY_NAME);
-    Applicant { cluster, ..applicant.clone() }
+    let (mut apart, fingerprint) = (applicant.clone(), applicant.credential.fingerprint());
+    apart.cluster.spec.client_id += &format!("-{fingerprint}");
+    apart.cluster.metadata.name = names::cluster(&fingerprint);
+    apart.cluster.metadata.labels.remove(labels::DISPLAY_NAME);
+    apart
 }
 
 #[cfg(test)]
@@ -172,6 +194,7 @@ mod tests {
                 as_new,
                 has_rivals,
                 name_taken,
+                ..Situation::default()
             };
             assert_ne!(decide(&situation), Ok(Place::Own));
         }

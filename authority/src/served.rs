@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::RwLock;
+use pinnace_protocol::tls::OWN_CA_PROTOCOL;
 use rustls::server::{ClientHello, ResolvesServerCert};
 use rustls::sign::CertifiedKey;
 use tokio::sync::watch;
@@ -14,15 +15,19 @@ use crate::{Authority, Result};
 const LOOK_INTERVAL: Duration = Duration::from_secs(60);
 
 #[derive(Debug)]
-pub struct Served(RwLock<Arc<CertifiedKey>>);
+pub struct Served {
+    certificate: RwLock<Arc<CertifiedKey>>,
+    /// Behind the user's: ours, for an agent that asks for it.
+    ours: Option<Arc<Served>>,
+}
 
 fn since_1970() -> Duration {
     Duration::from_secs(pinnace_store::now().max(0).unsigned_abs())
 }
 
 impl Served {
-    pub fn new(certificate: Arc<CertifiedKey>) -> Arc<Self> {
-        Arc::new(Self(certificate.into()))
+    pub fn new(certificate: Arc<CertifiedKey>, ours: Option<Arc<Self>>) -> Arc<Self> {
+        Arc::new(Self { certificate: certificate.into(), ours })
     }
 
     /// One of our CA's. It is issued anew when the CA changes, and after a third of its lifetime, which
@@ -35,6 +40,7 @@ impl Served {
         let mut issued_at = since_1970();
         let served = Self::new(
             authority.borrow_and_update().issue(&hosts, issued_at.saturating_add(lifetime))?.into(),
+            None,
         );
         let renewed = served.clone();
         tokio::spawn(async move {
@@ -59,7 +65,7 @@ impl Served {
 
     /// Returns whether it is another.
     pub fn replace(&self, certificate: Arc<CertifiedKey>) -> bool {
-        std::mem::replace(&mut *self.0.write(), certificate.clone()).cert != certificate.cert
+        std::mem::replace(&mut *self.certificate.write(), certificate.clone()).cert != certificate.cert
     }
 
     pub fn config(self: Arc<Self>) -> Result<Arc<rustls::ServerConfig>> {
@@ -73,7 +79,8 @@ impl Served {
 }
 
 impl ResolvesServerCert for Served {
-    fn resolve(&self, _: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
-        Some(self.0.read().clone())
+    fn resolve(&self, hello: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
+        let asks_for_ours = hello.alpn().into_iter().flatten().any(|protocol| protocol == OWN_CA_PROTOCOL);
+        Some(self.ours.as_deref().filter(|_| asks_for_ours).unwrap_or(self).certificate.read().clone())
     }
 }

@@ -72,7 +72,8 @@ healthPort: 8080
 # `Default` uses the node's DNS, so the agent still finds its upstream while the cluster's own is broken.
 # `ClusterFirst` is for an upstream or a proxy that is a Service of this cluster.
 dnsPolicy: Default
-priorityClassName: ""
+# So that a node under pressure does not evict the one thing that can mend it, and then collect its image.
+priorityClassName: system-cluster-critical
 podLabels: {}
 podAnnotations: {}
 extraEnv: []

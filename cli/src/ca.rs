@@ -39,7 +39,12 @@ pub async fn run(command: Command) -> Result<()> {
     let (step, common) = match command {
         Command::Status(common) => (None, common),
         Command::Prepare(common) => (Some("prepare".into()), common),
-        Command::Switch { force, common } => (Some(format!("switch?force={force}")), common),
+        Command::Switch { force, common } => {
+            crate::warn(
+                "after a switch, agents refuse a copy of the database from before `pinnace ca prepare`; make a new one",
+            );
+            (Some(format!("switch?force={force}")), common)
+        }
         Command::Cancel(common) => (Some("cancel".into()), common),
     };
     let client = common.connection.open().await?;

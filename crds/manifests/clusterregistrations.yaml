@@ -52,7 +52,7 @@ spec:
               clusterLabels:
                 additionalProperties:
                   type: string
-                description: The labels that a new Cluster gets.
+                description: The labels of the Cluster that it asks for.
                 type: object
             type: object
           status:

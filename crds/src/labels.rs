@@ -43,6 +43,13 @@ pub fn of_deployments(namespace: &str, bundle: &str, bundle_labels: &StringMap) 
     labels
 }
 
+/// The key of a label that a token fixes and a Cluster has otherwise. Every Cluster has a display name of its own.
+pub fn contradicted<'a>(fixed: &'a StringMap, cluster: &StringMap) -> Option<&'a String> {
+    fixed
+        .keys()
+        .find(|key| *key != DISPLAY_NAME && cluster.get(*key).is_some_and(|own| fixed.get(*key) != Some(own)))
+}
+
 /// Gives a Cluster the labels that the upstream keeps on every one.
 pub fn name_cluster(labels: &mut StringMap, name: &str) {
     labels.insert(CLUSTER.into(), name.into());

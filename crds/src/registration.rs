@@ -51,7 +51,7 @@ record! {
         client_id: String,
         /// A fingerprint of the credential that the agent made.
         client_random: String,
-        /// The labels that a new Cluster gets.
+        /// The labels of the Cluster that it asks for.
         cluster_labels: StringMap,
     }
 

@@ -2,6 +2,7 @@
 
 use std::io::Read;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use parking_lot::RwLock;
@@ -11,7 +12,7 @@ use reqwest::{Method, RequestBuilder, Response, StatusCode};
 use serde::de::DeserializeOwned;
 
 use crate::messages::*;
-use crate::tls::{Verifier, root_store};
+use crate::tls::{OWN_CA_PROTOCOL, Verifier, root_store};
 use crate::{Bootstrap, CallError, Credential, Identity, InvalidBootstrap, Trust, proxy};
 
 const MAX_REPLY_BYTES: usize = 16 << 20;
@@ -27,6 +28,7 @@ struct Shared {
     /// Random, so that the upstream can tell two boxes with one credential apart.
     process: String,
     http: RwLock<reqwest::Client>,
+    asks_for_own_ca: AtomicBool,
     credential: RwLock<Credential>,
 }
 
@@ -58,9 +60,15 @@ impl Packed {
 }
 
 /// None if a CA cannot be read.
-fn http_client(bootstrap: &Bootstrap, trust: &Trust, wait: Duration) -> Option<reqwest::Client> {
+fn http_client(
+    bootstrap: &Bootstrap,
+    trust: &Trust,
+    wait: Duration,
+    asks_for_own_ca: bool,
+) -> Option<reqwest::Client> {
     let roots = root_store(trust.roots(&bootstrap.ca)?)?;
-    let tls = Verifier::new(bootstrap.tls_mode(), move || roots.clone()).into_config().ok()?;
+    let mut tls = Verifier::new(bootstrap.tls_mode(), move || roots.clone()).into_config().ok()?;
+    tls.alpn_protocols.extend(asks_for_own_ca.then(|| OWN_CA_PROTOCOL.into()));
     reqwest::Client::builder()
         .tls_backend_preconfigured(tls)
         .redirect(reqwest::redirect::Policy::none())
@@ -81,7 +89,8 @@ impl Upstream {
     pub fn new(bootstrap: &Bootstrap, identity: &Identity, wait: Duration) -> Result<Self, InvalidBootstrap> {
         Ok(Self(Arc::new(Shared {
             proxy: proxy::for_url(&bootstrap.url)?,
-            http: http_client(bootstrap, &identity.trust(), wait).ok_or(InvalidBootstrap::Ca)?.into(),
+            http: http_client(bootstrap, &identity.trust(), wait, false).ok_or(InvalidBootstrap::Ca)?.into(),
+            asks_for_own_ca: false.into(),
             bootstrap: bootstrap.clone(),
             wait,
             process: hex::encode(rand::random::<[u8; 8]>()),
@@ -113,8 +122,17 @@ impl Upstream {
         Ok(())
     }
 
+    /// The user's certificate may have changed its CA while this agent was not listening. The upstream's own
+    /// CA is in every announcement, so that certificate is the way to hear of it. The same CAs verify either.
+    pub(crate) fn ask_for_the_other_certificate(&self, trust: &Trust) {
+        self.0.asks_for_own_ca.fetch_not(Ordering::Relaxed);
+        if let Ok(http) = self.client_with(trust) {
+            *self.0.http.write() = http;
+        }
+    }
+
     fn client_with(&self, trust: &Trust) -> Result<reqwest::Client, CallError> {
-        http_client(&self.0.bootstrap, trust, self.0.wait)
+        http_client(&self.0.bootstrap, trust, self.0.wait, self.0.asks_for_own_ca.load(Ordering::Relaxed))
             .ok_or_else(|| self.garbled("its CAs cannot be read"))
     }
 

@@ -39,10 +39,15 @@ impl Identity {
         Self { credential, former: None, renewal: None, learnt: None }
     }
 
+    /// A new credential that is still to be brought for the same reason stays, since the upstream may have it.
     pub(crate) fn renewed(&self, why: Renewal) -> Self {
         Self {
-            credential: Credential::generate(),
-            former: Some(self.credential.clone()),
+            credential: if self.renewal == Some(why) {
+                self.credential.clone()
+            } else {
+                Credential::generate()
+            },
+            former: Some(self.in_use().clone()),
             renewal: Some(why),
             learnt: self.learnt.clone(),
         }
@@ -52,11 +57,6 @@ impl Identity {
     pub(crate) fn settled(&self) -> Self {
         let former = self.former.clone().filter(|_| self.renewal != Some(Renewal::Clone));
         Self { former, renewal: None, ..self.clone() }
-    }
-
-    /// As before the renewal.
-    pub(crate) fn reverted(&self) -> Self {
-        Self { learnt: self.learnt.clone(), ..Self::new(self.in_use().clone()) }
     }
 
     pub(crate) fn in_use(&self) -> &Credential {

@@ -117,6 +117,9 @@ impl<K: Keeper> Sync<K> {
             (State::Polling { etag }, None) => self.poll(etag).await,
         };
         let event = outcome.unwrap_or_else(Event::Failed);
+        if matches!(event, Event::Failed(CallError::WrongCa { .. })) {
+            self.upstream.ask_for_the_other_certificate(&self.identity.trust());
+        }
         // Only a poll proves the whole path, so enrolling does not reset the backoff.
         match event {
             Event::Failed(_) => self.not_before = Instant::now() + self.backoff.delay(),
@@ -140,12 +143,7 @@ impl<K: Keeper> Sync<K> {
             former: self.identity.former.clone(),
             rotation: self.identity.renewal == Some(Renewal::Rotation),
         };
-        let outcome = self.upstream.register(&enrolment).await;
-        let identity = match &outcome {
-            Ok(_) => self.identity.settled(),
-            Err(error) if error.reason() == Some(Reason::NotOrdered) => self.identity.reverted(),
-            Err(_) => return outcome.map(Event::Enrolled),
-        };
+        let (enrolled, identity) = (self.upstream.register(&enrolment).await?, self.identity.settled());
         // What is stored leads here again after a restart, so failing to replace it does no harm.
         if identity != self.identity
             && let Err(error) = self.keeper.keep(&identity).await
@@ -154,7 +152,7 @@ impl<K: Keeper> Sync<K> {
         }
         self.upstream.use_credential(identity.credential.clone());
         self.identity = identity;
-        outcome.map(Event::Enrolled)
+        Ok(Event::Enrolled(enrolled))
     }
 
     async fn poll(&mut self, etag: Option<String>) -> Result<Event, CallError> {

@@ -15,6 +15,10 @@ use serde::{Deserialize, Serialize};
 /// 2026-12-01. No clock that shows an earlier time is right, since this program is younger.
 const EARLIEST: UnixTime = UnixTime::since_unix_epoch(Duration::from_secs(1_796_083_200));
 
+/// Offered as a protocol, it asks the upstream for the certificate from its own CA in place of the user's.
+/// It is never chosen, so all else on the way ignores it.
+pub const OWN_CA_PROTOCOL: &[u8] = b"pinnace-ca";
+
 static PROVIDER: LazyLock<Arc<CryptoProvider>> = LazyLock::new(|| {
     // X25519 first: the post-quantum exchange triples the bytes of a handshake.
     let kx_groups =

@@ -76,7 +76,7 @@ pub async fn start(
         store,
         settings,
         announced,
-        lane: lane::Lane::default(),
+        lane: lane::Lane::new(),
         roster: Roster::default(),
         content: content::Cache::default(),
         writer,

@@ -111,6 +111,10 @@ impl FromRequestParts<Arc<Service>> for Caller {
     }
 }
 
+fn announced_length(headers: &HeaderMap) -> Option<u64> {
+    text(headers, "content-length")?.parse().ok()
+}
+
 async fn read_json<T: DeserializeOwned>(
     headers: &HeaderMap,
     body: Body,
@@ -119,10 +123,7 @@ async fn read_json<T: DeserializeOwned>(
 ) -> Result<T, Refused> {
     let too_large =
         || refuse(Reason::TooLarge, format!("the request is larger than the limit of {} KiB", limit >> 10));
-    if text(headers, "content-length")
-        .and_then(|length| length.parse::<u64>().ok())
-        .is_some_and(|length| length > limit as u64)
-    {
+    if announced_length(headers).is_some_and(|length| length > limit as u64) {
         return Err(too_large());
     }
     let bytes = match tokio::time::timeout(deadline, Limited::new(body, limit).collect()).await {
@@ -145,14 +146,21 @@ async fn register(
     headers: HeaderMap,
     body: Body,
 ) -> Result<Json<Enrolled>, Refused> {
+    let _room = service.lane.room_for(announced_length(&headers))?;
     let request: Enrolment = read_json(&headers, body, MAX_REGISTER_BYTES, ENROLMENT_DEADLINE).await?;
     enrol::check(&request)?;
     let token = request.token.digest();
+    let is_live = |credential: &Credential| service.roster.caller(credential.digest()).is_some();
+    let is_enrolled = is_live(&request.credential) || request.former.as_ref().is_some_and(is_live);
+    let turn = if is_enrolled { None } else { service.lane.turn(token).await };
     let call = Call { request, source: peer.address, process: process_of(&headers)? };
-    let turn = service.lane.turn(token).await;
     let plan = enrol::plan(&mut service.store.view().await?, &call, &service.settings).await?;
     drop(turn);
-    service.lane.note(token, matches!(plan, Ok(Plan::Grant(..))));
+    match &plan {
+        Ok(Plan::Grant(..)) => service.lane.admit(token),
+        Err(refusal) if refusal.reason == Reason::UnknownToken => service.lane.forget(token),
+        _ => {}
+    }
     let plan = plan?;
     if !matches!(plan, Plan::File(..)) {
         peer.prove();

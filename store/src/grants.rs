@@ -31,8 +31,14 @@ impl Applicant {
         &self.cluster.spec.client_id
     }
 
-    pub(crate) fn record(&self, name: String, status: RegistrationStatus) -> ClusterRegistration {
-        let mut own = self.cluster.metadata.labels.clone();
+    /// `cluster` is the one that it gets. The record has its labels, so that a selector picks by what is granted.
+    pub(crate) fn record(
+        &self,
+        name: String,
+        cluster: &Cluster,
+        status: RegistrationStatus,
+    ) -> ClusterRegistration {
+        let mut own = cluster.metadata.labels.clone();
         own.retain(|key, _| !labels::is_reserved(key) && key != labels::REASON);
         let spec = RegistrationSpec {
             client_id: self.client_id().into(),
@@ -130,7 +136,7 @@ impl Transaction {
         self.delete_named(Kind::ClusterRegistration, namespace, &grant).await?;
         let status =
             RegistrationStatus { cluster_name: name.clone(), granted: Some(true), ..Default::default() };
-        self.put_resource(&applicant.record(grant, status)).await?;
+        self.put_resource(&applicant.record(grant, &cluster, status)).await?;
         Ok(name)
     }
 

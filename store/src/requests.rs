@@ -56,8 +56,11 @@ impl View {
         query.fetch_all(self.connection()).await?.into_iter().map(Request::from_row).collect()
     }
 
+    /// Denied ones do not count: only an operator makes those, and they never expire.
     pub async fn count_requests(&mut self, sponsor: &str) -> Result<i64> {
-        let query = sqlx::query_scalar("SELECT COUNT(*) FROM requests WHERE sponsor = $1").bind(sponsor);
+        let query =
+            sqlx::query_scalar("SELECT COUNT(*) FROM requests WHERE sponsor = $1 AND expires_at <> 0")
+                .bind(sponsor);
         Ok(query.fetch_one(self.connection()).await?)
     }
 }
@@ -73,7 +76,9 @@ impl Transaction {
         self.write(query.bind(sponsor).bind(contests).bind(*expires_at).bind(to_json(applicant)?)).await?;
         self.recount_contests(contests).await?;
         let status = RegistrationStatus { granted: Some(false), expires: show_time(*expires_at), ..status };
-        self.put_resource(&applicant.record(name.clone(), status)).await.map(drop)
+        let claimed = self.claimed(applicant.namespace(), applicant.client_id()).await?;
+        let cluster = claimed.as_ref().map_or(&applicant.cluster, |(cluster, _)| cluster);
+        self.put_resource(&applicant.record(name.clone(), cluster, status)).await.map(drop)
     }
 
     /// The request stays, so that its agent cannot make it again, and contests nothing.

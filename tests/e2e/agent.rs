@@ -123,3 +123,29 @@ fn a_second_agent_waits_for_the_lock_and_takes_it_once_the_first_is_gone() {
     site.deploy("app", "", &config_map("a", "3"));
     await_names(&site.admin, "clusterregistrations -l pinnace/reason", &[]);
 }
+
+#[test]
+fn the_lock_of_a_pod_on_a_dead_node_is_taken() {
+    let hub = Hub::new("");
+    let plane = ControlPlane::start(&hub.path("own")).unwrap();
+    let cluster = &plane.kubectl;
+    cluster.apply(r#"{"apiVersion": "v1", "kind": "Node", "metadata": {"name": "old-name"}}"#).unwrap();
+    cluster.run(r#"run holder --image none --overrides {"spec":{"nodeName":"old-name"}}"#).unwrap();
+    let pod = format!(
+        "--pod default/holder/{}",
+        cluster.run("get pod holder -o jsonpath={.metadata.uid}").unwrap()
+    );
+    start_agent(&hub.bootstrap, cluster, &pod, &hub.path("old.log")).unwrap().await_log("started").unwrap();
+    let set_node = |ready: &str| {
+        let status = json!({"status": {"conditions": [{"type": "Ready", "status": ready}]}});
+        cluster.run(&format!("patch node old-name --subresource status -p {status}")).unwrap()
+    };
+    set_node("True");
+    cluster.run("delete pod holder --wait=false").unwrap();
+
+    let mut successor = start_agent(&hub.bootstrap, cluster, "", &hub.path("new.log")).unwrap();
+    successor.await_log("has the lock").unwrap();
+    set_node("Unknown");
+    successor.await_log("connected to the upstream").unwrap();
+    await_names(cluster, "pods", &["holder"]);
+}

@@ -21,7 +21,8 @@ fn a_token_limits_its_uses_and_fixes_labels() {
         .apply(&resource("Cluster", "vault", json!({"env": "prod"}), json!({"clientID": "vault"})))
         .unwrap();
     assert_eq!(hub.register("vault", "intruder", json!({})).0, 403);
-    hub.await_pending("FixedLabel");
+    assert_eq!(hub.await_pending("FixedLabel")["metadata"]["labels"]["env"], "prod");
+    assert_has(&refused(Ok(hub.pinnace("approve clusterregistrations --all"))), &["contradict its token's"]);
 
     let codes: Vec<_> = std::thread::scope(|scope| {
         let hub = &hub;
@@ -110,6 +111,7 @@ fn a_swapped_box_takes_over_its_cluster_but_in_bulk_only_once_that_is_offline() 
 
     // The old box turns up again, and only its name displaces the spare.
     assert_eq!(hub.register("oslo", "oslo", json!({})).0, 403);
+    assert_eq!(hub.pinnace("approve clusterregistrations --all").code, Some(1));
     let name = hub.await_pending("KnownClientID")["metadata"]["name"].take();
     let said = hub.pinnace(&format!("approve clusterregistration {}", name.as_str().unwrap())).ok().unwrap();
     assert_has(&said, &["in place of a box that is online"]);
@@ -140,7 +142,10 @@ fn a_denied_box_stays_out_of_every_bulk() {
     hub.pinnace("deny clusterregistrations --all").ok().unwrap();
     assert_has(hub.register("stolen", "stolen", json!({})).1["message"].as_str().unwrap(), &["denied"]);
     hub.pinnace("approve clusterregistrations --all").ok().unwrap();
-    assert_eq!(poll(&hub, "stolen"), 401);
+    let again = json!({"token": "none", "clientID": "x", "credential": format!("{:-<32}", "fresh"), "former": format!("{:-<32}", "stolen")});
+    assert_eq!(answer(hub.http().post(hub.agent_url("/v1/register")).body(again.to_string())).0, 403);
+    assert_has(&refused(Ok(hub.pinnace("approve clusterregistrations --all"))), &["was denied"]);
+    assert_eq!((poll(&hub, "stolen"), poll(&hub, "fresh")), (401, 401));
     let name = hub.await_pending("Denied")["metadata"]["name"].take();
     hub.pinnace(&format!("approve clusterregistration/{}", name.as_str().unwrap())).ok().unwrap();
     assert_eq!(poll(&hub, "stolen"), 200);
@@ -156,7 +161,8 @@ fn pending_requests_are_bounded_and_expire_and_an_unknown_token_stores_nothing()
     assert_eq!(ask(&hub).map(|message| message.contains("waiting for room")), [false, false, false, true]);
     let before = hub.revision();
     ask(&hub);
-    hub.values["token"] = "nonsense".into();
+    assert_has(&hub.register("a", "a", json!({"another": "label"})).1.to_string(), &["too new to change"]);
+    let flooded = std::mem::replace(&mut hub.values["token"], "nonsense".into());
     assert_eq!(hub.register("e", "e", json!({})).0, 401);
     assert_eq!((count(&hub), hub.revision()), (3, before));
 
@@ -166,6 +172,10 @@ fn pending_requests_are_bounded_and_expire_and_an_unknown_token_stores_nothing()
     assert_eq!(count(&hub), 4, "one token's requests leave room for another's");
     await_names(&hub.admin, "clusterregistrations -l fleet.cattle.io/registration-token=other", &[]);
     assert_eq!(count(&hub), 3);
+
+    hub.pinnace("deny clusterregistrations --all").ok().unwrap();
+    hub.values["token"] = flooded;
+    assert_has(&ask(&hub)[3], &["waiting for `pinnace approve"]);
 }
 
 /// rancher/fleet#5620

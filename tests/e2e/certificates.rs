@@ -136,6 +136,27 @@ fn the_users_certificate_and_ca_are_replaced_without_a_restart() {
 }
 
 #[test]
+fn a_certificate_from_another_ca_in_one_step_strands_nobody() {
+    let mut site = Site::new();
+    for (name, trust) in [("first", "--tls-ca"), ("second", "--tls-ca"), ("public", "")] {
+        site.agent.kill();
+        let own = Pki::new(&site.path(""), name, "127.0.0.1");
+        let trust = if trust.is_empty() {
+            "--agent-tls-mode system-store".into()
+        } else {
+            format!("{trust} {}", own.ca.display())
+        };
+        let flags =
+            format!("--tls-cert {} --tls-key {} {trust}", own.certificate.display(), own.key.display());
+        site.upstream.restart(&flags).unwrap();
+        site.restart_agent("");
+        site.agent.await_log(WRONG_CA).unwrap();
+        site.deploy("app", "", &config_map("a", name));
+        await_behind(&site, 0);
+    }
+}
+
+#[test]
 fn an_agent_keeps_a_retired_ca_that_it_needs() {
     let folder = tempfile::tempdir().unwrap();
     let proxy = Pki::new(folder.path(), "proxy", "127.0.0.1");

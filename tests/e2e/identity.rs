@@ -105,15 +105,23 @@ fn a_rotation_waits_for_an_agent_that_is_away_or_cannot_store_it() {
 }
 
 #[test]
-fn a_credential_is_not_replaced_unasked() {
+fn a_credential_is_replaced_only_on_order_and_by_the_process_that_polls() {
     let hub = Hub::new("");
     let caller = hub.caller("a", json!({}));
     let body = json!({"token": "none", "clientID": "a", "credential": "x".repeat(32), "former": caller.credential, "rotation": true});
-    assert_eq!(
-        answer(hub.http().post(hub.agent_url("/v1/register")).body(body.to_string())).1["reason"],
-        "NotOrdered"
-    );
+    let rotate = |process: &str| {
+        answer(
+            hub.http()
+                .post(hub.agent_url("/v1/register"))
+                .header("pinnace-process", process)
+                .body(body.to_string()),
+        )
+    };
+    assert_eq!(rotate("").1["reason"], "NotOrdered");
+    hub.pinnace("rotate cluster/a").ok().unwrap();
+    assert_eq!(rotate("a-copy").1["reason"], "NotOrdered");
     caller.await_bundles(&[]);
+    assert_eq!(rotate("").0, 200);
 }
 
 /// rancher/rke2#10289
@@ -124,6 +132,10 @@ fn a_clone_is_flagged_and_both_are_held_until_they_are_parted() {
     site.deploy("extra", "", &config_map("b", "1"));
     let original = site.admin.get("clusters").unwrap()["items"][0].take();
     let cluster = format!("cluster {}", original["metadata"]["name"].as_str().unwrap());
+
+    site.admin
+        .run(&format!(r#"patch {cluster} --type merge -p {{"spec":{{"templateValues":{{"till":3}}}}}}"#))
+        .unwrap();
 
     let plane = ControlPlane::start(&site.path("clone")).unwrap();
     let (namespace, copy) = (format!("{}-agent", site.id), plane.kubectl.in_namespace(&site.id));
@@ -168,6 +180,10 @@ fn a_clone_is_flagged_and_both_are_held_until_they_are_parted() {
     site.pinnace("approve clusterregistrations -l pinnace/reason=Clone --as-new").ok().unwrap();
     await_field(&site.admin, "bundle app", "/status/display/readyClusters", "2/2");
     assert_eq!(site.admin.run("get clusters -l env=prod -o name").unwrap().lines().count(), 2);
+    assert_eq!(
+        site.admin.run("get clusters -o jsonpath={.items[*].spec.templateValues.till}").unwrap(),
+        "3 3"
+    );
     await_names(&site.edge, "configmaps -l pinnace/agent", &["a"]);
     await_field(&copy, "configmap a", "/data/key", "2");
     await_names(&copy, "configmap b", &["b"]);

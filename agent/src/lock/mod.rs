@@ -13,7 +13,7 @@ pub use self::holder::Pod;
 use self::holder::{Holder, Whereabouts};
 use crate::cluster::lookout::Lookout;
 use crate::cluster::{Api, ApiError};
-use crate::decide::text;
+use crate::decide::{items, text};
 
 const NAME: &str = "pinnace-agent";
 const HOLDER: &str = "pinnace/holder";
@@ -82,15 +82,33 @@ impl Lock {
         Ok(match self.own.whereabouts_of(holder) {
             Whereabouts::Here => !holder.runs_here(),
             Whereabouts::InPod(Pod { namespace, name, uid }) => {
-                let (api_version, kind) = ("v1".into(), "Pod".into());
-                let id = ObjectRef { api_version, kind, namespace: namespace.clone(), name: name.clone() };
-                self.api.get(&id).await?.is_none_or(|pod| {
-                    pod["metadata"]["uid"] != *uid
-                        || matches!(text(&pod["status"]["phase"]), "Succeeded" | "Failed")
-                })
+                match self.core("Pod", namespace, name).await? {
+                    Some(pod) if pod["metadata"]["uid"] == *uid => self.has_ended(&pod).await?,
+                    _ => true,
+                }
             }
             Whereabouts::Unknown => false,
         })
+    }
+
+    /// A pod that is deleted on a dead node stays for ever, as when a box comes back under another host name.
+    /// Should its agent still reach the API server, it sees the lock go and stops.
+    async fn has_ended(&self, pod: &Value) -> Result<bool, ApiError> {
+        let (node, is_deleted) =
+            (text(&pod["spec"]["nodeName"]), pod["metadata"]["deletionTimestamp"].is_string());
+        if node.is_empty() || !is_deleted {
+            return Ok(matches!(text(&pod["status"]["phase"]), "Succeeded" | "Failed"));
+        }
+        let is_lost = |condition: &Value| condition["type"] == "Ready" && condition["status"] == "Unknown";
+        Ok(self
+            .core("Node", "", node)
+            .await?
+            .is_none_or(|node| items(&node["status"]["conditions"]).iter().any(is_lost)))
+    }
+
+    async fn core(&self, kind: &str, namespace: &str, name: &str) -> Result<Option<Value>, ApiError> {
+        let [api_version, kind, namespace, name] = ["v1", kind, namespace, name].map(String::from);
+        self.api.get(&ObjectRef { api_version, kind, namespace, name }).await
     }
 
     /// Ends if another agent gets the lock, as when our pod is deleted by force. A deleted Lease is made again.

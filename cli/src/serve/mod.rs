@@ -217,8 +217,9 @@ fn claim_folder(data: &Path) -> Result<File> {
 }
 
 fn probes(store: &Store) -> Router {
-    let store = store.clone();
-    let ready = async move || match store.view().await {
+    // Anyone may ask, so they take turns at one of the database's connections.
+    let store = std::sync::Arc::new(tokio::sync::Mutex::new(store.clone()));
+    let ready = async move || match store.lock().await.view().await {
         Ok(_) => (StatusCode::OK, "ok\n"),
         Err(_) => (StatusCode::SERVICE_UNAVAILABLE, "the database cannot be read\n"),
     };

@@ -59,7 +59,7 @@ impl Tls {
         let names = ["localhost", "127.0.0.1", "::1", host, admin_host].map(String::from);
         let names = std::collections::BTreeSet::from_iter(names.into_iter().chain(arguments.tls_sans));
         let ours = Served::renewing(authority.clone(), Vec::from_iter(names), arguments.tls_lifetime)?;
-        let for_agents = certificate.map_or_else(|| ours.clone(), Served::new);
+        let for_agents = certificate.map_or_else(|| ours.clone(), |own| Served::new(own, Some(ours.clone())));
         if files.certificate.is_some() || files.ca.is_some() {
             tokio::spawn(follow(files, for_agents.clone(), ca, store.clone()));
         }

@@ -94,11 +94,7 @@ impl Invitation {
             (Self::Return(_), _) => Some(Bar::Deleted),
             (Self::Token(TokenTerms { bar: Some(bar), .. }), _) => Some(bar.clone()),
             (Self::Token(token), Some((cluster, false))) => {
-                let differs = |(key, fixed): &(&String, &String)| {
-                    key.as_str() != labels::DISPLAY_NAME
-                        && cluster.metadata.labels.get(*key).is_some_and(|own| own != *fixed)
-                };
-                token.labels.iter().find(differs).map(|(key, _)| Bar::Label(key.clone()))
+                labels::contradicted(&token.labels, &cluster.metadata.labels).cloned().map(Bar::Label)
             }
             (Self::Token(_), None) => facts.name_taken.then_some(Bar::NameTaken),
         }

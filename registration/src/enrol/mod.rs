@@ -13,6 +13,8 @@ use crate::Settings;
 
 const MAX_CLIENT_ID: usize = 253;
 const MAX_LABELS: usize = 100;
+/// With the bound on requests, this bounds the writes that a token without rights can cause.
+const REFILE_SECONDS: u64 = 30;
 
 /// The store's failures are the outer error, and the caller's the inner one.
 type Answer<T> = Result<std::result::Result<T, Refusal>>;
@@ -65,11 +67,12 @@ pub(crate) async fn plan(view: &mut View, call: &Call, settings: &Settings) -> A
         None => None,
     };
     if let Some(agent) = holder.as_ref().filter(|_| request.rotation) {
-        return Ok(match agent.standing.is_rotating {
+        return Ok(match agent.standing.is_rotating && agent.processes.current == call.process {
             true => Ok(Plan::Rotate(Box::new(agent.clone()))),
-            false => {
-                Err(Refusal::new(Reason::NotOrdered, "no new credential is ordered, so the old one stays"))
-            }
+            false => Err(Refusal::new(
+                Reason::NotOrdered,
+                "this process has no order for a new credential, so the old one stays for now",
+            )),
         });
     }
     let Some(invitation) = invitation(view, request, holder.as_ref()).await? else {
@@ -114,6 +117,15 @@ pub(crate) async fn plan(view: &mut View, call: &Call, settings: &Settings) -> A
     if earlier.as_ref().is_some_and(|earlier| earlier.name == name) {
         return Ok(Err(awaits_approval(&name, &why)));
     }
+    let expires_at = now().saturating_add_unsigned(settings.pending_ttl.as_secs());
+    if let Some(fresh) =
+        earlier.as_ref().filter(|earlier| earlier.expires_at.abs_diff(expires_at) < REFILE_SECONDS)
+    {
+        return Ok(Err(not_granted(&format!(
+            "waiting, and its request {} is too new to change: {why}",
+            fresh.name
+        ))));
+    }
     let sponsor = applicant.token.as_ref().map_or(&home, |(_, uid)| uid).clone();
     let has_a_place = earlier.is_some_and(|earlier| earlier.sponsor == sponsor);
     if !has_a_place && view.count_requests(&sponsor).await? >= settings.max_pending {
@@ -129,7 +141,6 @@ pub(crate) async fn plan(view: &mut View, call: &Call, settings: &Settings) -> A
         ..Default::default()
     };
     let contests = if bar == Bar::Clone { home } else { String::new() };
-    let expires_at = now().saturating_add_unsigned(settings.pending_ttl.as_secs());
     Ok(Ok(Plan::File(Request { name, sponsor, contests, expires_at, applicant }.into(), status.into())))
 }
 

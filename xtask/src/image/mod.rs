@@ -153,11 +153,10 @@ fn add_git(layer: &mut Layer) -> Result<()> {
 }
 
 pub fn print_next_steps(archives: &[(Image, PathBuf)]) {
-    println!("\nTo import them into k3s, on each node:");
+    println!("\nTo import them into k3s, copy them to each node, where this makes them last:");
+    println!("  sudo install -D -t /var/lib/rancher/k3s/agent/images pinnace-*.tar");
+    println!("k3s reads that folder when it starts. To import one at once:");
     archives.iter().for_each(|(_, path)| println!("  sudo k3s ctr images import {}", path.display()));
-    println!(
-        "Or put them in /var/lib/rancher/k3s/agent/images/, from where k3s imports them when it starts."
-    );
     println!("\nTo push them to a registry, and then install the charts with --set image.registry=REGISTRY:");
     for (image, path) in archives {
         println!("  skopeo copy oci-archive:{} docker://REGISTRY/{}", path.display(), image.tag());
