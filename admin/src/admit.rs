@@ -193,7 +193,10 @@ impl Admission<'_> {
             }
             Kind::ClusterRegistrationToken => {
                 let spec = ClusterRegistrationToken::deserialize(&*object)?.spec;
-                let invalid = labels::check(&spec.cluster_labels).err();
+                let invalid = labels::check(&spec.cluster_labels).err().map(|error| error.to_string());
+                let is_ours = spec.cluster_labels.contains_key(labels::CLUSTER);
+                let invalid =
+                    invalid.or(is_ours.then(|| format!("{} is always the Cluster's name", labels::CLUSTER)));
                 errors.extend(invalid.map(|error| FieldError::new("spec.clusterLabels", error)));
                 errors.extend(
                     (spec.max_uses < 0).then(|| FieldError::new("spec.maxUses", "must not be negative")),

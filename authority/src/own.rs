@@ -16,6 +16,8 @@ use crate::{Error, Result};
 /// It travels to every agent.
 const MAX_FILE_BYTES: u64 = 64 << 10;
 
+const NEEDED: &str = "agents need one with subjectAltName=DNS:HOST and basicConstraints=CA:FALSE";
+
 pub struct OwnFiles {
     /// The chain and its key.
     pub certificate: Option<(PathBuf, PathBuf)>,
@@ -85,8 +87,15 @@ impl OwnFiles {
         let Some((path, key_path)) = &self.certificate else { return Ok(material) };
         let key = PrivateKeyDer::from_pem_slice(read(key_path)?.as_bytes())
             .map_err(|_| at(key_path, "it does not hold a PEM private key without a passphrase"))?;
+        let (chain, _) = read_certificates(path)?;
+        if chain.first().is_some_and(|leaf| rustls::server::ParsedCertificate::try_from(leaf).is_err()) {
+            return Err(at(
+                path,
+                format!("its first certificate is damaged, or has no subjectAltName; {NEEDED}"),
+            ));
+        }
         let provider = rustls::crypto::aws_lc_rs::default_provider();
-        let served = CertifiedKey::from_der(read_certificates(path)?.0, key, &provider).map_err(|error| {
+        let served = CertifiedKey::from_der(chain, key, &provider).map_err(|error| {
             at(
                 key_path,
                 format!("it is not the key of the first certificate in {} ({error})", path.display()),
@@ -108,6 +117,13 @@ impl OwnFiles {
                     path,
                     "agents would refuse it, since no CA in --tls-ca has signed it. Give that CA, put any \
                      intermediates after the certificate, or for a public CA use --agent-tls-mode system-store",
+                ));
+            }
+            // rustls has no variant of its own for this.
+            Err(error) if format!("{error:?}").contains("CaUsedAsEndEntity") => {
+                return Err(at(
+                    path,
+                    format!("it is a CA's certificate, as `openssl req -x509` makes by default; {NEEDED}"),
                 ));
             }
             Err(error) => return Err(at(path, format!("agents would refuse it: {error}"))),

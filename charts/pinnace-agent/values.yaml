@@ -9,7 +9,7 @@ existingSecret: ""
 
 # Who the cluster is. The default is the UID of the namespace kube-system.
 clientID: ""
-# Labels for the Cluster, if enrolment creates it.
+# Labels for the Cluster, if enrolment creates it. Quote numbers here and above, since YAML reads 0012 as 10.
 labels: {}
 
 # `strict` trusts only apiServerCA and the CAs that the upstream announces. `system-store` adds the public ones.

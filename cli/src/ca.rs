@@ -47,23 +47,30 @@ pub async fn run(command: Command) -> Result<()> {
         }
         Command::Cancel(common) => (Some("cancel".into()), common),
     };
+    let is_fresh = step.is_some();
     let client = common.connection.open().await?;
     let status = match step {
         None => client.get("/pinnace/v1/ca").await?,
         Some(step) => client.write(Method::POST, &format!("/pinnace/v1/ca/{step}"), &json!({})).await?,
     };
-    crate::print(&if common.output.is_some() { format!("{status:#}") } else { describe(&status) })
+    crate::print(&if common.output.is_some() { format!("{status:#}") } else { describe(&status, is_fresh) })
 }
 
-fn describe(status: &Value) -> String {
+/// `is_fresh` right after a step, when no agent can have heard of it.
+fn describe(status: &Value, is_fresh: bool) -> String {
     let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
     let list = |key: &str| status[key].as_array().map(Vec::as_slice).unwrap_or_default();
     let (behind, clusters) = (list("behind"), status["clusters"].as_u64().unwrap_or(0));
     let mut lines = vec![format!("CA in use: {}", text(&status["current"]))];
     lines.extend(status["next"].as_str().map(|next| format!("Next CA:   {next}")));
     lines.extend(list("own").iter().map(|own| format!("Your CA:   {}", text(own))));
+    if is_fresh && !behind.is_empty() {
+        return lines.join("\n")
+            + "\nAgents that are online learn this within seconds; `pinnace ca status` shows who has not";
+    }
+    let trust = text(&status["trust"]);
     lines.push(format!(
-        "{}/{clusters} clusters have learnt this",
+        "{}/{clusters} clusters have learnt this (trust {trust})",
         clusters.saturating_sub(behind.len() as u64)
     ));
     lines.extend(behind.iter().take(MAX_SHOWN).map(|cluster| {

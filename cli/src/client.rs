@@ -84,7 +84,9 @@ impl Connection {
             ),
             Err(error) if refusal_code(&error).is_some() => bail!("{} refused: {error}", client.url),
             Err(error) => {
-                bail!("{error:#}; is `pinnace serve` running there? If that is not the upstream, {HINT}")
+                bail!(
+                    "{error:#}; is `pinnace serve` running there, or your port-forward to it? If that is not the upstream, {HINT}"
+                )
             }
         }
     }

@@ -11,8 +11,8 @@ use crate::client::Connection;
 
 #[derive(clap::Args)]
 pub struct Selection {
-    /// KIND/NAME, or a kind and names. With -l or --all, the kind alone
-    #[arg(value_name = "KIND/NAME", required = true)]
+    /// KIND/NAME, or names. The kind may be left out
+    #[arg(value_name = "KIND/NAME")]
     objects: Vec<String>,
     /// Those with these labels, as for kubectl
     #[arg(long, short = 'l', value_name = "SELECTOR", value_parser = clap::builder::NonEmptyStringValueParser::new(), conflicts_with = "all")]
@@ -57,13 +57,12 @@ fn names(objects: &[String], kind: Kind, is_bulk: bool) -> Result<Vec<String>, S
             .contains(&word.strip_suffix(&format!(".{}", kind.group())).unwrap_or(&word))
     };
     let usage = || format!("write {singular}/NAME, or {} with -l or --all", kind.plural());
-    let names: Option<Vec<_>> = match objects {
-        [first, names @ ..] if is_kind(first) => Some(names.to_vec()),
-        _ => objects
-            .iter()
-            .map(|object| Some(object.split_once('/').filter(|(word, _)| is_kind(word))?.1.into()))
-            .collect(),
+    let name = |object: &String| match object.split_once('/') {
+        Some((word, name)) => is_kind(word).then(|| name.to_owned()),
+        None => Some(object.clone()),
     };
+    let rest = objects.split_first().filter(|(first, _)| is_kind(first)).map_or(objects, |(_, rest)| rest);
+    let names: Option<Vec<_>> = rest.iter().map(name).collect();
     names.filter(|names| names.is_empty() == is_bulk).ok_or_else(usage)
 }
 
@@ -110,10 +109,14 @@ mod tests {
             let words: Vec<_> = words.split(' ').map(String::from).collect();
             names(&words, Kind::Cluster, is_bulk).ok().map(|names| names.join(" "))
         };
-        for words in ["cluster/a clusters/b", "Cluster a b", "cluster.fleet.cattle.io/a cluster/b"] {
+        for words in ["a b", "cluster/a clusters/b", "Cluster a b", "cluster.fleet.cattle.io/a cluster/b"] {
             assert_eq!((read(words, false).as_deref(), read(words, true)), (Some("a b"), None));
         }
         assert_eq!((read("clusters", true).as_deref(), read("clusters", false)), (Some(""), None));
-        assert_eq!([read("bundle/a", false), read("a", false)], [None, None]);
+        assert_eq!(read("bundle/a", false), None);
+        assert_eq!(
+            (names(&[], Kind::Cluster, true).ok(), names(&[], Kind::Cluster, false).ok()),
+            (Some(Vec::new()), None)
+        );
     }
 }

@@ -18,6 +18,12 @@ spec:
     - jsonPath: ".spec.clusterLabels"
       name: Labels
       type: string
+    - jsonPath: ".spec.clientID"
+      name: Client-ID
+      type: string
+    - jsonPath: ".status.reason"
+      name: Reason
+      type: string
     - jsonPath: ".status.sourceAddress"
       name: Source
       type: string

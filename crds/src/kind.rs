@@ -122,6 +122,8 @@ impl Kind {
             Self::ClusterRegistration => &[
                 ("Cluster-Name", ".status.clusterName"),
                 ("Labels", ".spec.clusterLabels"),
+                ("Client-ID", ".spec.clientID"),
+                ("Reason", ".status.reason"),
                 ("Source", ".status.sourceAddress"),
                 ("Fingerprint", ".status.credentialFingerprint"),
                 ("Status", ".status.message"),

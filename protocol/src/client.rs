@@ -126,6 +126,11 @@ impl Upstream {
     /// CA is in every announcement, so that certificate is the way to hear of it. The same CAs verify either.
     pub(crate) fn ask_for_the_other_certificate(&self, trust: &Trust) {
         self.0.asks_for_own_ca.fetch_not(Ordering::Relaxed);
+        self.reconnect(trust);
+    }
+
+    /// Later calls go over a new connection.
+    pub(crate) fn reconnect(&self, trust: &Trust) {
         if let Ok(http) = self.client_with(trust) {
             *self.0.http.write() = http;
         }

@@ -10,7 +10,7 @@ pub enum CallError {
     #[error("cannot reach the upstream at {url}: {cause}")]
     Unreachable { url: String, cause: String },
     #[error(
-        "the certificate of the upstream at {url} is not signed by the CA in apiServerCA; are the bootstrap values from this upstream? A publicly trusted certificate needs agentTLSMode: system-store"
+        "the certificate of the upstream at {url} is not signed by the CA in apiServerCA; a proxy may be answering while the upstream is down, the values may be another upstream's, or a publicly trusted certificate needs agentTLSMode: system-store"
     )]
     WrongCa { url: String },
     #[error(
@@ -51,6 +51,9 @@ impl CallError {
         }
         if root.downcast_ref().map(std::io::Error::kind) == Some(std::io::ErrorKind::UnexpectedEof) {
             cause = "the connection was cut".into();
+        }
+        if cause.ends_with("unsuccessful") {
+            cause = "the proxy has refused the login, or cannot reach that address".into();
         }
         cause.extend(proxy.map(|proxy| format!(" (through the proxy {proxy})")));
         Self::Unreachable { url, cause }

@@ -117,8 +117,13 @@ impl<K: Keeper> Sync<K> {
             (State::Polling { etag }, None) => self.poll(etag).await,
         };
         let event = outcome.unwrap_or_else(Event::Failed);
-        if matches!(event, Event::Failed(CallError::WrongCa { .. })) {
-            self.upstream.ask_for_the_other_certificate(&self.identity.trust());
+        match event {
+            Event::Failed(CallError::WrongCa { .. }) => {
+                self.upstream.ask_for_the_other_certificate(&self.identity.trust())
+            }
+            // A proxy that picks its backend once for each connection may have picked its own error page.
+            Event::Failed(CallError::Garbled { .. }) => self.upstream.reconnect(&self.identity.trust()),
+            _ => {}
         }
         // Only a poll proves the whole path, so enrolling does not reset the backoff.
         match event {

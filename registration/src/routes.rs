@@ -50,7 +50,7 @@ fn refuse(reason: Reason, message: impl ToString) -> Refused {
 pub(crate) fn unknown_credential() -> Refused {
     refuse(
         Reason::UnknownCredential,
-        "the agent's credential is unknown: it has not enrolled here, or its Cluster was deleted or given to another box",
+        "the agent's credential is unknown: it has not enrolled here, it was just rotated, or its Cluster was deleted or given to another box",
     )
 }
 

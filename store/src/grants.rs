@@ -45,7 +45,15 @@ impl Applicant {
             client_random: self.credential.fingerprint(),
             cluster_labels: own.clone(),
         };
-        own.extend(self.token.iter().map(|(name, _)| (labels::REGISTRATION_TOKEN.into(), name.clone())));
+        let token = match status.granted {
+            Some(true) => cluster
+                .metadata
+                .annotations
+                .get(labels::REGISTRATION_TOKEN)
+                .filter(|name| labels::check_value(name).is_ok()),
+            _ => self.token.as_ref().map(|(name, _)| name),
+        };
+        own.extend(token.map(|name| (labels::REGISTRATION_TOKEN.into(), name.clone())));
         own.extend((!status.reason.is_empty()).then(|| (labels::REASON.into(), status.reason.clone())));
         ClusterRegistration {
             metadata: ObjectMeta {
@@ -99,7 +107,7 @@ impl Transaction {
         let (namespace, client_id) = (applicant.namespace(), applicant.client_id());
         let (mut cluster, holder) =
             self.claimed(namespace, client_id).await?.unwrap_or_else(|| (applicant.cluster.clone(), None));
-        let (name, before) = (cluster.metadata.name.clone(), cluster.metadata.labels.clone());
+        let (name, before) = (cluster.metadata.name.clone(), cluster.metadata.clone());
         match holder {
             Some(holder) => {
                 self.revoke(&holder, client_id).await?;
@@ -112,7 +120,10 @@ impl Transaction {
             }
         }
         labels::name_cluster(&mut cluster.metadata.labels, &name);
-        if cluster.metadata.uid.is_empty() || cluster.metadata.labels != before {
+        // So that it can be traced to its token also after a return or a cloning, which need none.
+        let token = applicant.token.iter().map(|(name, _)| (labels::REGISTRATION_TOKEN.into(), name.clone()));
+        cluster.metadata.annotations.extend(token);
+        if cluster.metadata.uid.is_empty() || cluster.metadata != before {
             self.put_resource(&cluster).await?;
         }
 

@@ -112,7 +112,7 @@ fn a_swapped_box_takes_over_its_cluster_but_in_bulk_only_once_that_is_offline() 
     // The old box turns up again, and only its name displaces the spare.
     assert_eq!(hub.register("oslo", "oslo", json!({})).0, 403);
     assert_eq!(hub.pinnace("approve clusterregistrations --all").code, Some(1));
-    let name = hub.await_pending("KnownClientID")["metadata"]["name"].take();
+    let name = hub.await_pending("RetiredCredential")["metadata"]["name"].take();
     let said = hub.pinnace(&format!("approve clusterregistration {}", name.as_str().unwrap())).ok().unwrap();
     assert_has(&said, &["in place of a box that is online"]);
     assert_eq!((poll(&hub, "oslo"), poll(&hub, "spare")), (200, 401));
@@ -200,6 +200,12 @@ fn a_deleted_cluster_keeps_its_workloads_and_comes_back_as_it_was_without_a_toke
     for field in ["/metadata/name", "/metadata/labels", "/spec"] {
         assert_eq!(after.pointer(field), before.pointer(field));
     }
+    await_field(
+        &site.admin,
+        "clusterregistrations -l fleet.cattle.io/registration-token=enrol",
+        "/items/0/status/granted",
+        true,
+    );
     assert!(!site.writes().iter().any(|write| write.starts_with("delete")));
     site.remove("app");
     await_names(&site.edge, "configmap a", &[]);

@@ -63,7 +63,8 @@ fn the_ca_is_replaced_ahead_and_a_box_that_slept_through_it_catches_up() {
 
     site.agent.kill();
     let name = pinnace_crds::names::cluster("sleeper");
-    assert_has(&site.pinnace("ca prepare").ok().unwrap(), &["Next CA", "0/1 clusters", &name]);
+    site.pinnace("ca prepare").ok().unwrap();
+    assert_has(&site.pinnace("ca status").ok().unwrap(), &["Next CA", "0/1 clusters", &name]);
     assert_has(&refused(Ok(site.pinnace("ca switch"))), &["1 cluster(s) have not learnt"]);
     site.restart_agent("");
     await_behind(&site, 0);
@@ -154,6 +155,33 @@ fn a_certificate_from_another_ca_in_one_step_strands_nobody() {
         site.deploy("app", "", &config_map("a", name));
         await_behind(&site, 0);
     }
+}
+
+#[test]
+fn certificates_as_openssl_makes_them_work_or_get_a_remedy() {
+    let folder = tempfile::tempdir().unwrap();
+    let key = "-newkey rsa:2048 -nodes -subj /CN=localhost";
+    let own = "-addext subjectAltName=DNS:localhost";
+    for arguments in [
+        format!("req -x509 {key} {own} -keyout ca.key -out ca.crt"),
+        format!("req -x509 {key} {own} -addext basicConstraints=CA:FALSE -keyout right.key -out right.crt"),
+        format!("req -new {key}/O=other -keyout bare.key -out bare.csr"),
+        "x509 -req -in bare.csr -CA ca.crt -CAkey ca.key -out bare.crt".into(),
+    ] {
+        run(system_command("openssl").unwrap().current_dir(&folder).args(arguments.split(' ')), "")
+            .unwrap()
+            .ok()
+            .unwrap();
+    }
+    let start = |name: &str, key: &str, ca: &str| {
+        let flags =
+            format!("--url https://localhost --tls-cert {name}.crt --tls-key {key}.key --tls-ca {ca}.crt");
+        Upstream::start(folder.path(), &flags).err().map(|error| format!("{error:#}")).unwrap_or_default()
+    };
+    assert_eq!(start("right", "right", "right"), "");
+    assert_has(&start("ca", "ca", "ca"), &["it is a CA's certificate"]);
+    assert_has(&start("bare", "bare", "ca"), &["bare.crt"]);
+    assert_has(&start("right", "ca", "right"), &["ca.key: it is not the key"]);
 }
 
 #[test]

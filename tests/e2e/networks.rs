@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use crate::fixture::*;
 use crate::protocol::connect;
-use crate::relay::Pki;
+use crate::relay::{Fate, Pki, relay};
 
 fn await_port(process: &mut Process, port: u16) {
     eventually(|| process.check_running().and_then(|()| Ok(TcpStream::connect(("127.0.0.1", port))?)))
@@ -96,6 +96,22 @@ fn the_long_poll_works_through_nginx_with_its_default_timeouts() {
     site.deploy("app", "", &config_map("a", "2"));
     assert!(access().lines().all(|line| line.starts_with("200") || line.starts_with("304")), "{}", access());
     assert!(!site.agent.log().contains("WARN"), "{}", site.agent.log());
+}
+
+#[test]
+fn an_agent_leaves_a_connection_that_a_proxy_has_misrouted() {
+    let (mut hub, is_first) = (Hub::new(""), AtomicBool::new(true));
+    let pki = Pki::new(&hub.path(""), "relay", "127.0.0.1");
+    let url =
+        relay(
+            &hub,
+            &pki,
+            move |_| if is_first.swap(false, Ordering::Relaxed) { Fate::Misroute } else { Fate::Pass },
+        );
+    hub.set_values(json!({"apiServerURL": url, "apiServerCA": pki.ca_text()}));
+    let mut site = Site::start(hub, shared_plane(), "");
+    site.agent.await_log("HTTP 404").unwrap();
+    site.agent.await_log("connected to the upstream").unwrap();
 }
 
 #[test]

@@ -164,6 +164,7 @@ fn run_each_tool(site: &Installation) {
         (upstream, &["helm", "version"], "v4."),
         (upstream, &["ssh", "-G", "localhost"], "user pinnace"),
         (upstream, &["pinnace", "ca", "status"], "1/1 clusters"),
+        (upstream, &["pinnace", "token", "create", "inside"], "apiServerURL: "),
     ] {
         assert_has(&inside(place, arguments).ok().unwrap(), &[expected]);
     }
@@ -188,7 +189,7 @@ fn run_a_slim_agent_with_few_rights(site: &Installation) {
         .run(&format!("-n slim create secret generic mine --from-file=values={}", values.display()))
         .unwrap();
     let settings = json!({
-        "existingSecret": "mine", "clientID": "$(POD_NAME)", "labels": {"rack": 1_000_000}, "image": {"slim": true},
+        "existingSecret": "mine", "clientID": "$(POD_NAME)", "labels": {"rack": "1000000"}, "image": {"slim": true},
         "rbac": {"clusterRole": "", "rules": [{"apiGroups": [""], "resources": ["configmaps"], "verbs": ["*"]}]},
     });
     write_files(&site.node.folder, &[("slim.yaml", &settings.to_string())]);

@@ -55,7 +55,7 @@ fn find<'a>(objects: &'a [Value], kind: &str) -> &'a Value {
 #[test]
 fn the_agents_chart_takes_fleets_values_and_keeps_secrets_out_of_the_pod_spec() {
     let fleets = json!({
-        "labels": {"env": "prod", "rack": 7}, "clientID": "box-7", "agentTLSMode": "system-store",
+        "labels": {"env": "prod", "rack": "7"}, "clientID": "box-7", "agentTLSMode": "system-store",
         "proxy": "http://site:secret-word@proxy.example:3128", "noProxy": ".svc",
         "fleetAgent": {"nodeSelector": {"role": "edge"}, "tolerations": [{"key": "a", "operator": "Exists"}]},
         "global": {"cattle": {"systemDefaultRegistry": "registry.example"}}, "imagePullSecrets": ["one", {"name": "two"}],
@@ -122,6 +122,21 @@ fn the_upstreams_chart_passes_tls_through_an_ingress_or_ends_it_there() {
 }
 
 #[test]
+fn an_upgrade_does_not_end_tls_at_the_ingress_before_its_ca_is_announced() {
+    let cluster = ControlPlane::kubectl_in(shared_plane());
+    cluster.run("create namespace moving").unwrap();
+    let upgrade =
+        format!("upgrade --install --kubeconfig {} --namespace moving own", cluster.kubeconfig.display());
+    let upgrade = |more: Value| helm(&upgrade, "pinnace-upstream", &upstream_values(more));
+    let ingress = json!({"enabled": true, "controller": "nginx", "mode": "terminate"});
+    let terminating = json!({"ingress": ingress, "tls": {"secretName": "mine", "ca": "PEM"}});
+    upgrade(json!({})).unwrap().ok().unwrap();
+    assert_has(&refused(upgrade(terminating.clone())), &["do not trust the Ingress's certificate yet"]);
+    upgrade(json!({"tls": {"ca": "PEM"}})).unwrap().ok().unwrap();
+    upgrade(terminating).unwrap().ok().unwrap();
+}
+
+#[test]
 fn wrong_values_are_refused_with_their_names() {
     for (chart, values, expected) in [
         ("pinnace-agent", json!({}), "apiServerURL is missing"),
@@ -134,6 +149,7 @@ fn wrong_values_are_refused_with_their_names() {
         ("pinnace-agent", agent_values(json!({"clientId": "a"})), "'clientId' not allowed"),
         ("pinnace-agent", agent_values(json!({"labels": {"a": "b,c=d"}})), "/labels/a"),
         ("pinnace-agent", agent_values(json!({"labels": {"version": 1.5}})), "/labels/version"),
+        ("pinnace-agent", agent_values(json!({"clientID": 5349})), "/clientID"),
         ("pinnace-upstream", json!({}), "url is missing"),
         ("pinnace-upstream", json!({"url": "http://up.example"}), "/url"),
         (

@@ -51,6 +51,8 @@ pub enum Fate {
     Pass,
     LoseRequest,
     LoseReply,
+    /// This request and all later ones on its connection get a proxy's error page.
+    Misroute,
 }
 
 /// Ends TLS with the certificate of `pki`, and passes each request on as `judge` says, given its path. Returns its URL.
@@ -95,6 +97,12 @@ fn pass_on(
     }
     stream.read_exact(&mut body)?;
     let fate = judge(path);
+    if fate == Fate::Misroute {
+        loop {
+            stream.get_mut().write_all(b"HTTP/1.1 404 Not Found\r\ncontent-length: 0\r\n\r\n")?;
+            ensure!(stream.read(&mut [0; 1 << 16])? > 0);
+        }
+    }
     ensure!(fate != Fate::LoseRequest);
     let response = request.body(body).send()?;
     ensure!(fate != Fate::LoseReply);

@@ -44,14 +44,16 @@ impl Lock {
     pub async fn acquire(&self, standing_by: impl Fn()) -> Result<(), ApiError> {
         let mut last = None;
         while let Some(holder) = self.try_acquire().await? {
-            if last.as_ref() != Some(&holder) {
-                tracing::warn!(
+            match holder.pod {
+                _ if last.as_ref() == Some(&holder) => {}
+                Some(_) => {
+                    tracing::info!("standing by, since the agent in {holder} has the lock");
+                    standing_by();
+                }
+                None => tracing::warn!(
                     "waiting, since the agent in {holder} has the lock. If that is gone for good: kubectl -n {} delete lease {NAME}",
                     self.id.namespace
-                );
-            }
-            if holder.pod.is_some() {
-                standing_by();
+                ),
             }
             last = Some(holder);
             tokio::time::sleep(LOOK_INTERVAL).await;

@@ -18,8 +18,3 @@ app.kubernetes.io/managed-by: {{ .Release.Service | quote }}
 {{- $registry := .Values.global.cattle.systemDefaultRegistry | default $image.registry | trimSuffix "/" -}}
 {{ list $registry $image.repository | compact | join "/" }}:{{ $image.tag | default .Chart.AppVersion }}{{ if $image.slim }}-slim{{ end }}
 {{- end }}
-
-{{/* A scalar as text. Helm reads every number as a float, and would print a million as 1e+06. */}}
-{{- define "agent.text" -}}
-{{ kindIs "string" . | ternary . (toJson .) }}
-{{- end }}

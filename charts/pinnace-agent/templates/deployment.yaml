@@ -2,7 +2,7 @@
 {{- $proxySecret := .Values.existingProxySecret | default (empty .Values.proxy | ternary "" (printf "%s-proxy" .Release.Name)) }}
 {{- $labels := list }}
 {{- range $key, $value := .Values.labels }}
-{{- $labels = append $labels (printf "%s=%s" $key (include "agent.text" $value)) }}
+{{- $labels = append $labels (printf "%s=%s" $key $value) }}
 {{- end }}
 apiVersion: apps/v1
 kind: Deployment
@@ -73,7 +73,7 @@ spec:
                 fieldRef:
                   fieldPath: metadata.uid
             {{- $settings := dict
-              "PINNACE_CLIENT_ID" (include "agent.text" .Values.clientID)
+              "PINNACE_CLIENT_ID" .Values.clientID
               "PINNACE_LABEL" (join "," $labels)
               "PINNACE_TLS_MODE" .Values.agentTLSMode
               "PINNACE_POLL_WAIT" .Values.pollWait

@@ -9,6 +9,13 @@
 {{- if and $terminates (not .Values.tls.secretName) }}
 {{- fail "ingress.mode terminate needs the Ingress's certificate in tls.secretName" }}
 {{- end }}
+{{- if $terminates }}
+{{- with lookup "apps/v1" "Deployment" .Release.Namespace .Release.Name }}
+{{- if not (regexMatch "--tls-ca=|system-store" (toJson .spec.template.spec.containers)) }}
+{{- fail "the agents that have enrolled do not trust the Ingress's certificate yet. First upgrade with only its CA in tls.ca or tls.caSecretName, also for a public CA, and wait until `pinnace ca status` lists no cluster" }}
+{{- end }}
+{{- end }}
+{{- end }}
 {{- if and (eq $ingress.controller "traefik") (not $terminates) }}
 # Traefik passes TLS through only for its own kind.
 apiVersion: traefik.io/v1alpha1

@@ -28,6 +28,7 @@ pub(super) enum Bar {
     UsedUp(i64),
     ApprovalRequired,
     KnownClientId,
+    Retired,
     Clone,
     Deleted,
     NameTaken,
@@ -90,6 +91,7 @@ impl Invitation {
     pub(super) fn bar(&self, facts: &Facts) -> Option<Bar> {
         match (self, &facts.claimed) {
             (Self::Clone(_), _) => Some(Bar::Clone),
+            (Self::Return(_), Some((_, true))) => Some(Bar::Retired),
             (_, Some((_, true))) => Some(Bar::KnownClientId),
             (Self::Return(_), _) => Some(Bar::Deleted),
             (Self::Token(TokenTerms { bar: Some(bar), .. }), _) => Some(bar.clone()),
@@ -108,6 +110,7 @@ impl Bar {
             Self::UsedUp(_) => "UsedUpToken",
             Self::ApprovalRequired => "ApprovalRequired",
             Self::KnownClientId => "KnownClientID",
+            Self::Retired => "RetiredCredential",
             Self::Clone => "Clone",
             Self::Deleted => "DeletedCluster",
             Self::NameTaken => "NameTaken",
@@ -131,6 +134,9 @@ impl Bar {
             Self::Clone => {
                 format!("another box has the same identity, and keeps Cluster {cluster}; --as-new parts them")
             }
+            Self::Retired => format!(
+                "its credential for Cluster {cluster} was rotated or replaced, and another holds that now"
+            ),
             Self::Deleted => "this agent's Cluster was deleted".into(),
             Self::NameTaken => {
                 format!("Cluster {cluster} exists with another client ID; --as-new gives it another name")
