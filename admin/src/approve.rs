@@ -56,7 +56,12 @@ pub(crate) async fn approve(
     requests.iter().for_each(|request| *askers.entry(request.applicant.client_id()).or_default() += 1);
     for request in &requests {
         let claimed = transaction.claimed(&namespace, request.applicant.client_id()).await?;
-        let holder = claimed.as_ref().and_then(|(_, agent)| agent.as_ref());
+        let wanted = match &claimed {
+            None => Wanted::Absent,
+            Some((_, None)) => Wanted::Vacant,
+            Some((_, Some(agent))) if agent.standing.is_offline => Wanted::Offline,
+            Some(_) => Wanted::Online,
+        };
         let name_taken = transaction
             .get(Kind::Cluster, &namespace, &request.applicant.cluster.metadata.name)
             .await?
@@ -65,9 +70,7 @@ pub(crate) async fn approve(
             is_bulk: selection.is_bulk(),
             as_new: selection.as_new,
             has_rivals: askers.get(request.applicant.client_id()) > Some(&1),
-            is_claimed: claimed.is_some(),
-            is_online: holder.is_some_and(|agent| !agent.standing.is_offline),
-            is_held: holder.is_some(),
+            wanted,
             has_token: request.applicant.token.is_some(),
             breaks_a_label: claimed.as_ref().is_some_and(|(cluster, _)| {
                 labels::contradicted(&request.applicant.fixed_labels, &cluster.metadata.labels).is_some()
@@ -78,13 +81,12 @@ pub(crate) async fn approve(
             Err(why) => Err(why.into()),
             Ok(Place::Own) => {
                 let cluster = transaction.grant(&request.applicant, "").await?;
-                Ok(match holder {
-                    Some(_) if situation.is_online => {
-                        format!("approved as Cluster {cluster}, in place of a box that is online")
-                    }
-                    Some(_) => format!("approved as Cluster {cluster}, in place of a box that is offline"),
-                    None => format!("approved as Cluster {cluster}"),
-                })
+                let displaced = match wanted {
+                    Wanted::Online => ", in place of a box that is online",
+                    Wanted::Offline => ", in place of a box that is offline",
+                    Wanted::Absent | Wanted::Vacant => "",
+                };
+                Ok(format!("approved as Cluster {cluster}{displaced}"))
             }
             Ok(Place::Another) => {
                 let apart = apart(&request.applicant);
@@ -123,19 +125,27 @@ async fn retire_copied_credential(transaction: &mut Transaction, request: &Reque
     Ok(transaction.order_rotation(&request.contests).await?)
 }
 
+/// The Cluster with a request's client ID.
+#[derive(Clone, Copy, Default)]
+enum Wanted {
+    #[default]
+    Absent,
+    /// No agent holds it.
+    Vacant,
+    Offline,
+    Online,
+}
+
 #[derive(Default)]
 struct Situation {
     is_bulk: bool,
     as_new: bool,
     /// Another selected request has the same client ID.
     has_rivals: bool,
-    /// A Cluster has that client ID, an agent holds it, and that agent is online.
-    is_claimed: bool,
-    is_held: bool,
-    is_online: bool,
+    wanted: Wanted,
     /// Without a token, it asks by a credential that was copied or retired.
     has_token: bool,
-    /// That Cluster has another value for a label that the token fixes.
+    /// The wanted Cluster has another value for a label that the token fixes.
     breaks_a_label: bool,
     name_taken: bool,
 }
@@ -149,21 +159,21 @@ enum Place {
 
 fn decide(situation: &Situation) -> std::result::Result<Place, &'static str> {
     match situation {
-        Situation { as_new: true, is_claimed: false, name_taken: false, .. } => Ok(Place::Own),
+        Situation { as_new: true, wanted: Wanted::Absent, name_taken: false, .. } => Ok(Place::Own),
         Situation { as_new: true, .. } => Ok(Place::Another),
         Situation { has_rivals: true, .. } => {
             Err("several boxes ask for its Cluster; approve one by name, or use --as-new")
         }
-        Situation { is_bulk: true, is_online: true, .. } => {
+        Situation { is_bulk: true, wanted: Wanted::Online, .. } => {
             Err("its Cluster is online; approve it by name to displace that box, or use --as-new")
         }
-        Situation { is_bulk: true, is_held: true, has_token: false, .. } => {
+        Situation { is_bulk: true, wanted: Wanted::Offline, has_token: false, .. } => {
             Err("it asks by a copied or retired credential; approve it by name, or use --as-new")
         }
         Situation { is_bulk: true, breaks_a_label: true, .. } => {
             Err("its Cluster's labels contradict its token's; approve it by name, or use --as-new")
         }
-        Situation { is_claimed: false, name_taken: true, .. } => {
+        Situation { wanted: Wanted::Absent, name_taken: true, .. } => {
             Err("a Cluster of its name has another client ID; use --as-new")
         }
         _ => Ok(Place::Own),
@@ -189,8 +199,7 @@ mod tests {
             let [as_new, has_rivals, name_taken] = [1, 2, 4].map(|bit| bits & bit != 0);
             let situation = Situation {
                 is_bulk: true,
-                is_claimed: true,
-                is_online: true,
+                wanted: Wanted::Online,
                 as_new,
                 has_rivals,
                 name_taken,
@@ -198,8 +207,8 @@ mod tests {
             };
             assert_ne!(decide(&situation), Ok(Place::Own));
         }
-        let claimed = || Situation { is_claimed: true, ..Situation::default() };
+        let claimed = || Situation { wanted: Wanted::Vacant, ..Situation::default() };
         assert_eq!(decide(&Situation { is_bulk: true, ..claimed() }), Ok(Place::Own));
-        assert_eq!(decide(&Situation { is_online: true, ..claimed() }), Ok(Place::Own));
+        assert_eq!(decide(&Situation { wanted: Wanted::Online, ..claimed() }), Ok(Place::Own));
     }
 }

@@ -16,6 +16,7 @@ mod patch;
 mod present;
 mod protobuf;
 mod read;
+mod revoke;
 mod rotate;
 mod route;
 mod selection;
@@ -49,7 +50,7 @@ pub fn router(store: Store, admin: Digest, stopping: tokio::sync::watch::Receive
         .route("/pinnace/v1/namespaces/{namespace}/approve", post(approve::approve))
         .route("/pinnace/v1/namespaces/{namespace}/deny", post(approve::deny))
         .route("/pinnace/v1/namespaces/{namespace}/rotate", post(rotate::rotate))
-        .route("/pinnace/v1/namespaces/{namespace}/tokens/{name}", delete(rotate::revoke_token))
+        .route("/pinnace/v1/namespaces/{namespace}/tokens/{name}", delete(revoke::revoke_token))
         .route("/pinnace/v1/ca", get(ca::status))
         .route("/pinnace/v1/ca/{step}", post(ca::advance))
         .fallback(route::dispatch)

@@ -1,14 +1,14 @@
-//! What `pinnace rotate` and `pinnace token revoke` call.
+//! What `pinnace rotate` calls.
 
 use axum::Json;
 use axum::body::Body;
 use axum::extract::{Path, State};
 use axum::http::HeaderMap;
 use pinnace_crds::{Kind, names};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::Service;
-use crate::error::{ApiError, Result};
+use crate::error::Result;
 use crate::selection::{Outcome, Selection};
 
 pub(crate) async fn rotate(
@@ -33,18 +33,4 @@ pub(crate) async fn rotate(
         outcomes.push(Outcome::of(&record.name, result));
     }
     selection.finish(transaction, outcomes).await
-}
-
-/// Unlike a deletion, this reaches a token that has expired, and so has no object.
-pub(crate) async fn revoke_token(
-    State(service): State<Service>,
-    Path((namespace, name)): Path<(String, String)>,
-) -> Result<Json<Value>> {
-    let mut transaction = service.store.begin().await?;
-    let revoked = transaction.revoke_tokens_named(&namespace, &name).await?;
-    if revoked == 0 {
-        return Err(ApiError::not_found(Kind::ClusterRegistrationToken, &name));
-    }
-    transaction.commit().await?;
-    Ok(Json(json!({"revoked": revoked})))
 }

@@ -184,3 +184,12 @@ record! {
         state: String,
     }
 }
+
+impl Cluster {
+    /// What it takes to create it again: without its status, and without what the store fills in.
+    pub fn declared(self) -> Self {
+        let ObjectMeta { name, namespace, labels, annotations, .. } = self.metadata;
+        let metadata = ObjectMeta { name, namespace, labels, annotations, ..ObjectMeta::default() };
+        Self { metadata, spec: self.spec, ..Self::default() }
+    }
+}

@@ -165,13 +165,13 @@ impl Transaction {
 
     /// What follows from the deletion of a Cluster.
     pub(crate) async fn dismiss(&mut self, cluster: Cluster) -> Result<()> {
-        let ObjectMeta { name, namespace, labels, annotations, .. } = cluster.metadata;
-        let client_id = cluster.spec.client_id.clone();
-        self.delete_named(Kind::ClusterRegistration, &namespace, &names::registration(&client_id)).await?;
-        let Some(agent) = self.agent(&names::cluster_home(&namespace, &name)).await? else { return Ok(()) };
-        self.revoke(&agent, &client_id).await?;
-        let metadata = ObjectMeta { name, namespace, labels, annotations, ..ObjectMeta::default() };
-        let last = Cluster { metadata, spec: cluster.spec, ..Cluster::default() };
+        let last = cluster.declared();
+        let (namespace, client_id) = (&last.metadata.namespace, &last.spec.client_id);
+        self.delete_named(Kind::ClusterRegistration, namespace, &names::registration(client_id)).await?;
+        let Some(agent) = self.agent(&names::cluster_home(namespace, &last.metadata.name)).await? else {
+            return Ok(());
+        };
+        self.revoke(&agent, client_id).await?;
         let query = sqlx::query(
             "INSERT INTO departed VALUES ($1, $2, $3) ON CONFLICT (namespace, client_id) DO UPDATE SET cluster = $3",
         );

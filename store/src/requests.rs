@@ -41,7 +41,7 @@ impl Request {
 }
 
 impl View {
-    pub async fn request(&mut self, namespace: &str, name: &str) -> Result<Option<Request>> {
+    async fn request(&mut self, namespace: &str, name: &str) -> Result<Option<Request>> {
         let query = select!("WHERE namespace = $1 AND name = $2").bind(namespace).bind(name);
         query.fetch_optional(self.connection()).await?.map(Request::from_row).transpose()
     }
@@ -103,9 +103,8 @@ impl Transaction {
     }
 
     pub(crate) async fn withdraw_request(&mut self, credential: Digest) -> Result<()> {
-        let query = select!("WHERE credential = $1").bind(credential.to_string());
-        let rows = query.fetch_all(self.connection()).await?;
-        self.withdraw_all(rows).await
+        let Some(request) = self.request_of(credential).await? else { return Ok(()) };
+        self.withdraw(&request).await
     }
 
     pub(crate) async fn withdraw_sponsored(&mut self, sponsor: &str) -> Result<()> {
@@ -115,11 +114,13 @@ impl Transaction {
 
     async fn withdraw_all(&mut self, rows: Vec<AnyRow>) -> Result<()> {
         for row in rows {
-            let request = Request::from_row(row)?;
-            self.delete_named(Kind::ClusterRegistration, request.applicant.namespace(), &request.name)
-                .await?;
+            self.withdraw(&Request::from_row(row)?).await?;
         }
         Ok(())
+    }
+
+    async fn withdraw(&mut self, request: &Request) -> Result<()> {
+        self.delete_named(Kind::ClusterRegistration, request.applicant.namespace(), &request.name).await
     }
 
     /// What follows from the deletion of a ClusterRegistration.

@@ -51,13 +51,12 @@ pub struct Api {
     user: Option<Arc<str>>,
 }
 
+pub fn core_ref(kind: &str, namespace: &str, name: &str) -> ObjectRef {
+    ObjectRef { api_version: "v1".into(), kind: kind.into(), namespace: namespace.into(), name: name.into() }
+}
+
 pub fn namespace_ref(name: &str) -> ObjectRef {
-    ObjectRef {
-        api_version: "v1".into(),
-        kind: "Namespace".into(),
-        namespace: String::new(),
-        name: name.into(),
-    }
+    core_ref("Namespace", "", name)
 }
 
 fn root(api_version: &str) -> String {

@@ -14,6 +14,6 @@ pub mod redact;
 pub mod values;
 pub mod watch;
 
-pub use api::{Api, Mode, namespace_ref};
+pub use api::{Api, Mode, core_ref, namespace_ref};
 pub use connect::connect;
 pub use error::ApiError;

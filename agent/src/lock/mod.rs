@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 pub use self::holder::Pod;
 use self::holder::{Holder, Whereabouts};
 use crate::cluster::lookout::Lookout;
-use crate::cluster::{Api, ApiError};
+use crate::cluster::{Api, ApiError, core_ref};
 use crate::decide::{items, text};
 
 const NAME: &str = "pinnace-agent";
@@ -84,7 +84,7 @@ impl Lock {
         Ok(match self.own.whereabouts_of(holder) {
             Whereabouts::Here => !holder.runs_here(),
             Whereabouts::InPod(Pod { namespace, name, uid }) => {
-                match self.core("Pod", namespace, name).await? {
+                match self.api.get(&core_ref("Pod", namespace, name)).await? {
                     Some(pod) if pod["metadata"]["uid"] == *uid => self.has_ended(&pod).await?,
                     _ => true,
                 }
@@ -103,14 +103,10 @@ impl Lock {
         }
         let is_lost = |condition: &Value| condition["type"] == "Ready" && condition["status"] == "Unknown";
         Ok(self
-            .core("Node", "", node)
+            .api
+            .get(&core_ref("Node", "", node))
             .await?
             .is_none_or(|node| items(&node["status"]["conditions"]).iter().any(is_lost)))
-    }
-
-    async fn core(&self, kind: &str, namespace: &str, name: &str) -> Result<Option<Value>, ApiError> {
-        let [api_version, kind, namespace, name] = ["v1", kind, namespace, name].map(String::from);
-        self.api.get(&ObjectRef { api_version, kind, namespace, name }).await
     }
 
     /// Ends if another agent gets the lock, as when our pod is deleted by force. A deleted Lease is made again.

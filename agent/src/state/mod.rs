@@ -17,7 +17,7 @@ use serde_json::{Value, json};
 pub use self::kept::Kept;
 pub use self::record::{Record, StoredRender};
 pub use self::release::{Entry, HookEntry, Inputs, Operation, Release, Setback, Step, Verb};
-use crate::cluster::{Api, ApiError, Mode};
+use crate::cluster::{Api, ApiError, Mode, core_ref};
 use crate::decide::text;
 
 const FORMAT: u32 = 1;
@@ -59,12 +59,7 @@ impl State {
     }
 
     fn id(&self, name: &str) -> ObjectRef {
-        ObjectRef {
-            api_version: "v1".into(),
-            kind: "Secret".into(),
-            namespace: self.namespace.clone(),
-            name: name.into(),
-        }
+        core_ref("Secret", &self.namespace, name)
     }
 
     async fn get(&self, name: &str) -> Result<Option<Value>> {

@@ -1,6 +1,6 @@
 //! Decides whether an agent is let in, as which Cluster, and else why it waits. It does no I/O.
 
-use pinnace_crds::{Cluster, ObjectMeta, StringMap, labels, names};
+use pinnace_crds::{Cluster, StringMap, labels, names};
 use pinnace_protocol::Enrolment;
 use pinnace_store::{Applicant, show_time};
 
@@ -58,12 +58,7 @@ impl Invitation {
         let mut warnings = Vec::new();
         match self {
             // The agent's word counts for nothing here, or it could shed the labels that its token once fixed.
-            Self::Return(cluster) | Self::Clone(cluster) => {
-                let ObjectMeta { name, namespace, labels, annotations, .. } = cluster.metadata.clone();
-                applicant.cluster.metadata =
-                    ObjectMeta { name, namespace, labels, annotations, ..Default::default() };
-                applicant.cluster.spec = cluster.spec.clone();
-            }
+            Self::Return(cluster) | Self::Clone(cluster) => applicant.cluster = cluster.clone().declared(),
             Self::Token(token) => {
                 let metadata = &mut applicant.cluster.metadata;
                 (metadata.name, metadata.namespace) =
