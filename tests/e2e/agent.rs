@@ -125,12 +125,12 @@ fn a_second_agent_waits_for_the_lock_and_takes_it_once_the_first_is_gone() {
 }
 
 #[test]
-fn the_lock_of_a_pod_on_a_dead_node_is_taken() {
+fn the_lock_of_a_deleted_pod_is_taken_once_its_node_is_dead_or_it_has_ended() {
     let hub = Hub::new("");
     let plane = ControlPlane::start(&hub.path("own")).unwrap();
     let cluster = &plane.kubectl;
     cluster.apply(r#"{"apiVersion": "v1", "kind": "Node", "metadata": {"name": "old-name"}}"#).unwrap();
-    cluster.run(r#"run holder --image none --overrides {"spec":{"nodeName":"old-name"}}"#).unwrap();
+    cluster.run(r#"run holder --image none --overrides {"metadata":{"finalizers":["example.com/kept"]},"spec":{"nodeName":"old-name"}}"#).unwrap();
     let pod = format!(
         "--pod default/holder/{}",
         cluster.run("get pod holder -o jsonpath={.metadata.uid}").unwrap()
@@ -146,6 +146,17 @@ fn the_lock_of_a_pod_on_a_dead_node_is_taken() {
     let mut successor = start_agent(&hub.bootstrap, cluster, "", &hub.path("new.log")).unwrap();
     successor.await_log("has the lock").unwrap();
     set_node("Unknown");
+    successor.await_log("connected to the upstream").unwrap();
+    await_names(cluster, "pods", &["holder"]);
+
+    drop(successor);
+    set_node("True");
+    cluster.run("-n pinnace-system delete lease pinnace-agent").unwrap();
+    start_agent(&hub.bootstrap, cluster, &pod, &hub.path("old.log")).unwrap().await_log("started").unwrap();
+    let mut successor = start_agent(&hub.bootstrap, cluster, "", &hub.path("new.log")).unwrap();
+    successor.await_log("has the lock").unwrap();
+    // Its finalizer keeps the pod there.
+    cluster.run(r#"patch pod holder --subresource status -p {"status":{"phase":"Failed"}}"#).unwrap();
     successor.await_log("connected to the upstream").unwrap();
     await_names(cluster, "pods", &["holder"]);
 }

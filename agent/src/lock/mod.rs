@@ -98,8 +98,9 @@ impl Lock {
     async fn has_ended(&self, pod: &Value) -> Result<bool, ApiError> {
         let (node, is_deleted) =
             (text(&pod["spec"]["nodeName"]), pod["metadata"]["deletionTimestamp"].is_string());
-        if node.is_empty() || !is_deleted {
-            return Ok(matches!(text(&pod["status"]["phase"]), "Succeeded" | "Failed"));
+        let has_finished = matches!(text(&pod["status"]["phase"]), "Succeeded" | "Failed");
+        if has_finished || node.is_empty() || !is_deleted {
+            return Ok(has_finished);
         }
         let is_lost = |condition: &Value| condition["type"] == "Ready" && condition["status"] == "Unknown";
         Ok(self
