@@ -10,6 +10,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::body::{MAX_DEPTH, MAX_OBJECT_BYTES, depth, too_deep};
+use crate::dump;
 use crate::error::{ApiError, Result};
 
 pub(crate) struct Admission<'a> {
@@ -47,7 +48,8 @@ impl Admission<'_> {
         if let Some(why) = support::missing_part(&object) {
             return Err(ApiError::bad_request(why));
         }
-        let mut warnings = self.check_schema(&mut object)?;
+        let mut warnings = dump::take_in(kind, &mut object, self.old);
+        warnings.extend(self.check_schema(&mut object)?);
         warnings.extend(support::warnings(kind, &object));
 
         let mut metadata = self.metadata(&object)?;

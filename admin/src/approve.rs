@@ -52,10 +52,13 @@ pub(crate) async fn approve(
     let selection = Selection::read(KIND, &headers, body).await?;
     let mut transaction = service.store.begin().await?;
     let (requests, mut outcomes) = select(&mut transaction, &selection, &namespace).await?;
-    let mut askers = HashMap::<&str, usize>::new();
-    requests.iter().for_each(|request| *askers.entry(request.applicant.client_id()).or_default() += 1);
+    let mut askers = HashMap::<_, usize>::new();
+    requests
+        .iter()
+        .flat_map(|request| wishes(&request.applicant))
+        .for_each(|wish| *askers.entry(wish).or_default() += 1);
     for request in &requests {
-        let claimed = transaction.claimed(&namespace, request.applicant.client_id()).await?;
+        let claimed = transaction.claimed(&request.applicant).await?;
         let wanted = match &claimed {
             None => Wanted::Absent,
             Some((_, None)) => Wanted::Vacant,
@@ -69,7 +72,8 @@ pub(crate) async fn approve(
         let situation = Situation {
             is_bulk: selection.is_bulk(),
             as_new: selection.as_new,
-            has_rivals: askers.get(request.applicant.client_id()) > Some(&1),
+            has_rivals: wishes(&request.applicant).any(|wish| askers.get(&wish) > Some(&1)),
+            by_name: request.applicant.by_name,
             wanted,
             has_token: request.applicant.token.is_some(),
             breaks_a_label: claimed.as_ref().is_some_and(|(cluster, _)| {
@@ -101,6 +105,12 @@ pub(crate) async fn approve(
         outcomes.push(Outcome::of(&request.name, result));
     }
     selection.finish(transaction, outcomes).await
+}
+
+/// What two applicants cannot both get.
+fn wishes(applicant: &Applicant) -> impl Iterator<Item = (&'static str, &str)> {
+    let name = applicant.by_name.then_some(("name", applicant.cluster.metadata.name.as_str()));
+    std::iter::once(("client ID", applicant.client_id())).chain(name)
 }
 
 pub(crate) async fn deny(
@@ -142,6 +152,8 @@ struct Situation {
     as_new: bool,
     /// Another selected request has the same client ID.
     has_rivals: bool,
+    /// It comes from Fleet.
+    by_name: bool,
     wanted: Wanted,
     /// Without a token, it asks by a credential that was copied or retired.
     has_token: bool,
@@ -170,6 +182,12 @@ fn decide(situation: &Situation) -> std::result::Result<Place, &'static str> {
         Situation { is_bulk: true, wanted: Wanted::Offline, has_token: false, .. } => {
             Err("it asks by a copied or retired credential; approve it by name, or use --as-new")
         }
+        Situation { is_bulk: true, by_name: true, wanted: Wanted::Absent, .. } => Err(
+            "its Cluster from Fleet is not in this namespace; apply Fleet's Clusters first, or approve it by name",
+        ),
+        Situation { is_bulk: true, by_name: true, wanted: Wanted::Offline, .. } => Err(
+            "another box has its Cluster from Fleet; approve it by name to displace that box, or use --as-new",
+        ),
         Situation { is_bulk: true, breaks_a_label: true, .. } => {
             Err("its Cluster's labels contradict its token's; approve it by name, or use --as-new")
         }
@@ -183,6 +201,7 @@ fn decide(situation: &Situation) -> std::result::Result<Place, &'static str> {
 /// The same applicant under a client ID of its own. It keeps its labels, values and pause, so nothing on it changes.
 fn apart(applicant: &Applicant) -> Applicant {
     let (mut apart, fingerprint) = (applicant.clone(), applicant.credential.fingerprint());
+    apart.by_name = false;
     apart.cluster.spec.client_id += &format!("-{fingerprint}");
     apart.cluster.metadata.name = names::cluster(&fingerprint);
     apart.cluster.metadata.labels.remove(labels::DISPLAY_NAME);

@@ -47,7 +47,7 @@ fn status(row: &Deployment, options: &DeploymentOptions, cluster: Standing) -> B
     let is_current = report.observed_generation == goal.generation && !cluster.is_offline;
     let (state, why) = match row.placement.is_removal() {
         false if cluster.is_offline => (State::Offline.to_string(), goal.explain_silence(Some(&report))),
-        false => (goal.state(Some(&report)).to_string(), goal.explain(Some(&report))),
+        false => (goal.state(Some(&report)).to_string(), cluster.explain(goal, Some(&report))),
         true => {
             let said =
                 [&report.error, &report.waiting].into_iter().find(|text| is_current && !text.is_empty());

@@ -113,6 +113,10 @@ impl From<pinnace_store::Error> for ApiError {
         match error {
             pinnace_store::Error::Gone(_) => Self::new(StatusCode::GONE, "Expired", error),
             pinnace_store::Error::TooLarge => Self::too_large(error),
+            pinnace_store::Error::Full => {
+                tracing::error!("{error}");
+                Self::new(StatusCode::INSUFFICIENT_STORAGE, "InsufficientStorage", error)
+            }
             _ => {
                 tracing::error!("cannot answer an admin: {error}");
                 Self::new(StatusCode::INTERNAL_SERVER_ERROR, "InternalError", error)

@@ -5,10 +5,12 @@
 mod admit;
 mod apply;
 mod approve;
+mod backup;
 mod body;
 mod ca;
 mod deployment;
 mod discovery;
+mod dump;
 mod error;
 mod filter;
 mod openapi;
@@ -16,6 +18,7 @@ mod patch;
 mod present;
 mod protobuf;
 mod read;
+mod restored;
 mod revoke;
 mod rotate;
 mod route;
@@ -41,6 +44,7 @@ use crate::error::{ApiError, Result};
 struct Service {
     store: Store,
     stopping: tokio::sync::watch::Receiver<bool>,
+    backing_up: std::sync::Arc<tokio::sync::Mutex<()>>,
 }
 
 /// `admin` is the digest of the one bearer token that is let in. Watches end when `stopping` turns true.
@@ -51,10 +55,13 @@ pub fn router(store: Store, admin: Digest, stopping: tokio::sync::watch::Receive
         .route("/pinnace/v1/namespaces/{namespace}/deny", post(approve::deny))
         .route("/pinnace/v1/namespaces/{namespace}/rotate", post(rotate::rotate))
         .route("/pinnace/v1/namespaces/{namespace}/tokens/{name}", delete(revoke::revoke_token))
+        .route("/pinnace/v1/namespaces/{namespace}/resume", post(restored::resume))
+        .route("/pinnace/v1/namespaces/{namespace}/orphans/{bundle}/remove", post(restored::remove_orphan))
+        .route("/pinnace/v1/backup", get(backup::backup))
         .route("/pinnace/v1/ca", get(ca::status))
         .route("/pinnace/v1/ca/{step}", post(ca::advance))
         .fallback(route::dispatch)
-        .with_state(Service { store, stopping })
+        .with_state(Service { store, stopping, backing_up: Default::default() })
         .layer(middleware::from_fn_with_state(admin, authenticate))
 }
 

@@ -18,7 +18,7 @@ use crate::present::{Presenter, Row};
 use crate::route::Call;
 use crate::{Service, read};
 
-pub(crate) fn watch(Service { store, mut stopping }: Service, call: Call) -> Result<Response> {
+pub(crate) fn watch(Service { store, mut stopping, .. }: Service, call: Call) -> Result<Response> {
     let since = match call.params.resource_version.as_str() {
         _ if call.params.send_initial_events => None,
         "" | "0" => None,

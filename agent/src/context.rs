@@ -12,7 +12,9 @@ use tokio::sync::watch;
 use crate::cluster::Api;
 use crate::cluster::watch::Watches;
 use crate::decide::claims::Claims;
+use crate::decide::holdings::Holdings;
 use crate::decide::policy::Policy;
+use crate::fleet::FleetAgents;
 use crate::state::{Kept, State, StateError};
 
 pub struct Context {
@@ -32,6 +34,12 @@ pub struct Context {
     pub claims_changed: watch::Sender<()>,
     /// Fires when a CRD has been written.
     pub schemas_changed: watch::Sender<()>,
+    /// Fires when someone else may have touched the agent's Secrets.
+    pub state_suspected: watch::Sender<()>,
+    /// Nothing outside the agent's own state may change.
+    pub only_observes: bool,
+    pub fleet: FleetAgents,
+    pub holdings: Mutex<Holdings>,
     pub kept: tokio::sync::Mutex<Kept>,
     pub status: watch::Sender<Status>,
 }
@@ -51,10 +59,7 @@ impl Context {
         self.status.send_if_modified(|status| {
             let mut cluster = status.cluster.clone().unwrap_or_default();
             change(&mut cluster);
-            // The upstream shows the first few orphans, but each must be remembered here.
-            let orphans = cluster.orphaned_deployments.clone();
             cluster.bound();
-            cluster.orphaned_deployments = orphans;
             status.cluster.replace(cluster.clone()) != Some(cluster)
         });
     }
@@ -67,15 +72,26 @@ impl Context {
         });
     }
 
-    pub fn report_orphan(&self, name: &str, is_orphan: bool) {
-        self.report_cluster(|cluster| {
-            match (cluster.orphaned_deployments.binary_search_by(|other| other.as_str().cmp(name)), is_orphan)
-            {
-                (Err(place), true) => cluster.orphaned_deployments.insert(place, name.into()),
-                (Ok(place), false) => drop(cluster.orphaned_deployments.remove(place)),
-                _ => {}
-            }
-        });
+    pub fn report_holdings(&self) {
+        self.report_cluster(|cluster| self.holdings.lock().describe(cluster));
+    }
+
+    /// Why the agent may only look on at a deployment, if so. `fleet` is the namespace of the Fleet that it came from.
+    pub async fn reason_to_observe(&self, fleet: Option<&str>) -> Option<String> {
+        match fleet {
+            _ if self.only_observes => Some("the agent runs with --observe".into()),
+            Some(namespace) => self.fleet.running_in(namespace).await,
+            None => None,
+        }
+    }
+
+    /// Puts these first in the list of kept objects.
+    pub async fn note_kept(&self, new: Vec<KeptResource>) -> Result<(), StateError> {
+        self.change_kept(|entries| {
+            entries.retain(|entry| new.iter().all(|new| new.object != entry.object));
+            entries.splice(..0, new.into_iter().rev());
+        })
+        .await
     }
 
     pub async fn change_kept(&self, change: impl FnOnce(&mut Vec<KeptResource>)) -> Result<(), StateError> {

@@ -4,6 +4,7 @@ mod cluster;
 mod context;
 mod decide;
 mod deployment;
+mod fleet;
 mod health;
 mod lock;
 mod state;
@@ -52,9 +53,15 @@ struct Arguments {
     /// Whom to trust for the upstream: strict, or system-store [default: the values' agentTLSMode, or strict]
     #[arg(long, value_name = "MODE", env = "PINNACE_TLS_MODE")]
     tls_mode: Option<TlsMode>,
-    /// How long a poll may be held. Keep it under the idle timeout of every proxy on the way
-    #[arg(long, value_name = "DURATION", default_value = "55s", value_parser = parse_wait, env = "PINNACE_POLL_WAIT")]
+    /// The longest that a poll may be held. The agent finds out by itself how long the path allows
+    #[arg(long, value_name = "DURATION", default_value = "4m55s", value_parser = parse_wait, env = "PINNACE_POLL_WAIT")]
     poll_wait: Duration,
+    /// Change nothing but the agent's own state, and report what would change
+    #[arg(long, env = "PINNACE_OBSERVE")]
+    observe: bool,
+    /// Where Fleet's agent is, on a cluster that moves in from Fleet
+    #[arg(long, value_name = "NAMESPACE", default_value = "cattle-fleet-system", value_parser = parse_namespace, env = "PINNACE_FLEET_NAMESPACE")]
+    fleet_namespace: String,
     /// The pod that the agent runs in, so that a successor can tell when it is gone
     #[arg(long, value_name = "NAMESPACE/NAME/UID", env = "PINNACE_POD")]
     pod: Option<lock::Pod>,
@@ -135,6 +142,8 @@ async fn run(arguments: Arguments) -> anyhow::Result<()> {
     let lock = Lock::new(api.clone(), &arguments.namespace, arguments.pod);
     let settings = supervisor::Settings {
         poll_wait: arguments.poll_wait,
+        only_observes: arguments.observe,
+        fleet_namespace: arguments.fleet_namespace,
         bootstrap,
         access,
         render_timeout: arguments.render_timeout,

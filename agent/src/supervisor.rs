@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use anyhow::{Context as _, bail, ensure};
 use pinnace_crds::StringMap;
-use pinnace_protocol::sync::{self, Claim, Event, Sync};
-use pinnace_protocol::{Backoff, Bootstrap, Desired, Identity, Renewal, Upstream, report};
+use pinnace_protocol::sync::{self, Claim, Event, Start, Sync};
+use pinnace_protocol::{Backoff, Bootstrap, Desired, FleetCluster, Identity, Renewal, Upstream, report};
 use tokio::sync::{oneshot, watch};
 use tokio::task::JoinSet;
 
@@ -17,6 +17,7 @@ use crate::cluster::{Api, namespace_ref, nodes};
 use crate::context::Context;
 use crate::decide::policy::OwnNamespace;
 use crate::deployment::{Deployment, Instruction};
+use crate::fleet::{self, FleetAgents};
 use crate::lock::Lock;
 use crate::state::{Kept, Record, State, StateError};
 
@@ -31,6 +32,8 @@ pub struct Settings {
     pub namespace: String,
     pub client_id: Option<String>,
     pub labels: StringMap,
+    pub only_observes: bool,
+    pub fleet_namespace: String,
 }
 
 /// What the cluster holds for the agent.
@@ -38,6 +41,8 @@ struct Stored {
     client_id: String,
     identity: Identity,
     is_new: bool,
+    position: String,
+    fleet_cluster: Option<FleetCluster>,
     records: Vec<Record>,
     kept: Kept,
 }
@@ -69,13 +74,18 @@ async fn act(
     stored: Stored,
     ready: impl Fn(),
 ) -> anyhow::Result<Infallible> {
-    let Stored { client_id, identity, is_new, records, kept } = stored;
+    let Stored { client_id, identity, is_new, position, fleet_cluster, records, kept } = stored;
+    let switched = Some(settings.fleet_namespace.clone()).filter(|_| !settings.only_observes);
     let context = Arc::new(Context {
         watches: Watches::new(api.clone(), &settings.namespace),
+        fleet: FleetAgents::new(api.clone(), &settings.namespace, switched),
+        only_observes: settings.only_observes,
+        state_suspected: Default::default(),
+        holdings: Default::default(),
         agent: settings.namespace,
         api,
         state,
-        upstream: Upstream::new(&settings.bootstrap, &identity, settings.poll_wait)?,
+        upstream: Upstream::new(&settings.bootstrap, &identity)?,
         access: settings.access,
         render_timeout: settings.render_timeout,
         render_turn: Default::default(),
@@ -97,6 +107,9 @@ async fn act(
         upstream = settings.bootstrap.url,
         "started"
     );
+    if fleet_cluster.is_some() {
+        context.fleet.running_in(&settings.fleet_namespace).await;
+    }
     let mut supervisor =
         Supervisor { context: context.clone(), deployments: HashMap::new(), tasks: JoinSet::new() };
     for record in records {
@@ -106,13 +119,13 @@ async fn act(
     let (nodes_known, first_nodes) = oneshot::channel();
     supervisor.tasks.spawn(report_nodes(context.clone(), nodes_known));
     supervisor.tasks.spawn(check_kept(context.clone()));
+    supervisor.tasks.spawn(context.state.clone().guard(context.state_suspected.clone()));
     let _ = tokio::time::timeout(Duration::from_secs(10), first_nodes).await;
 
-    let claim = Claim { client_id, labels: settings.labels };
+    let claim = Claim { client_id, labels: settings.labels, fleet_cluster };
     let state = if is_new { sync::State::Enrolling } else { sync::State::Polling { etag: None } };
-    supervisor
-        .follow(Sync::new(context.upstream.clone(), claim, identity, context.state.clone(), state))
-        .await
+    let start = Start { state, identity, position, longest_poll: settings.poll_wait };
+    supervisor.follow(Sync::new(context.upstream.clone(), claim, context.state.clone(), start)).await
 }
 
 /// A site's agent often starts before its API server does.
@@ -159,12 +172,20 @@ async fn load(
         }
     };
     lock.acquire(ready).await.context("cannot take the agent's lock")?;
+    // These come first, so that nothing is written where a newer agent has been.
+    let (records, position) = (state.records().await?, state.position().await?);
     let (identity, is_new) = state.identity().await?;
+    if let Err(error) = state.sweep_all(&records).await {
+        tracing::warn!("{error}");
+    }
+    let fleet_cluster = fleet::registered_as(api, &settings.fleet_namespace).await?;
     Ok(Stored {
         client_id,
         identity,
         is_new,
-        records: state.records().await?,
+        position,
+        fleet_cluster,
+        records,
         kept: Kept::load(state).await?,
     })
 }
@@ -200,6 +221,11 @@ impl Supervisor {
                     self.context.status.send_modify(|status| status.resets += 1);
                 }
                 Event::Desired { desired, .. } => {
+                    // The upstream takes no reports on deployments from a cluster that it holds after a restore.
+                    if self.context.holdings.lock().expect(&desired) {
+                        self.context.status.send_modify(|status| status.resets += 1);
+                    }
+                    self.context.report_holdings();
                     match desired.frozen.as_str() {
                         "" => self.dispatch(desired),
                         why => tracing::warn!("the upstream gives no orders for now: {why}"),
@@ -221,6 +247,13 @@ impl Supervisor {
                 Event::Superseded => {
                     tracing::warn!("another process has used this agent's credential");
                     self.context.status.send_modify(|status| status.resets += 1);
+                }
+                Event::ReportsLost => self.context.status.send_modify(|status| status.resets += 1),
+                Event::Shortened(wait) => {
+                    tracing::info!(
+                        "an idle poll was cut or got no answer, so polls now last {} seconds",
+                        wait.as_secs()
+                    )
                 }
                 Event::Failed(error) => tracing::warn!("{error}"),
             }

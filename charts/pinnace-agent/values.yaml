@@ -23,8 +23,13 @@ proxy: ""
 existingProxySecret: ""
 noProxy: 127.0.0.0/8,10.0.0.0/8,172.16.0.0/12,192.168.0.0/16,.svc,.cluster.local
 
-# Keep it under the idle timeout of every proxy on the way.
-pollWait: 55s
+# Changes nothing but the agent's own state, and reports what would change.
+observe: false
+# Where Fleet's agent is, on a cluster that moves in from Fleet.
+fleetNamespace: cattle-fleet-system
+
+# The longest that a poll may be held. The agent finds out by itself how long the path allows.
+pollWait: 4m55s
 renderTimeout: 1m
 logLevel: info
 logFormat: text

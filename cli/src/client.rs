@@ -6,6 +6,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, bail};
 use http::{Method, Request, StatusCode, header};
 use http_body_util::BodyExt;
+use kube::client::Body;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use pinnace_crds::{API_VERSION, Bundle, DEFAULT_NAMESPACE, Kind};
 use serde_json::Value;
@@ -137,26 +138,54 @@ impl Client {
         .await
     }
 
-    async fn send(&self, request: http::request::Builder, body: Vec<u8>) -> Result<Value> {
-        let exchange = async {
-            let (head, body) = self.inner.send(request.body(body.into())?).await?.into_parts();
-            anyhow::Ok((head.status, body.collect().await?.to_bytes()))
-        };
-        let outcome = tokio::time::timeout(DEADLINE, exchange)
-            .await
-            .unwrap_or_else(|_| Err(anyhow!("it does not answer")));
-        let (code, bytes) = outcome.map_err(|error| CallError::Unreachable {
-            url: self.url.clone(),
-            cause: error.root_cause().to_string(),
-        })?;
-        let value: Option<Value> = serde_json::from_slice(&bytes).ok();
-        if !code.is_success() {
-            let message = value
-                .as_ref()
-                .and_then(|status| status["message"].as_str())
-                .map_or_else(|| format!("HTTP {code}"), String::from);
-            return Err(CallError::Refused { code, message }.into());
+    /// Goes through the namespace's objects of a kind, a page at a time.
+    pub async fn for_each(&self, kind: Kind, mut each: impl FnMut(Value) -> Result<()>) -> Result<()> {
+        let mut token = String::new();
+        loop {
+            let mut page = self.get(&format!("{}?limit=500&continue={token}", self.collection(kind))).await?;
+            page["items"].as_array_mut().into_iter().flatten().try_for_each(|item| each(item.take()))?;
+            token = page["metadata"]["continue"].as_str().unwrap_or_default().into();
+            if token.is_empty() {
+                return Ok(());
+            }
         }
-        value.with_context(|| format!("the reply from {} is not JSON", self.url))
+    }
+
+    /// Hands a reply of any length on as it arrives.
+    pub async fn download(&self, path: &str, mut take: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
+        let mut body = self.open(Request::get(path), Vec::new()).await?;
+        while let Some(frame) = self.in_time(async { Ok(body.frame().await.transpose()?) }).await? {
+            frame.data_ref().map_or(Ok(()), |bytes| take(bytes))?;
+        }
+        Ok(())
+    }
+
+    async fn send(&self, request: http::request::Builder, body: Vec<u8>) -> Result<Value> {
+        let reply = self.json(self.open(request, body).await?).await?;
+        reply.with_context(|| format!("the reply from {} is not JSON", self.url))
+    }
+
+    /// The body of a reply that is no refusal.
+    async fn open(&self, request: http::request::Builder, body: Vec<u8>) -> Result<Body> {
+        let reply = self.in_time(async { Ok(self.inner.send(request.body(body.into())?).await?) }).await?;
+        let code = reply.status();
+        if code.is_success() {
+            return Ok(reply.into_body());
+        }
+        let status = self.json(reply.into_body()).await?.unwrap_or_default();
+        let message = status["message"].as_str().map_or_else(|| format!("HTTP {code}"), String::from);
+        Err(CallError::Refused { code, message }.into())
+    }
+
+    async fn json(&self, body: Body) -> Result<Option<Value>> {
+        Ok(serde_json::from_slice(&self.in_time(async { Ok(body.collect().await?.to_bytes()) }).await?).ok())
+    }
+
+    async fn in_time<T>(&self, step: impl Future<Output = Result<T>>) -> Result<T> {
+        let outcome =
+            tokio::time::timeout(DEADLINE, step).await.unwrap_or_else(|_| Err(anyhow!("it does not answer")));
+        outcome.map_err(|error| {
+            CallError::Unreachable { url: self.url.clone(), cause: error.root_cause().to_string() }.into()
+        })
     }
 }

@@ -37,25 +37,37 @@ pub struct Approval {
 }
 
 pub async fn approve(Approval { as_new, selection }: Approval) -> Result<()> {
-    selection.send("approve", Kind::ClusterRegistration, json!({"asNew": as_new})).await
+    let kind = selection.objects.first().and_then(|object| object.split('/').next());
+    if kind.is_some_and(|word| is_kind(word, Kind::Cluster)) {
+        if as_new {
+            wrong_usage("--as-new is for ClusterRegistrations");
+        }
+        return selection.send("resume", "approve", Kind::Cluster, json!({})).await;
+    }
+    selection.send("approve", "approve", Kind::ClusterRegistration, json!({"asNew": as_new})).await
 }
 
 pub async fn deny(selection: Selection) -> Result<()> {
-    selection.send("deny", Kind::ClusterRegistration, json!({})).await
+    selection.send("deny", "deny", Kind::ClusterRegistration, json!({})).await
 }
 
 pub async fn rotate(selection: Selection) -> Result<()> {
-    selection.send("rotate", Kind::Cluster, json!({})).await
+    selection.send("rotate", "rotate", Kind::Cluster, json!({})).await
 }
 
-/// Takes the kind in each of kubectl's spellings.
+fn wrong_usage(usage: &str) -> ! {
+    crate::Arguments::command().error(ErrorKind::InvalidValue, usage).exit()
+}
+
+/// In any of kubectl's spellings.
+fn is_kind(word: &str, kind: Kind) -> bool {
+    let word = word.to_lowercase();
+    [&kind.name().to_lowercase(), kind.plural()]
+        .contains(&word.strip_suffix(&format!(".{}", kind.group())).unwrap_or(&word))
+}
+
 fn names(objects: &[String], kind: Kind, is_bulk: bool) -> Result<Vec<String>, String> {
-    let singular = kind.name().to_lowercase();
-    let is_kind = |word: &str| {
-        let word = word.to_lowercase();
-        [&singular, kind.plural()]
-            .contains(&word.strip_suffix(&format!(".{}", kind.group())).unwrap_or(&word))
-    };
+    let (singular, is_kind) = (kind.name().to_lowercase(), |word: &str| is_kind(word, kind));
     let usage = || format!("write {singular}/NAME, or {} with -l or --all", kind.plural());
     let name = |object: &String| match object.split_once('/') {
         Some((word, name)) => is_kind(word).then(|| name.to_owned()),
@@ -67,15 +79,14 @@ fn names(objects: &[String], kind: Kind, is_bulk: bool) -> Result<Vec<String>, S
 }
 
 impl Selection {
-    async fn send(self, verb: &str, kind: Kind, mut body: Value) -> Result<()> {
+    pub async fn send(self, route: &str, verb: &str, kind: Kind, mut body: Value) -> Result<()> {
         let is_bulk = self.all || !self.selector.is_empty();
-        body["names"] = names(&self.objects, kind, is_bulk)
-            .unwrap_or_else(|usage| crate::Arguments::command().error(ErrorKind::InvalidValue, usage).exit())
-            .into();
+        body["names"] =
+            names(&self.objects, kind, is_bulk).unwrap_or_else(|usage| wrong_usage(&usage)).into();
         body["selector"] = is_bulk.then(|| self.selector.join(",")).into();
         body["dryRun"] = self.dry_run.into();
         let client = self.connection.open().await?;
-        let reply = client.write(Method::POST, &client.own_route(verb), &body).await?;
+        let reply = client.write(Method::POST, &client.own_route(route), &body).await?;
 
         let outcomes = reply["outcomes"].as_array().map(Vec::as_slice).unwrap_or_default();
         let (singular, mut left) = (kind.name().to_lowercase(), 0);

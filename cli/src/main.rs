@@ -1,10 +1,13 @@
 //! `pinnace`: parses arguments, wires `serve`, and prints.
 
 mod apply;
+mod backup;
 mod ca;
 mod client;
+mod folder;
 mod identity;
 mod inspect;
+mod orphans;
 mod render;
 mod retarget;
 mod serve;
@@ -33,7 +36,7 @@ enum Command {
     /// Manage the tokens with which agents enrol
     #[command(subcommand)]
     Token(token::Command),
-    /// Let in agents whose ClusterRegistrations are pending
+    /// Let in agents whose ClusterRegistrations are pending, or give orders again to Clusters that a restore holds
     Approve(identity::Approval),
     /// Turn pending ClusterRegistrations down, so that no approval in bulk lets them in
     Deny(identity::Selection),
@@ -46,6 +49,13 @@ enum Command {
     Apply(apply::Arguments),
     /// Print the objects that one cluster would get from a bundle
     Render(render::Arguments),
+    /// Write a consistent copy of a running upstream, keys included
+    Backup(backup::Backup),
+    /// Make a data folder from a backup
+    Restore(backup::Restore),
+    /// List or remove the deployments that clusters have and the upstream does not know
+    #[command(subcommand)]
+    Orphans(orphans::Command),
 }
 
 #[tokio::main]
@@ -59,6 +69,9 @@ async fn main() -> ExitCode {
         Command::Ca(command) => ca::run(command).await,
         Command::Apply(arguments) => apply::run(arguments).await,
         Command::Render(arguments) => render::run(arguments).await,
+        Command::Backup(arguments) => backup::back_up(arguments).await,
+        Command::Restore(arguments) => backup::restore(arguments).await,
+        Command::Orphans(command) => orphans::run(command).await,
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,

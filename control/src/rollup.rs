@@ -6,11 +6,12 @@
 use std::collections::{BTreeSet, HashMap};
 
 use pinnace_crds::*;
-use pinnace_store::{Agent, Home, Placement, Standing, show_time};
+use pinnace_store::{Agent, Home, Placement, Standing, consequences, show_time};
 
 const WAIT_CHECK_IN: &str = "WaitCheckIn";
 const REMOVING: &str = "Removing";
 const CLONED: &str = "Cloned";
+const RESTORED: &str = "Restored";
 
 /// The agent that holds a cluster.
 pub(crate) struct Holder {
@@ -18,25 +19,37 @@ pub(crate) struct Holder {
     credential: Digest,
     issued_at: i64,
     report: AgentStatus,
+    has_reported: bool,
 }
 
 impl From<Agent> for Holder {
     fn from(Agent { standing, credential, issued_at, report, .. }: Agent) -> Self {
-        Self { standing, credential, issued_at, report: report.unwrap_or_default() }
+        Self {
+            standing,
+            credential,
+            issued_at,
+            has_reported: report.is_some(),
+            report: report.unwrap_or_default(),
+        }
     }
 }
 
 impl Holder {
     /// What says more about the cluster than its deployments do.
-    fn trouble(&self) -> Option<(String, &'static str)> {
+    fn trouble<'a>(
+        &self,
+        placements: impl Iterator<Item = (&'a str, &'a Placement)>,
+    ) -> Option<(String, String)> {
         match self.standing {
-            Standing { is_offline: true, .. } => {
-                Some((State::Offline.to_string(), "the agent has missed two polls"))
-            }
+            Standing { is_offline: true, .. } => Some((State::Offline.to_string(), "the agent has missed two polls".into())),
             Standing { is_contested: true, .. } => Some((
                 CLONED.into(),
-                "another box has this identity too, so neither gets changes; see `kubectl get clusterregistrations -l pinnace/reason=Clone`",
+                "another box has this identity too, so neither gets changes; see `kubectl get clusterregistrations -l pinnace/reason=Clone`".into(),
             )),
+            Standing { is_restored: true, .. } => {
+                let outlook = consequences(self.has_reported.then_some(&self.report), placements);
+                Some((RESTORED.into(), format!("it has had orders that the upstream has lost, and gets none until `pinnace approve cluster/NAME`, which {outlook}")))
+            }
             _ => None,
         }
     }
@@ -53,14 +66,18 @@ impl Holder {
 pub(crate) struct Deployment {
     pub placement: Placement,
     pub report: Option<Box<DeploymentReport>>,
-    pub is_offline: bool,
+    /// That of its cluster.
+    pub standing: Standing,
 }
 
 impl Deployment {
     /// None while it is being removed, when it counts nowhere.
     pub(crate) fn state(&self) -> Option<State> {
-        let state =
-            if self.is_offline { State::Offline } else { self.placement.goal.state(self.report.as_deref()) };
+        let state = if self.standing.is_offline {
+            State::Offline
+        } else {
+            self.placement.goal.state(self.report.as_deref())
+        };
         (!self.placement.is_removal()).then_some(state)
     }
 
@@ -95,10 +112,7 @@ impl Deployment {
         NonReadyDeployment {
             name,
             bundle_state: state.to_string(),
-            message: match self.is_offline {
-                true => self.placement.goal.explain_silence(report),
-                false => self.placement.goal.explain(report),
-            },
+            message: self.standing.explain(&self.placement.goal, report),
             modified_status: applied.map(|report| report.modified_status.clone()).unwrap_or_default(),
             non_ready_status: applied.map(|report| report.non_ready_status.clone()).unwrap_or_default(),
         }
@@ -217,7 +231,7 @@ pub(crate) fn cluster_status<'a>(
         let Some(state) = deployment.state() else { continue };
         share.states += StateCounts::one(state);
         let counts = deployment.report.as_ref().map(|report| report.resource_counts).unwrap_or_default();
-        share.resources += match deployment.is_offline {
+        share.resources += match deployment.standing.is_offline {
             true => ResourceCounts {
                 desired_ready: counts.desired_ready,
                 unknown: counts.desired_ready,
@@ -235,8 +249,10 @@ pub(crate) fn cluster_status<'a>(
     };
     let mut ready = ready_condition(&summary, "Bundle");
     // Its Bundle is gone, so this is the one place where it still shows.
-    let stalled: Vec<_> =
-        deployments.filter_map(|(name, deployment)| Some((name, deployment.stalled_removal()?))).collect();
+    let stalled: Vec<_> = deployments
+        .clone()
+        .filter_map(|(name, deployment)| Some((name, deployment.stalled_removal()?)))
+        .collect();
     if let Some((name, why)) = stalled.first() {
         let fragment = format!("{REMOVING}({}) [Bundle {name}: {why}]", stalled.len());
         match ready.holds() {
@@ -246,7 +262,8 @@ pub(crate) fn cluster_status<'a>(
             false => ready.message += &format!("; {fragment}"),
         }
     }
-    if let Some((state, why)) = holder.and_then(Holder::trouble) {
+    let placements = deployments.map(|(name, deployment)| (name, &deployment.placement));
+    if let Some((state, why)) = holder.and_then(|holder| holder.trouble(placements)) {
         ready = Condition::new("Ready", false, &state, format!("{state}: {why}"));
         display.state = state;
     }
@@ -275,7 +292,7 @@ pub(crate) fn cluster_status<'a>(
             if !agent.orphaned_deployments.is_empty() {
                 let separator = if ready.message.is_empty() { "" } else { "; " };
                 ready.message += &format!(
-                    "{separator}orphaned, and kept until a bundle of the same name takes them up: {}",
+                    "{separator}orphaned, and kept until `pinnace orphans remove` or a bundle of the same name takes them up: {}",
                     agent.orphaned_deployments.join(", ")
                 );
             }

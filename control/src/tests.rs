@@ -49,6 +49,8 @@ impl World {
 
     fn add_agent(&self, input: &mut Input, name: &str) {
         input.agents.push(Agent {
+            ahead: String::new(),
+            evictions: Default::default(),
             home: home(name).into(),
             namespace: "ns".into(),
             cluster: name.into(),
@@ -71,6 +73,7 @@ impl World {
                 placement,
                 revision: 1,
                 created: 1,
+                placed: 1,
                 reported_at: 1,
                 report,
             }

@@ -681,6 +681,25 @@ spec:
               agent:
                 description: What the agent says about the cluster.
                 properties:
+                  deployed:
+                    description: "What the agent has without an order for it: the orphans, or all while the cluster gets no orders."
+                    items:
+                      description: A deployment as the agent has stored it.
+                      properties:
+                        deploymentID:
+                          description: Its version. Empty once its removal has begun.
+                          type: string
+                        message:
+                          description: How its removal stands, if that is ordered.
+                          type: string
+                        name:
+                          description: Its bundle's name.
+                          type: string
+                        uid:
+                          description: The UID of the BundleDeployment that it came from.
+                          type: string
+                      type: object
+                    type: array
                   keptResources:
                     description: The last ten objects that were left in place although no bundle declares them any more.
                     items:
@@ -837,7 +856,7 @@ spec:
                     description: The name of one node.
                     type: string
                   state:
-                    description: The worst state of any deployment, or `WaitCheckIn`, `Offline` or `Cloned`. Empty when all are ready.
+                    description: The worst state of any deployment, or `WaitCheckIn`, `Offline`, `Cloned` or `Restored`. Empty when all are ready.
                     type: string
                 type: object
               namespace:

@@ -125,8 +125,23 @@ record! {
         non_ready_node_names: Vec<String>,
         /// Up to ten deployments that the upstream does not know. They are kept and repaired.
         orphaned_deployments: Vec<String>,
+        /// What the agent has without an order for it: the orphans, or all while the cluster gets no orders.
+        deployed: Vec<Deployed>,
         /// The last ten objects that were left in place although no bundle declares them any more.
         kept_resources: Vec<KeptResource>,
+    }
+
+    /// A deployment as the agent has stored it.
+    struct Deployed {
+        /// Its bundle's name.
+        name: String,
+        /// The UID of the BundleDeployment that it came from.
+        uid: String,
+        /// Its version. Empty once its removal has begun.
+        #[serde(rename = "deploymentID")]
+        deployment_id: String,
+        /// How its removal stands, if that is ordered.
+        message: String,
     }
 
     /// A Cluster's status in short.
@@ -137,7 +152,7 @@ record! {
         ready_nodes: String,
         /// The name of one node.
         sample_node: String,
-        /// The worst state of any deployment, or `WaitCheckIn`, `Offline` or `Cloned`. Empty when all are ready.
+        /// The worst state of any deployment, or `WaitCheckIn`, `Offline`, `Cloned` or `Restored`. Empty when all are ready.
         state: String,
     }
 

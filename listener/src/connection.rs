@@ -49,7 +49,8 @@ pub(crate) async fn serve(listener: Arc<Listener>, stream: TcpStream, address: I
     builder.http1().timer(TokioTimer::new()).header_read_timeout(PROOF_DEADLINE).max_buf_size(64 << 10);
     let mut http2 = builder.http2();
     http2.timer(TokioTimer::new()).keep_alive_interval(listener.settings.max_silence);
-    http2.max_header_list_size(MAX_HEAD_BYTES);
+    // The date would be a sixth of an idle poll's bytes.
+    http2.max_header_list_size(MAX_HEAD_BYTES).auto_date_header(false);
 
     let link = Arc::new(Link::new(seat));
     let service = service_fn(|request| answer(listener.clone(), link.clone(), address, request));

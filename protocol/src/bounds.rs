@@ -6,6 +6,7 @@ use pinnace_crds::{AgentStatus, DeploymentReport, KeptResource, MAX_LISTED, Obje
 const MAX_NAME: usize = 253;
 const MAX_MESSAGE: usize = 1024;
 const MAX_NODE_NAMES: usize = 3;
+const MAX_DEPLOYED: usize = 1000;
 /// Small enough that no sum over a fleet overflows.
 const MAX_COUNT: i64 = 1 << 24;
 
@@ -100,6 +101,11 @@ impl Bounded for AgentStatus {
         cut(&mut self.ready_node_names, MAX_NODE_NAMES, name);
         cut(&mut self.non_ready_node_names, MAX_NODE_NAMES, name);
         cut(&mut self.orphaned_deployments, MAX_LISTED, name);
+        cut(&mut self.deployed, MAX_DEPLOYED, |entry| {
+            [&mut entry.name, &mut entry.uid, &mut entry.deployment_id, &mut entry.message]
+                .into_iter()
+                .for_each(name)
+        });
         cut(&mut self.kept_resources, MAX_LISTED, Bounded::bound);
     }
 }

@@ -20,11 +20,15 @@ pub enum CallError {
     #[error("the upstream refused: {0}")]
     Refused(Refusal),
     #[error("the reply from {url} is not a Pinnace upstream's: {what}")]
-    Garbled { url: String, what: String },
+    Garbled { url: String, what: String, status: Option<u16> },
+    #[error("cannot reach the upstream at {url}: nothing has come for {seconds} seconds")]
+    Silent { url: String, seconds: u64 },
     #[error("the content received does not match its digest {0}")]
     Corrupt(Digest),
     #[error("cannot store a change to the agent's identity, so it stays as it is: {0}")]
     Unstored(String),
+    #[error("cannot store the position of the upstream's new orders, so they wait: {0}")]
+    Unplaced(String),
 }
 
 impl CallError {

@@ -17,11 +17,23 @@ pub const TRUST_PATH: &str = "/v1/trust";
 pub const PROCESS_HEADER: &str = "pinnace-process";
 /// The `process` of the refusal that a superseded process has just had, which shows that it is alive.
 pub const OUTLIVED_HEADER: &str = "pinnace-outlived";
+/// The `position` of the last desired state that the agent took in.
+pub const POSITION_HEADER: &str = "pinnace-position";
+/// The `position` of the last reply to a status update.
+pub const REPORTED_HEADER: &str = "pinnace-reported";
+/// The digest of content that the agent holds, and its receipt.
+pub const BASE_HEADER: &str = "pinnace-base";
+pub const RECEIPT_HEADER: &str = "pinnace-receipt";
+pub const DELTA_TYPE: &str = "application/vnd.pinnace.delta";
+/// In `Prefer`: the agent takes a desired state that has `since`.
+pub const DIFFERENCE: &str = "difference";
 
 pub const MAX_REGISTER_BYTES: usize = 64 << 10;
 pub const MAX_STATUS_BYTES: usize = 1 << 20;
 /// The longest that the upstream holds a poll.
 pub const MAX_WAIT: Duration = Duration::from_secs(300);
+/// The longest that an agent asks for, unless it is told otherwise. Many NATs forget a connection after five minutes.
+pub const LONGEST_POLL: Duration = Duration::from_secs(295);
 
 /// Asks to enrol. Repeating it is harmless.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -39,6 +51,15 @@ pub struct Enrolment {
     /// The new credential is the one that the upstream ordered.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub rotation: bool,
+    /// The Cluster as which Fleet's agent on the same cluster is registered.
+    #[serde(default, rename = "fleetCluster", skip_serializing_if = "Option::is_none")]
+    pub fleet_cluster: Option<FleetCluster>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct FleetCluster {
+    pub namespace: String,
+    pub name: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -67,6 +88,15 @@ pub struct Desired {
     /// The tag of the CAs that the upstream announces.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub trust: String,
+    /// Where in the upstream's history these orders are from. The agent stores it before it acts, and echoes it.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub position: String,
+    /// The ETag of the state that this is a difference from. That one's other orders stand.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub since: String,
+    /// In a difference: the deployments that are no longer mentioned.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub forgotten: Vec<String>,
 }
 
 /// A deployment whose newest version is held back. It orders nothing, but others may have to wait for it.
@@ -89,6 +119,16 @@ pub struct Order {
 }
 
 impl Order {
+    /// The upstream knows neither the files nor the options of an orphan, so its removal names the digest of nothing.
+    pub fn for_orphan(name: &str, uid: &str) -> Self {
+        let (name, uid, nothing) = (name.into(), uid.into(), Digest::of(""));
+        Self { name, uid, generation: 0, content: nothing, options: nothing, changes: Revisions::default() }
+    }
+
+    pub fn is_for_orphan(&self) -> bool {
+        self.generation == 0
+    }
+
     pub fn version(&self) -> Version {
         Version { content: self.content, options: self.options }
     }
@@ -117,6 +157,9 @@ pub struct StatusReply {
     /// The upstream lacks earlier updates, and wants everything again.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub resend: bool,
+    /// A point in its history by which it has this update.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub position: String,
 }
 
 /// The body of every error.
@@ -143,11 +186,13 @@ pub enum Reason {
     NotOrdered,
     Superseded,
     Cloned,
+    ReportsLost,
     UnknownCredential,
     NotFound,
     BadRequest,
     TooLarge,
     Unavailable,
+    Overloaded,
     /// One that a newer upstream knows.
     #[serde(other)]
     Other,
@@ -172,6 +217,7 @@ mod tests {
         check::<Enrolment>(&golden["enrolment"]);
         check::<Enrolled>(&golden["enrolled"]);
         check::<Desired>(&golden["desired"]);
+        check::<Desired>(&golden["difference"]);
         check::<pinnace_crds::ClusterOptions>(&golden["options"]);
         check::<StatusUpdate>(&golden["statusUpdate"]);
         check::<StatusReply>(&golden["statusReply"]);

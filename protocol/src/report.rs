@@ -6,12 +6,18 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use pinnace_crds::AgentStatus;
+use serde::Serialize;
 use tokio::sync::watch;
 
-use crate::{Backoff, DeploymentUpdate, MAX_STATUS_BYTES, StatusUpdate, Upstream};
+use crate::ration::Ration;
+use crate::{Backoff, DeploymentUpdate, StatusUpdate, Upstream};
 
 /// Changes that come this close together share one request.
 const GATHER: Duration = Duration::from_millis(20);
+/// Once a request has this much it takes no further report, so that a slow link can carry it.
+const ROOM: usize = 16 << 10;
+const RATIONED: &str =
+    "its status keeps changing, so to spare the link it is sent less often, and may be out of date";
 
 /// The cluster's whole status.
 #[derive(Clone, Debug, Default)]
@@ -23,75 +29,120 @@ pub struct Status {
     pub resets: u64,
 }
 
-impl Status {
-    /// As much of the difference as fits one request.
-    fn since(&self, acknowledged: &Self) -> Option<StatusUpdate> {
-        let mut room = MAX_STATUS_BYTES / 2;
-        let changed = self
-            .deployments
-            .values()
-            .filter(|update| acknowledged.deployments.get(&update.name) != Some(update));
-        let fitting = changed.take_while(|update| {
-            let fits = room > 0;
-            room = room.saturating_sub(serde_json::to_vec(update).map_or(0, |json| json.len()));
-            fits
-        });
-        let update = StatusUpdate {
-            cluster: self.cluster.clone().filter(|_| self.cluster != acknowledged.cluster),
-            deployments: fitting.cloned().collect(),
-        };
-        (update != StatusUpdate::default()).then_some(update)
+/// What the upstream holds, and what it has cost to keep that current.
+#[derive(Default)]
+struct Ledger {
+    cluster: Option<(AgentStatus, Ration)>,
+    deployments: BTreeMap<String, (DeploymentUpdate, Ration)>,
+    resets: u64,
+}
+
+fn size(value: &impl Serialize) -> usize {
+    serde_json::to_vec(value).map_or(0, |json| json.len())
+}
+
+/// An answer to a new order starts with a full ration, so that no rollout waits for an old flap.
+fn is_same_order(old: &DeploymentUpdate, new: &DeploymentUpdate) -> bool {
+    (&old.uid, old.report.observed_generation) == (&new.uid, new.report.observed_generation)
+}
+
+/// The same for the cluster, where only its nodes change by themselves.
+fn differs_in_nodes_alone(old: &AgentStatus, new: &AgentStatus) -> bool {
+    (&old.trust, &old.deployed, &old.kept_resources) == (&new.trust, &new.deployed, &new.kept_resources)
+}
+
+impl Ledger {
+    /// As much of the difference as may go now, and how soon to look again even if nothing changes.
+    fn next(&mut self, present: &Status) -> (StatusUpdate, Option<Duration>) {
+        if present.resets != self.resets {
+            *self = Self { resets: present.resets, ..Self::default() };
+        }
+        self.deployments.retain(|name, _| present.deployments.contains_key(name));
+        let (mut update, mut waits, mut used) = (StatusUpdate::default(), Vec::new(), 0);
+        match (&self.cluster, &present.cluster) {
+            (Some((old, _)), Some(new)) if old == new => {}
+            (Some((old, ration)), Some(new))
+                if differs_in_nodes_alone(old, new) && !ration.wait().is_zero() =>
+            {
+                waits.push(ration.wait())
+            }
+            (_, new) => update.cluster.clone_from(new),
+        }
+        for mut new in present.deployments.values().cloned() {
+            if let Some((old, ration)) =
+                self.deployments.get(&new.name).filter(|(old, _)| is_same_order(old, &new))
+            {
+                new.report.warnings.splice(..0, ration.is_short().then(|| RATIONED.into()));
+                if *old == new || !ration.wait().is_zero() {
+                    waits.extend(if *old == new { ration.recovery() } else { Some(ration.wait()) });
+                    continue;
+                }
+            }
+            if used < ROOM {
+                used += size(&new);
+                update.deployments.push(new);
+            }
+        }
+        (update, waits.into_iter().min())
     }
 
     fn acknowledge(&mut self, update: StatusUpdate) {
-        self.cluster = update.cluster.or(self.cluster.take());
-        self.deployments.extend(update.deployments.into_iter().map(|update| (update.name.clone(), update)));
+        if let Some(new) = update.cluster {
+            let mut ration = self.cluster.take().map_or_else(Ration::new, |(_, ration)| ration);
+            ration.spend(size(&new));
+            self.cluster = Some((new, ration));
+        }
+        for new in update.deployments {
+            let old = self.deployments.remove(&new.name).filter(|(old, _)| is_same_order(old, &new));
+            let mut ration = old.map_or_else(Ration::new, |(_, ration)| ration);
+            ration.spend(size(&new));
+            self.deployments.insert(new.name.clone(), (new, ration));
+        }
     }
 
-    /// A call that failed may still have arrived, so what the upstream holds of it is unknown.
+    /// A call that failed may still have arrived, so what the upstream holds of it is unknown. No status
+    /// equals what is put in its place, and the ration stays, or a bad link would refill it.
     fn doubt(&mut self, update: &StatusUpdate) {
-        self.cluster.take_if(|_| update.cluster.is_some());
-        for update in &update.deployments {
-            self.deployments.remove(&update.name);
+        if let Some((old, _)) = self.cluster.as_mut().filter(|_| update.cluster.is_some()) {
+            old.trust = "unknown".into();
+        }
+        for sent in &update.deployments {
+            self.deployments.entry(sent.name.clone()).and_modify(|(old, _)| old.name.clear());
         }
     }
 }
 
 /// Runs until the sender of `status` is gone.
 pub async fn keep_reported(upstream: Upstream, mut status: watch::Receiver<Status>) {
-    let mut acknowledged = Status::default();
+    let mut ledger = Ledger::default();
     let mut backoff = Backoff::for_upstream();
     loop {
-        let update = {
-            let present = status.borrow_and_update();
-            if present.resets != acknowledged.resets {
-                acknowledged = Status { resets: present.resets, ..Status::default() };
-            }
-            acknowledged.deployments.retain(|name, _| present.deployments.contains_key(name));
-            present.since(&acknowledged)
-        };
-        let Some(update) = update else {
-            if status.changed().await.is_err() {
+        let (update, wait) = ledger.next(&status.borrow_and_update());
+        if update == StatusUpdate::default() {
+            if let Ok(Err(_)) = tokio::time::timeout(wait.unwrap_or(Duration::MAX), status.changed()).await {
                 return;
             }
             tokio::time::sleep(GATHER).await;
             continue;
-        };
+        }
         match upstream.report(&update).await {
             Ok(reply) if reply.resend => {
-                acknowledged = Status { resets: acknowledged.resets, ..Status::default() };
+                ledger = Ledger { resets: ledger.resets, ..Ledger::default() };
                 tokio::time::sleep(backoff.delay()).await;
             }
             Ok(_) => {
-                acknowledged.acknowledge(update);
+                ledger.acknowledge(update);
                 backoff.reset();
             }
             Err(error) => {
                 tracing::warn!("cannot report status: {error}");
-                acknowledged.doubt(&update);
+                ledger.doubt(&update);
                 // A reset is what a refused report was waiting for.
-                let reset = status.wait_for(|status| status.resets != acknowledged.resets);
-                let _ = tokio::time::timeout(backoff.delay(), reset).await;
+                let reset = status.wait_for(|status| status.resets != ledger.resets);
+                tokio::select! {
+                    _ = reset => {}
+                    () = upstream.rest(backoff.delay()) => {}
+                }
             }
         }
     }
@@ -111,31 +162,58 @@ mod tests {
         Status { deployments: errors.iter().enumerate().map(update).collect(), ..Status::default() }
     }
 
+    fn send(ledger: &mut Ledger, present: &Status) -> Vec<DeploymentUpdate> {
+        let (update, _) = ledger.next(present);
+        ledger.acknowledge(update.clone());
+        update.deployments
+    }
+
     #[test]
     fn only_what_changed_is_sent() {
-        let mut acknowledged = status(&["a", "b"]);
-        let present = status(&["a", "changed"]);
-        let update = present.since(&acknowledged).unwrap();
-        assert_eq!(update.deployments, [present.deployments["1"].clone()]);
-        acknowledged.acknowledge(update);
-        assert_eq!(present.since(&acknowledged), None);
+        let (mut ledger, present) = (Ledger::default(), status(&["a", "changed"]));
+        send(&mut ledger, &status(&["a", "b"]));
+        assert_eq!(send(&mut ledger, &present), [present.deployments["1"].clone()]);
+        assert_eq!(send(&mut ledger, &present), []);
     }
 
     #[test]
     fn a_state_that_returns_after_a_lost_reply_is_sent_again() {
-        let mut acknowledged = status(&["ready"]);
-        acknowledged.doubt(&status(&["broken"]).since(&acknowledged).unwrap());
-        assert!(status(&["ready"]).since(&acknowledged).is_some());
+        let mut ledger = Ledger::default();
+        send(&mut ledger, &status(&["ready"]));
+        let (lost, _) = ledger.next(&status(&["broken"]));
+        ledger.doubt(&lost);
+        assert_eq!(send(&mut ledger, &status(&["ready"])).len(), 1);
     }
 
     #[test]
     fn a_large_status_goes_in_several_requests() {
         let long = "x".repeat(100_000);
-        let (present, mut acknowledged) = (status(&[long.as_str(); 30]), Status::default());
-        while let Some(update) = present.since(&acknowledged) {
-            assert!(serde_json::to_vec(&update).unwrap().len() < MAX_STATUS_BYTES);
-            acknowledged.acknowledge(update);
+        let (present, mut ledger) = (status(&[long.as_str(); 30]), Ledger::default());
+        assert!((0..30).all(|_| send(&mut ledger, &present).len() == 1));
+        assert_eq!(send(&mut ledger, &present), []);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_flap_keeps_to_its_budget_says_so_and_delays_nothing_else() {
+        let (mut ledger, mut sent) = (Ledger::default(), Vec::new());
+        for second in 0..86_400 {
+            sent.extend(send(&mut ledger, &status(&[&second.to_string(), "calm"])));
+            tokio::time::advance(Duration::from_secs(1)).await;
         }
-        assert_eq!(acknowledged.deployments, present.deployments);
+        let cost: usize = sent.iter().map(|update| size(update) + 700).sum();
+        assert!((300_000..316_000).contains(&cost), "{cost}");
+        assert_eq!(sent.last().unwrap().report.warnings, [RATIONED]);
+
+        let mut present = status(&["at rest", "news"]);
+        assert!(send(&mut ledger, &present).contains(&present.deployments["1"]));
+        while let (_, Some(wait)) = ledger.next(&present) {
+            tokio::time::advance(wait).await;
+            sent.extend(send(&mut ledger, &present));
+        }
+        assert_eq!(sent.last(), present.deployments.get("0"));
+
+        (0..100).for_each(|turn| drop(send(&mut ledger, &status(&[&turn.to_string(), "news"]))));
+        present.deployments.get_mut("0").unwrap().report.observed_generation = 2;
+        assert_eq!(send(&mut ledger, &present), [present.deployments["0"].clone()]);
     }
 }

@@ -3,11 +3,13 @@
 //! Polls are answered from memory, which follows the store's feed. Writes queue for one task that
 //! commits many at a time. This crate is internal and offers no stable API.
 
+mod cache;
 mod content;
 mod enrol;
 mod lane;
 mod poll;
 mod processes;
+mod queue;
 mod roster;
 mod routes;
 mod writer;
@@ -16,7 +18,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use pinnace_protocol::{Refusal, Trust};
-use pinnace_store::{Interest, SEEN_INTERVAL, Store, Writes};
+use pinnace_store::{Interest, Revision, SEEN_INTERVAL, Store, Writes};
 use tokio::sync::watch;
 
 use crate::roster::Roster;
@@ -28,6 +30,8 @@ pub struct Settings {
     /// How many requests may wait for approval for each token, or for each Cluster that was known before.
     pub max_pending: i64,
     pub pending_ttl: Duration,
+    /// How many requests may wait for the database.
+    pub max_queue: u32,
 }
 
 /// The CAs that agents should trust.
@@ -47,7 +51,9 @@ struct Service {
     settings: Settings,
     announced: watch::Receiver<Announcement>,
     roster: Roster,
-    content: content::Cache,
+    content: cache::Cache,
+    receipts: content::Receipts,
+    queue: queue::Queue,
     lane: lane::Lane,
     writer: writer::Writer,
     stopping: watch::Receiver<bool>,
@@ -58,6 +64,14 @@ impl Service {
     async fn catch_up(&self) -> Result<(), Refusal> {
         let caught_up = self.roster.caught_up(self.store.head());
         tokio::time::timeout(CATCH_UP_DEADLINE, caught_up).await.map_err(|_| writer::unavailable())
+    }
+
+    /// The revision of a position that an agent was given. None if the store has lost it.
+    async fn locate(&self, position: &str) -> Result<Option<Revision>, Refusal> {
+        if self.roster.history.read().locate(position).is_none() {
+            self.catch_up().await?;
+        }
+        Ok(self.roster.history.read().locate(position))
     }
 }
 
@@ -71,14 +85,17 @@ pub async fn start(
 ) -> pinnace_store::Result<axum::Router> {
     let interest = Interest { deployments: Writes::Orders, agents: Writes::Orders, ..Interest::default() };
     let mut feed = store.feed(0, interest.clone());
-    let writer = writer::Writer::start(store.clone(), settings);
+    let (receipts, queue) = (content::Receipts::load(&store).await?, queue::Queue::new(settings.max_queue));
+    let writer = writer::Writer::start(store.clone(), settings, queue.clone());
     let service = Arc::new(Service {
         store,
         settings,
         announced,
         lane: lane::Lane::new(),
         roster: Roster::default(),
-        content: content::Cache::default(),
+        content: cache::Cache::default(),
+        receipts,
+        queue,
         writer,
         stopping,
     });

@@ -7,10 +7,13 @@ use axum::Json;
 use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use pinnace_protocol::{MAX_WAIT, OUTLIVED_HEADER};
+use pinnace_protocol::{
+    DIFFERENCE, MAX_WAIT, OUTLIVED_HEADER, POSITION_HEADER, REPORTED_HEADER, Reason, Refusal,
+};
+use pinnace_store::Revision;
 
 use crate::roster::{Caller, Seat};
-use crate::routes::{Refused, process_of, text, unknown_credential};
+use crate::routes::{Refused, mark, process_of, text, unknown_credential};
 use crate::writer::Arrival;
 use crate::{Service, processes};
 
@@ -22,17 +25,16 @@ pub(crate) async fn desired(
     mut caller: Caller,
     headers: HeaderMap,
 ) -> Result<Response, Refused> {
-    let wait = text(&headers, "prefer")
-        .into_iter()
-        .flat_map(|prefer| prefer.split(','))
-        .find_map(|item| item.trim().strip_prefix("wait=")?.parse().ok());
-    let wait = Duration::from_secs(wait.unwrap_or(0)).min(MAX_WAIT);
+    let preferences =
+        || text(&headers, "prefer").into_iter().flat_map(|prefer| prefer.split(',')).map(str::trim);
+    let wait = preferences().find_map(|item| item.strip_prefix("wait=")?.parse().ok());
+    let (wait, takes_difference) =
+        (Duration::from_secs(wait.unwrap_or(0)).min(MAX_WAIT), preferences().any(|item| item == DIFFERENCE));
     // A proxy that compresses marks the tag as weak.
     let known = text(&headers, "if-none-match").map(|etag| etag.trim_start_matches("W/").to_owned());
-    let (process, outlived) = (process_of(&headers)?, text(&headers, OUTLIVED_HEADER).map(String::from));
-    drop(headers);
+    let process = process_of(&headers)?;
     // Boxed, since a held poll should not carry the room for it.
-    Box::pin(arrive(&service, &mut caller, &process, outlived)).await?;
+    let reached = Box::pin(greet(&service, &mut caller, &process, headers)).await?;
     service.roster.note_seen(&caller.home, wait);
 
     let (mut stopping, mut announced) = (service.stopping.clone(), service.announced.clone());
@@ -42,6 +44,9 @@ pub(crate) async fn desired(
             || seat.processes.current != process
             || Some(seat.etag(&trust)) != known
     };
+    let earlier = Some(caller.seat.borrow())
+        .filter(|seat| takes_difference && !is_news(seat))
+        .and_then(|seat| seat.shared_orders());
     tokio::select! {
         _ = caller.seat.wait_for(is_news) => {}
         _ = announced.changed() => {}
@@ -57,20 +62,50 @@ pub(crate) async fn desired(
     if Some(&etag) == known.as_ref() {
         return Ok(StatusCode::NOT_MODIFIED.into_response());
     }
+    let mut answer = seat.answer(trust);
+    if answer.frozen.is_empty() {
+        answer.position = service.roster.history.read().position(seat.placed.max(reached));
+    }
+    if let Some((earlier, known)) = earlier.zip(known) {
+        answer = answer.difference(&earlier, known);
+    }
     let headers = [(header::ETAG, etag.as_str()), (header::CACHE_CONTROL, "no-store")];
-    Ok((headers, Json(seat.answer(trust))).into_response())
+    Ok((headers, Json(answer)).into_response())
 }
 
-/// Records a process that is new, or back. Any other poll writes nothing.
+/// Checks the caller's past against the store's. Returns the revision of its position, or zero.
+async fn greet(
+    service: &Service,
+    caller: &mut Caller,
+    process: &str,
+    headers: HeaderMap,
+) -> Result<Revision, Refused> {
+    let position = mark(&headers, POSITION_HEADER)?;
+    let reached = service.locate(&position).await?;
+    let ahead =
+        Some(position).filter(|position| reached.is_none() && *position != caller.seat.borrow().ahead);
+    arrive(service, caller, process, text(&headers, OUTLIVED_HEADER).map(String::from), ahead).await?;
+    if service.locate(&mark(&headers, REPORTED_HEADER)?).await?.is_none() {
+        return Err(Refusal::new(
+            Reason::ReportsLost,
+            "it has lost reports that it had taken, as after a restore",
+        )
+        .into());
+    }
+    Ok(reached.unwrap_or(0))
+}
+
+/// Records a process that is new, back, or ahead of the store. Any other poll writes nothing.
 async fn arrive(
     service: &Service,
     caller: &mut Caller,
     process: &str,
     outlived: Option<String>,
+    ahead: Option<String>,
 ) -> Result<(), Refused> {
     let is_new = {
         let seat = caller.seat.borrow();
-        if seat.processes.current == process && !seat.standing.is_offline {
+        if seat.processes.current == process && !seat.standing.is_offline && ahead.is_none() {
             return Ok(());
         }
         processes::after_poll(&seat.processes, process, outlived.as_deref())?;
@@ -79,7 +114,7 @@ async fn arrive(
     let has_rival = is_new && service.roster.callers(&caller.home) > 1;
     service
         .writer
-        .arrive(Arrival { credential: caller.credential, process: process.into(), outlived })
+        .arrive(Arrival { credential: caller.credential, process: process.into(), outlived, ahead })
         .await?;
     service.catch_up().await?;
     // The change has ended the other's poll. If it comes back, this one has had no order and has reported nothing.

@@ -7,15 +7,17 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::{Mutex, RwLock};
-use pinnace_crds::Digest;
+use pinnace_crds::{Digest, StringMap};
 use pinnace_protocol::{Desired, Held, Order};
-use pinnace_store::{Changes, Deployment, Home, Processes, Revision, Standing};
+use pinnace_store::{Changes, Deployment, History, Home, Processes, Revision, Standing};
 use tokio::sync::watch;
 
 #[derive(Default)]
 pub(crate) struct Roster {
     clusters: RwLock<Clusters>,
     revision: watch::Sender<Revision>,
+    /// Never behind a seat.
+    pub history: RwLock<History>,
     /// With the length of their last poll.
     seen: Mutex<HashMap<Home, Duration>>,
 }
@@ -34,6 +36,11 @@ pub(crate) struct Seat {
     pub desired: Arc<Desired>,
     pub processes: Processes,
     pub standing: Standing,
+    /// The position that it is held for, or was approved at.
+    pub ahead: String,
+    evictions: StringMap,
+    /// The revision of its newest order.
+    pub placed: Revision,
     /// Of the answer, but for the CAs, which are the same for all.
     tag: String,
 }
@@ -58,8 +65,9 @@ impl Seat {
         desired.held.retain(|held| held.name != name);
     }
 
-    fn place(&mut self, Deployment { name, placement, .. }: &Deployment) {
+    fn place(&mut self, Deployment { name, placement, placed, .. }: &Deployment) {
         self.forget(name);
+        self.placed = self.placed.max(*placed);
         let desired = Arc::make_mut(&mut self.desired);
         if !placement.is_removal() && placement.goal.live != Some(placement.goal.staged) {
             let held = Held { name: name.clone(), changes: placement.changes.clone() };
@@ -82,13 +90,37 @@ impl Seat {
         orders.insert(orders.partition_point(|other| other.name < order.name), order);
     }
 
+    /// A bundle of an orphan's name takes that up, and so cancels its removal.
+    fn orders(&self) -> Desired {
+        let (mut orders, Desired { deployments, removals, held, .. }) =
+            (Desired::clone(&self.desired), &*self.desired);
+        let placed = || {
+            deployments
+                .iter()
+                .chain(removals)
+                .map(|order| &order.name)
+                .chain(held.iter().map(|held| &held.name))
+        };
+        let evictions = self.evictions.iter().filter(|(name, _)| placed().all(|other| other != *name));
+        orders.removals.extend(evictions.map(|(name, uid)| Order::for_orphan(name, uid)));
+        orders
+    }
+
+    /// The orders of its answer, where it costs no memory to keep them for the length of a poll.
+    pub(crate) fn shared_orders(&self) -> Option<Arc<Desired>> {
+        (!self.standing.is_frozen() && self.evictions.is_empty()).then(|| self.desired.clone())
+    }
+
     pub(crate) fn answer(&self, trust: String) -> Desired {
-        let orders = match self.standing.is_contested {
-            true => Desired {
-                frozen: "a clone of this cluster waits for `pinnace approve`".into(),
-                ..Desired::default()
-            },
-            false => Desired::clone(&self.desired),
+        let frozen = |why: &str| Desired { frozen: why.into(), ..Desired::default() };
+        let orders = match self.standing {
+            Standing { is_contested: true, .. } => {
+                frozen("a clone of this cluster waits for `pinnace approve`")
+            }
+            Standing { is_restored: true, .. } => frozen(
+                "it has lost orders that this cluster has had, as after a restore, and waits for `pinnace approve cluster/NAME`",
+            ),
+            _ => self.orders(),
         };
         Desired { rotate: self.standing.is_rotating, trust, ..orders }
     }
@@ -115,6 +147,7 @@ impl Roster {
 
     /// Works on drafts and publishes each once, so that no poll sees half a transaction.
     fn update(&self, changes: Changes, mut drafts: HashMap<Home, Seat>) {
+        self.history.write().extend(changes.history);
         {
             let clusters = self.clusters.read();
             let mut edit = |home: Home, change: &mut dyn FnMut(&mut Seat)| {
@@ -130,6 +163,7 @@ impl Roster {
                 edit(agent.home, &mut |seat| {
                     (seat.credential, seat.standing) = (Some(agent.credential), agent.standing);
                     seat.processes = agent.processes.clone();
+                    (seat.ahead, seat.evictions) = (agent.ahead.clone(), agent.evictions.clone());
                 });
             }
             for deleted in changes.deleted_deployments {
@@ -207,6 +241,8 @@ mod tests {
             last_seen: 1,
             processes: Processes::default(),
             standing: Standing::default(),
+            ahead: String::new(),
+            evictions: StringMap::new(),
             report: None,
         }
     }
@@ -224,6 +260,7 @@ mod tests {
             placement,
             revision: 1,
             created: 1,
+            placed: 1,
             reported_at: 0,
             report: None,
         }

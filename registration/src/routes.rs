@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::body::Body;
-use axum::extract::{FromRequestParts, Path, State};
+use axum::extract::{FromRequestParts, State};
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
@@ -19,18 +19,19 @@ use serde::de::DeserializeOwned;
 use crate::enrol::{self, Call, Plan};
 use crate::roster::Caller;
 use crate::writer::{Report, unavailable};
-use crate::{Service, content, poll};
+use crate::{Service, content, poll, queue};
 
 const ENROLMENT_DEADLINE: Duration = Duration::from_secs(30);
-const STATUS_DEADLINE: Duration = Duration::from_secs(120);
-const MAX_PROCESS_ID: usize = 64;
+/// Enough for a usual update on the slowest link.
+const STATUS_DEADLINE: Duration = Duration::from_secs(300);
+const MAX_MARK_BYTES: usize = 64;
 
 pub(crate) fn router(service: Arc<Service>) -> Router {
     Router::new()
         .route(REGISTER_PATH, post(register))
         .route(DESIRED_PATH, get(poll::desired))
         .route(TRUST_PATH, get(trust))
-        .route(&format!("{CONTENT_PATH}/{{digest}}"), get(content))
+        .route(&format!("{CONTENT_PATH}/{{digest}}"), get(content::content))
         .route(STATUS_PATH, post(status))
         .fallback(async || {
             refuse(
@@ -71,14 +72,18 @@ impl IntoResponse for Refused {
     fn into_response(self) -> Response {
         let status = match self.0.reason {
             Reason::UnknownToken | Reason::UnknownCredential => StatusCode::UNAUTHORIZED,
-            Reason::NotOrdered | Reason::Superseded | Reason::Cloned => StatusCode::CONFLICT,
+            Reason::NotOrdered | Reason::Superseded | Reason::Cloned | Reason::ReportsLost => {
+                StatusCode::CONFLICT
+            }
             Reason::NotGranted => StatusCode::FORBIDDEN,
             Reason::NotFound => StatusCode::NOT_FOUND,
             Reason::BadRequest | Reason::Other => StatusCode::BAD_REQUEST,
             Reason::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
-            Reason::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
+            Reason::Unavailable | Reason::Overloaded => StatusCode::SERVICE_UNAVAILABLE,
         };
-        (status, Json(self.0)).into_response()
+        let pause = (self.0.reason == Reason::Overloaded)
+            .then_some([(header::RETRY_AFTER, queue::RETRY_AFTER_SECONDS)]);
+        (status, pause, Json(self.0)).into_response()
     }
 }
 
@@ -86,11 +91,15 @@ pub(crate) fn text<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
     headers.get(name)?.to_str().ok()
 }
 
+/// A header whose value may be stored. It is empty if it is missing.
+pub(crate) fn mark(headers: &HeaderMap, name: &str) -> Result<String, Refused> {
+    let value = text(headers, name).unwrap_or_default();
+    let too_long = || refuse(Reason::BadRequest, format!("{name} may take at most {MAX_MARK_BYTES} bytes"));
+    (value.len() <= MAX_MARK_BYTES).then(|| value.into()).ok_or_else(too_long)
+}
+
 pub(crate) fn process_of(headers: &HeaderMap) -> Result<String, Refused> {
-    let process = text(headers, PROCESS_HEADER).filter(|process| !process.is_empty()).unwrap_or("unnamed");
-    let too_long =
-        || refuse(Reason::BadRequest, format!("{PROCESS_HEADER} may take at most {MAX_PROCESS_ID} bytes"));
-    (process.len() <= MAX_PROCESS_ID).then(|| process.into()).ok_or_else(too_long)
+    mark(headers, PROCESS_HEADER).map(|process| if process.is_empty() { "unnamed".into() } else { process })
 }
 
 impl FromRequestParts<Arc<Service>> for Caller {
@@ -175,32 +184,6 @@ async fn trust(State(service): State<Arc<Service>>, _: Caller) -> Response {
     ([(header::CACHE_CONTROL, "no-store")], Json(&service.announced.borrow().trust)).into_response()
 }
 
-async fn content(
-    State(service): State<Arc<Service>>,
-    caller: Caller,
-    Path(digest): Path<String>,
-    headers: HeaderMap,
-) -> Result<Response, Refused> {
-    // Another cluster's content gets the same answer as content that does not exist.
-    let digest = digest.parse().ok().filter(|digest| caller.seat.borrow().may_read(*digest));
-    let digest = digest
-        .ok_or_else(|| refuse(Reason::NotFound, "no content with this digest is assigned to the cluster"))?;
-    let bytes = service.content.get(&service.store, digest).await?;
-    let length = bytes.len();
-    let kind = [(header::CONTENT_TYPE, "application/zstd"), (header::CACHE_CONTROL, "private")];
-    Ok(match text(&headers, "range").and_then(|range| content::range(range, length)) {
-        None => (kind, bytes).into_response(),
-        Some(part) if part.is_empty() => {
-            (StatusCode::RANGE_NOT_SATISFIABLE, [(header::CONTENT_RANGE, format!("bytes */{length}"))])
-                .into_response()
-        }
-        Some(part) => {
-            let range = [(header::CONTENT_RANGE, format!("bytes {}-{}/{length}", part.start, part.end - 1))];
-            (StatusCode::PARTIAL_CONTENT, kind, range, bytes.slice(part)).into_response()
-        }
-    })
-}
-
 async fn status(
     State(service): State<Arc<Service>>,
     caller: Caller,
@@ -216,10 +199,8 @@ async fn status(
     update.deployments.retain(|deployment| own.remove(&(deployment.name.clone(), deployment.uid.clone())));
     update.deployments.iter_mut().for_each(|deployment| deployment.report.bound());
     update.cluster.iter_mut().for_each(Bounded::bound);
-    Ok(Json(
-        service
-            .writer
-            .report(Report { credential: caller.credential, process: process_of(&headers)?, update })
-            .await?,
-    ))
+    let has_lost_reports = service.locate(&mark(&headers, REPORTED_HEADER)?).await?.is_none();
+    let report = Report { credential: caller.credential, process: process_of(&headers)?, update };
+    let reply = service.writer.report(report).await?;
+    Ok(Json(StatusReply { resend: reply.resend || has_lost_reports, ..reply }))
 }

@@ -5,6 +5,7 @@ use pinnace_protocol::{Enrolled, Reason, Refusal, StatusReply, StatusUpdate};
 use pinnace_store::{Agent, Result, Store, Transaction};
 use tokio::sync::{mpsc, oneshot};
 
+use crate::queue::Queue;
 use crate::routes::unknown_credential;
 use crate::{Settings, enrol, processes};
 
@@ -18,6 +19,8 @@ pub(crate) struct Arrival {
     pub credential: Digest,
     pub process: String,
     pub outlived: Option<String>,
+    /// Its position, if the store never reached that.
+    pub ahead: Option<String>,
 }
 
 pub(crate) struct Report {
@@ -32,24 +35,24 @@ enum Job {
     Report(Report, Reply<StatusReply>),
 }
 
-pub(crate) struct Writer(mpsc::Sender<Box<Job>>);
+pub(crate) struct Writer(mpsc::Sender<Box<Job>>, Queue);
 
 pub(crate) fn unavailable() -> Refusal {
     Refusal::new(Reason::Unavailable, "the upstream cannot use its database; its log says why")
 }
 
 impl Writer {
-    pub(crate) fn start(store: Store, settings: Settings) -> Self {
-        let (sender, mut queue) = mpsc::channel(4 * BATCH);
+    pub(crate) fn start(store: Store, settings: Settings, queue: Queue) -> Self {
+        let (sender, mut waiting) = mpsc::channel(4 * BATCH);
         tokio::spawn(async move {
             let mut jobs: Vec<Box<Job>> = Vec::new();
-            while queue.recv_many(&mut jobs, BATCH).await > 0 {
+            while waiting.recv_many(&mut jobs, BATCH).await > 0 {
                 if let Err(error) = commit(&store, &settings, jobs.drain(..).map(|job| *job)).await {
                     tracing::error!("cannot store what agents sent: {error}");
                 }
             }
         });
-        Self(sender)
+        Self(sender, queue)
     }
 
     pub(crate) async fn enrol(&self, call: enrol::Call) -> Answer<Enrolled> {
@@ -66,8 +69,11 @@ impl Writer {
 
     async fn submit<T>(&self, job: impl FnOnce(Reply<T>) -> Job) -> Answer<T> {
         let (reply, answer) = oneshot::channel();
-        self.0.send(Box::new(job(reply))).await.map_err(|_| unavailable())?;
-        answer.await.map_err(|_| unavailable())?
+        let exchange = async {
+            self.0.send(Box::new(job(reply))).await.map_err(|_| unavailable())?;
+            answer.await.map_err(|_| unavailable())?
+        };
+        self.1.run(exchange).await?
     }
 }
 
@@ -77,16 +83,24 @@ async fn commit(store: &Store, settings: &Settings, jobs: impl Iterator<Item = J
         Box::new(move || drop(reply.send(answer)))
     }
     let mut transaction = store.begin().await?;
-    let mut replies = Vec::new();
+    let (mut replies, mut reports) = (Vec::new(), Vec::new());
     for job in jobs {
-        replies.push(match job {
-            Job::Enrol(call, reply) => later(reply, enrol::enrol(&mut transaction, &call, settings).await?),
-            Job::Arrive(arrival, reply) => later(reply, arrive(&mut transaction, arrival).await?),
-            Job::Report(sent, reply) => later(reply, report(&mut transaction, sent).await?),
-        });
+        match job {
+            Job::Enrol(call, reply) => {
+                replies.push(later(reply, enrol::enrol(&mut transaction, &call, settings).await?))
+            }
+            Job::Arrive(arrival, reply) => {
+                replies.push(later(reply, arrive(&mut transaction, arrival).await?))
+            }
+            Job::Report(sent, reply) => reports.push((reply, report(&mut transaction, sent).await?)),
+        }
     }
     transaction.commit().await?;
     replies.into_iter().for_each(|reply| reply());
+    let position = if reports.is_empty() { String::new() } else { store.view().await?.position().await? };
+    for (reply, answer) in reports {
+        let _ = reply.send(answer.map(|resend| StatusReply { resend, position: position.clone() }));
+    }
     Ok(())
 }
 
@@ -108,27 +122,44 @@ async fn arrive(transaction: &mut Transaction, arrival: Arrival) -> Result<Answe
             );
         }
         transaction.mark_present(&agent.home, next).await?;
+        if let Some(position) = arrival.ahead.filter(|position| *position != agent.ahead) {
+            tracing::warn!(
+                namespace = agent.namespace,
+                cluster = agent.cluster,
+                "this cluster has had orders that the database lacks, so it gets none until `pinnace approve cluster/{}`",
+                agent.cluster
+            );
+            transaction.mark_ahead(&agent.home, &position).await?;
+        }
     }
     Ok(decided.map(drop))
 }
 
+/// Answers whether all must be sent again.
 async fn report(
     transaction: &mut Transaction,
     Report { credential, process, update }: Report,
-) -> Result<Answer<StatusReply>> {
+) -> Result<Answer<bool>> {
     let checked = |agent: Agent| processes::check(&agent.processes, &process).map(|()| agent);
-    let agent = match agent(transaction, credential).await?.and_then(checked) {
+    let mut agent = match agent(transaction, credential).await?.and_then(checked) {
         Ok(agent) => agent,
         Err(refusal) => return Ok(Err(refusal)),
     };
-    for deployment in &update.deployments {
+    // While it is held, they are about orders that we do not have.
+    for deployment in update.deployments.iter().filter(|_| !agent.standing.is_restored) {
         transaction
             .report_deployment(&agent.home, &deployment.name, &deployment.uid, &deployment.report)
             .await?;
     }
     if let Some(cluster) = &update.cluster {
         transaction.report_cluster(&agent.home, cluster).await?;
+        if !agent.evictions.is_empty() {
+            agent.evictions.retain(|name, uid| {
+                cluster.deployed.iter().any(|entry| (&entry.name, &entry.uid) == (name, uid))
+            });
+            transaction.put_evictions(&agent.home, &agent.evictions).await?;
+        }
     }
     // An agent's first update describes its cluster. If that is not on record, more may be missing.
-    Ok(Ok(StatusReply { resend: update.cluster.is_none() && agent.report.is_none() }))
+    Ok(Ok(update.cluster.is_none() && agent.report.is_none()))
 }

@@ -7,6 +7,7 @@ pub mod archive;
 mod chart;
 mod helm;
 mod hooks;
+mod installed;
 mod kinds;
 pub mod kustomization;
 mod kustomize;
@@ -28,6 +29,7 @@ use pinnace_crds::DeploymentOptions;
 
 pub use helm::{Access, Release};
 pub use hooks::{Event, Hook};
+pub use installed::{Installed, Likeness};
 pub use kinds::{Scope, defined_by, usual_scope};
 pub use namespaces::{fill_namespaces, namespace_metadata};
 pub use object::{Object, ObjectKey, Role};
@@ -97,6 +99,11 @@ impl Renderer {
         self.files
             .iter()
             .any(|(name, bytes)| name.ends_with(".tgz") || bytes.windows(6).any(|word| word == b"lookup"))
+    }
+
+    /// Only Helm can give other objects for the same inputs, or for another release name.
+    pub fn uses_helm(&self) -> bool {
+        self.style.chart.is_some() || self.style.has_templates
     }
 
     /// Whether rendering starts Helm or Kustomize.

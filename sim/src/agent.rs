@@ -6,8 +6,10 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use pinnace_crds::{AgentStatus, DeploymentReport, Digest};
 use pinnace_protocol::report::{self, Status};
-use pinnace_protocol::sync::{Claim, Event, Keeper, State, Sync};
-use pinnace_protocol::{Backoff, CallError, DeploymentUpdate, Desired, Identity, Order, Upstream};
+use pinnace_protocol::sync::{Claim, Event, Keeper, Start, State, Sync};
+use pinnace_protocol::{
+    Backoff, CallError, DeploymentUpdate, Desired, Download, Identity, LONGEST_POLL, Order, Upstream,
+};
 use tokio::sync::{OwnedSemaphorePermit, mpsc, watch};
 
 /// What all agents add up to.
@@ -24,6 +26,10 @@ struct Forgetful;
 
 impl Keeper for Forgetful {
     async fn keep(&self, _: &Identity) -> Result<(), String> {
+        Ok(())
+    }
+
+    async fn keep_position(&self, _: &str) -> Result<(), String> {
         Ok(())
     }
 }
@@ -44,7 +50,9 @@ pub async fn run(
     };
     let (status, reported) = watch::channel(Status::default());
     let (desired, orders) = watch::channel(Desired::default());
-    let mut sync = Sync::new(upstream.clone(), claim, identity, Forgetful, State::Enrolling);
+    let start =
+        Start { state: State::Enrolling, identity, position: String::new(), longest_poll: LONGEST_POLL };
+    let mut sync = Sync::new(upstream.clone(), claim, Forgetful, start);
     let mut turn = Some(turn);
     let follow = async {
         loop {
@@ -59,11 +67,11 @@ pub async fn run(
                     cluster.trust = tag;
                     status.send_modify(|status| status.cluster = Some(cluster.clone()));
                 }
-                Event::Superseded => status.send_modify(|status| status.resets += 1),
+                Event::Superseded | Event::ReportsLost => status.send_modify(|status| status.resets += 1),
                 Event::Desired { desired: new, .. } if new.frozen.is_empty() => {
                     drop(desired.send_replace(new))
                 }
-                Event::Desired { .. } | Event::Unchanged | Event::Renewed(_) => {}
+                Event::Desired { .. } | Event::Unchanged | Event::Renewed(_) | Event::Shortened(_) => {}
                 Event::Failed(error) => drop(totals.failures.try_send(error)),
             }
         }
@@ -89,7 +97,7 @@ async fn obey(
             desired.deployments.iter().flat_map(|order| [order.options, order.content]).collect();
         held.retain(|digest| needed.contains(digest));
         for digest in &needed - &held {
-            match upstream.fetch(digest).await {
+            match Download::new(digest, None).run(upstream).await {
                 Ok(_) => {
                     held.insert(digest);
                     totals.downloads.fetch_add(1, Ordering::Relaxed);

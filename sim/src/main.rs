@@ -11,7 +11,7 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use clap::Parser;
 use pinnace_crds::{Digest, labels};
-use pinnace_protocol::sync::{Claim, DEFAULT_WAIT};
+use pinnace_protocol::sync::Claim;
 use pinnace_protocol::{Bootstrap, CallError, Credential, Identity, Upstream};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
@@ -81,8 +81,9 @@ async fn start(arguments: &Arguments, bootstrap: &Bootstrap, totals: &Arc<Totals
         let client_id = format!("{prefix}-{number}");
         let credential = Credential::new(Digest::of(format!("{} {client_id}", bootstrap.token.reveal())));
         let identity = Identity::new(credential);
-        let upstream = Upstream::new(bootstrap, &identity, DEFAULT_WAIT)?;
-        let claim = Claim { client_id, labels: arguments.labels.iter().cloned().collect() };
+        let upstream = Upstream::new(bootstrap, &identity)?;
+        let claim =
+            Claim { client_id, labels: arguments.labels.iter().cloned().collect(), fleet_cluster: None };
         tokio::spawn(agent::run(upstream, claim, identity, totals.clone(), turn));
     }
     Ok(())

@@ -1,6 +1,6 @@
 //! The agents that hold Clusters: their credentials, their standing and their reports.
 
-use pinnace_crds::{AgentStatus, Digest};
+use pinnace_crds::{AgentStatus, DeploymentReport, Digest, Goal, StringMap};
 use serde::{Deserialize, Serialize};
 use sqlx::Row;
 use sqlx::any::AnyRow;
@@ -12,7 +12,8 @@ pub(crate) const TOMBSTONE: &str = "agent";
 macro_rules! select {
     ($rest:literal) => {
         sqlx::query(concat!(
-            "SELECT home, namespace, cluster, credential, last_seen, report, issued_at, processes, offline, rotating, contested
+            "SELECT home, namespace, cluster, credential, last_seen, report, issued_at, processes, offline, rotating, contested,
+             restored, ahead, evictions
              FROM agents ",
             $rest
         ))
@@ -29,6 +30,10 @@ pub struct Agent {
     pub last_seen: i64,
     pub processes: Processes,
     pub standing: Standing,
+    /// The last position of the agent's that this database never reached.
+    pub ahead: String,
+    /// The orphans that it is to remove, with their UIDs.
+    pub evictions: StringMap,
     pub report: Option<AgentStatus>,
 }
 
@@ -39,6 +44,25 @@ pub struct Standing {
     pub is_rotating: bool,
     /// A clone of it waits for approval.
     pub is_contested: bool,
+    /// It has had orders that this database has lost, and waits for approval.
+    pub is_restored: bool,
+}
+
+impl Standing {
+    pub fn is_frozen(self) -> bool {
+        self.is_contested || self.is_restored
+    }
+
+    /// Why a deployment on such a cluster is not ready.
+    pub fn explain(self, goal: &Goal, report: Option<&DeploymentReport>) -> String {
+        match self {
+            Self { is_offline: true, .. } => goal.explain_silence(report),
+            Self { is_restored: true, .. } => {
+                "the cluster is ahead of the restored upstream, and waits for `pinnace approve`".into()
+            }
+            _ => goal.explain(report),
+        }
+    }
 }
 
 /// The random IDs of the processes that have lately used one credential.
@@ -64,7 +88,14 @@ impl Agent {
             report: optional(row.try_get(5)?, |json| from_json(json, "report"))?,
             issued_at: row.try_get(6)?,
             processes: from_json(row.try_get(7)?, "agent")?,
-            standing: Standing { is_offline: flag(8)?, is_rotating: flag(9)?, is_contested: flag(10)? },
+            standing: Standing {
+                is_offline: flag(8)?,
+                is_rotating: flag(9)?,
+                is_contested: flag(10)?,
+                is_restored: flag(11)?,
+            },
+            ahead: row.try_get(12)?,
+            evictions: from_json(row.try_get(13)?, "agent")?,
         })
     }
 }
@@ -106,6 +137,13 @@ impl Transaction {
         let query =
             sqlx::query("UPDATE agents SET report = $1, revision = $2 WHERE home = $3 AND report <> $1");
         self.write(query.bind(to_json(report)?).bind(self.revision).bind(home)).await
+    }
+
+    pub async fn put_evictions(&mut self, home: &str, evictions: &StringMap) -> Result<()> {
+        let query = sqlx::query(
+            "UPDATE agents SET evictions = $1, revision = $2, enrolled = $2 WHERE home = $3 AND evictions <> $1",
+        );
+        self.write(query.bind(to_json(evictions)?).bind(self.revision).bind(home)).await
     }
 
     pub async fn order_rotation(&mut self, home: &str) -> Result<()> {

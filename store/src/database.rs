@@ -4,13 +4,16 @@ use std::fs::OpenOptions;
 use std::ops::{Deref, DerefMut};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::Duration;
 
 use sqlx::any::AnyPoolOptions;
-use sqlx::{Any, AnyConnection, AnyPool, Executor};
+use sqlx::{Any, AnyConnection, AnyPool, Connection, Executor};
 use tokio::sync::watch;
 
-use crate::{Error, Result, Revision, migrations};
+use crate::history::TIMELINE_LIFE;
+use crate::{Error, Result, Revision, migrations, now};
 
 /// `synchronous = FULL` syncs the log at every commit, so an acknowledged write survives a power cut.
 const SQLITE_SETTINGS: &str =
@@ -22,6 +25,8 @@ pub struct Store {
     writer: AnyPool,
     readers: AnyPool,
     pub(crate) committed: watch::Sender<Revision>,
+    /// When this process last began one.
+    timeline_began: Arc<AtomicI64>,
 }
 
 /// A consistent view of the store at one revision.
@@ -34,40 +39,56 @@ pub struct View {
 /// A view that can write. Dropping it undoes its writes.
 pub struct Transaction {
     view: View,
-    committed: watch::Sender<Revision>,
+    store: Store,
     pub(crate) wrote: bool,
+}
+
+fn unopened(path: &Path, cause: impl ToString) -> Error {
+    Error::Open { path: path.display().to_string(), cause: cause.to_string() }
+}
+
+/// It creates the file if that is missing.
+fn url(path: &Path) -> Result<String> {
+    sqlx::any::install_default_drivers();
+    // It holds the keys. SQLite gives its side files the same mode.
+    let file = OpenOptions::new().append(true).create(true).mode(0o600).open(path);
+    let absolute = file.and_then(|_| path.canonicalize()).map_err(|error| unopened(path, error))?;
+    let escape = |&byte: &u8| if byte == b'/' { "/".into() } else { format!("%{byte:02X}") };
+    Ok(format!("sqlite://{}", absolute.as_os_str().as_encoded_bytes().iter().map(escape).collect::<String>()))
+}
+
+pub(crate) async fn connect(path: &Path) -> Result<AnyPool> {
+    pool(1).connect(&url(path)?).await.map_err(|error| unopened(path, error))
+}
+
+/// A connection that may write would fold the log into a newer database as it closes.
+async fn refuse_newer(url: &str) -> Result<()> {
+    let Ok(mut connection) = AnyConnection::connect(&format!("{url}?mode=ro")).await else { return Ok(()) };
+    let format = migrations::format(&mut connection).await;
+    let _ = connection.close().await;
+    if let Err(error @ Error::TooNew { .. }) = format { Err(error) } else { Ok(()) }
 }
 
 impl Store {
     /// Opens or creates a SQLite database, and brings it to the current format.
     pub async fn open(path: &Path) -> Result<Self> {
-        let failed = |cause: &dyn std::fmt::Display| Error::Open {
-            path: path.display().to_string(),
-            cause: cause.to_string(),
+        // Closing any handle on a file drops all of the process's locks on it, so this comes before the first connection.
+        let url = url(path)?;
+        refuse_newer(&url).await?;
+        let open = async {
+            let writer = pool(1).connect(&url).await?;
+            migrations::run(&writer, migrations::MIGRATIONS.len() as i64).await?;
+            writer.execute("PRAGMA journal_mode = WAL").await?;
+            let (readers, committed) = (pool(4).connect(&url).await?, watch::Sender::new(0));
+            let store = Self { writer, readers, committed, timeline_began: Arc::default() };
+            store.committed.send_replace(store.view().await?.revision);
+            Ok(store)
         };
-        // It holds the keys. SQLite gives its side files the same mode.
-        OpenOptions::new()
-            .append(true)
-            .create(true)
-            .mode(0o600)
-            .open(path)
-            .map_err(|error| failed(&error))?;
-        let absolute = path.canonicalize().map_err(|error| failed(&error))?;
-        let escape = |&byte: &u8| if byte == b'/' { "/".into() } else { format!("%{byte:02X}") };
-        let url = format!(
-            "sqlite://{}",
-            absolute.as_os_str().as_encoded_bytes().iter().map(escape).collect::<String>()
-        );
-
-        sqlx::any::install_default_drivers();
-        let writer = pool(1).connect(&url).await.map_err(|error| failed(&error))?;
-        migrations::run(&writer)
-            .await
-            .map_err(|error| if let Error::Database(cause) = error { failed(&cause) } else { error })?;
-        writer.execute("PRAGMA journal_mode = WAL").await?;
-        let store = Self { writer, readers: pool(4).connect(&url).await?, committed: watch::Sender::new(0) };
-        store.committed.send_replace(store.view().await?.revision);
-        Ok(store)
+        open.await.map_err(|error| match error {
+            Error::Database(cause) => unopened(path, cause),
+            Error::Full => unopened(path, "the disk is full"),
+            other => other,
+        })
     }
 
     pub async fn view(&self) -> Result<View> {
@@ -80,7 +101,7 @@ impl Store {
             "UPDATE counter SET revision = revision + 1 RETURNING revision, compacted",
         )
         .await?;
-        Ok(Transaction { view, committed: self.committed.clone(), wrote: false })
+        Ok(Transaction { view, store: self.clone(), wrote: false })
     }
 
     /// The last revision known to be committed.
@@ -131,14 +152,20 @@ impl View {
 
 impl Transaction {
     /// Makes the writes durable. Without any, it uses up no revision and touches no disk.
-    pub async fn commit(self) -> Result<()> {
-        let Self { view, committed, wrote } = self;
-        if !wrote {
-            return Ok(view.inner.rollback().await?);
+    pub async fn commit(mut self) -> Result<()> {
+        if !self.wrote {
+            return Ok(self.view.inner.rollback().await?);
         }
+        let began = self.store.timeline_began.load(Ordering::Relaxed);
+        let begins = Some(now()).filter(|now| began == 0 || now.abs_diff(began) > TIMELINE_LIFE);
+        if begins.is_some() {
+            self.begin_timeline().await?;
+        }
+        let Self { view, store: Store { committed, timeline_began, .. }, .. } = self;
         // In a task of its own, so that a caller who hangs up cannot part a commit from its announcement.
         let task = tokio::spawn(async move {
             view.inner.commit().await?;
+            begins.inspect(|now| timeline_began.store(*now, Ordering::Relaxed));
             committed.send_modify(|head| *head = view.revision.max(*head));
             Ok(())
         });

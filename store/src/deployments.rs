@@ -13,7 +13,7 @@ macro_rules! select {
     ($rest:literal) => {
         sqlx::query(concat!(
             "SELECT home, name, namespace, cluster, uid, created_at, generation, live, staged, removed_at, ",
-            "revision, created, reported_at, report, changes, hold FROM deployments ",
+            "revision, created, reported_at, report, changes, hold, placed FROM deployments ",
             $rest
         ))
     };
@@ -47,6 +47,9 @@ pub struct Deployment {
     pub placement: Placement,
     pub revision: Revision,
     pub created: Revision,
+    /// The revision of the placement.
+    #[serde(default)]
+    pub placed: Revision,
     pub reported_at: i64,
     pub report: Option<DeploymentReport>,
 }
@@ -74,6 +77,7 @@ impl Deployment {
             },
             revision: row.try_get(10)?,
             created: row.try_get(11)?,
+            placed: row.try_get(16)?,
             reported_at: row.try_get(12)?,
             report: optional(row.try_get(13)?, |json| from_json(json, "report"))?,
         })

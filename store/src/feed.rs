@@ -6,7 +6,7 @@
 use pinnace_crds::Kind;
 use tokio::sync::watch;
 
-use crate::{Agent, Deployment, Error, Home, Record, Result, Revision, Store, agents};
+use crate::{Agent, Deployment, Error, History, Home, Record, Result, Revision, Store, agents};
 
 /// Which writes to a table a reader wants.
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -32,6 +32,7 @@ pub struct Interest {
 #[derive(Default)]
 pub struct Changes {
     pub revision: Revision,
+    pub history: History,
     pub deleted_objects: Vec<Record>,
     pub deleted_deployments: Vec<Deployment>,
     pub revoked_agents: Vec<Home>,
@@ -68,7 +69,11 @@ impl Feed {
         if since != 0 && !(view.compacted..=view.revision).contains(&since) {
             return Err(Error::Gone(since));
         }
-        let mut changes = Changes { revision: view.revision, ..Changes::default() };
+        let mut changes = Changes {
+            revision: view.revision,
+            history: view.history_since(since).await?,
+            ..Changes::default()
+        };
         for &kind in kinds {
             changes.deleted_objects.extend(view.tombstones_since(kind.name(), since).await?);
             changes.objects.extend(

@@ -20,6 +20,9 @@ pub struct Applicant {
     /// The name and the UID of its token, if it came by one.
     pub token: Option<(String, String)>,
     pub source: String,
+    /// It comes from Fleet, and asks for the Cluster of that name, whichever client ID that has.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub by_name: bool,
 }
 
 impl Applicant {
@@ -73,13 +76,14 @@ impl Applicant {
 }
 
 impl View {
-    /// The Cluster with a client ID, and the agent that holds it.
-    pub async fn claimed(
-        &mut self,
-        namespace: &str,
-        client_id: &str,
-    ) -> Result<Option<(Cluster, Option<Agent>)>> {
-        let Some(record) = self.cluster_with_client_id(namespace, client_id).await? else { return Ok(None) };
+    /// The Cluster that an applicant asks for, and the agent that holds it.
+    pub async fn claimed(&mut self, applicant: &Applicant) -> Result<Option<(Cluster, Option<Agent>)>> {
+        let namespace = applicant.namespace();
+        let mut record = self.cluster_with_client_id(namespace, applicant.client_id()).await?;
+        if record.is_none() && applicant.by_name {
+            record = self.get(Kind::Cluster, namespace, &applicant.cluster.metadata.name).await?;
+        }
+        let Some(record) = record else { return Ok(None) };
         Ok(Some((record.decode()?, self.agent(&names::cluster_home(namespace, &record.name)).await?)))
     }
 
@@ -101,13 +105,17 @@ impl View {
 }
 
 impl Transaction {
-    /// Gives the applicant the Cluster with its client ID, in place of any agent that holds it, or else
+    /// Gives the applicant the Cluster that it asks for, in place of any agent that holds it, or else
     /// a new one, whose name must be free. Returns that name.
     pub async fn grant(&mut self, applicant: &Applicant, process: &str) -> Result<String> {
         let (namespace, client_id) = (applicant.namespace(), applicant.client_id());
         let (mut cluster, holder) =
-            self.claimed(namespace, client_id).await?.unwrap_or_else(|| (applicant.cluster.clone(), None));
-        let (name, before) = (cluster.metadata.name.clone(), cluster.metadata.clone());
+            self.claimed(applicant).await?.unwrap_or_else(|| (applicant.cluster.clone(), None));
+        let (name, before) = (cluster.metadata.name.clone(), cluster.clone());
+        let former_id = std::mem::replace(&mut cluster.spec.client_id, client_id.into());
+        if former_id != client_id {
+            self.delete_named(Kind::ClusterRegistration, namespace, &names::registration(&former_id)).await?;
+        }
         match holder {
             Some(holder) => {
                 self.revoke(&holder, client_id).await?;
@@ -123,7 +131,7 @@ impl Transaction {
         // So that it can be traced to its token also after a return or a cloning, which need none.
         let token = applicant.token.iter().map(|(name, _)| (labels::REGISTRATION_TOKEN.into(), name.clone()));
         cluster.metadata.annotations.extend(token);
-        if cluster.metadata.uid.is_empty() || cluster.metadata != before {
+        if cluster.metadata.uid.is_empty() || cluster != before {
             self.put_resource(&cluster).await?;
         }
 

@@ -1,6 +1,18 @@
 //! The upstream's own secrets. They live here so that the database is all there is to back up.
 
-use crate::{Result, Transaction, View};
+use crate::{Result, Store, Transaction, View};
+
+impl Store {
+    /// The key, which becomes `fresh` on first use.
+    pub async fn key_or(&self, name: &str, fresh: &str) -> Result<String> {
+        let mut transaction = self.begin().await?;
+        if let Some(stored) = transaction.key(name).await? {
+            return Ok(stored);
+        }
+        transaction.put_key(name, fresh).await?;
+        transaction.commit().await.map(|()| fresh.into())
+    }
+}
 
 impl View {
     pub async fn key(&mut self, name: &str) -> Result<Option<String>> {

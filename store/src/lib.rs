@@ -5,11 +5,14 @@
 //! This crate is internal and offers no stable API.
 
 mod agents;
+mod backup;
 mod blobs;
+mod consequences;
 mod database;
 mod deployments;
 mod feed;
 mod grants;
+mod history;
 mod keys;
 mod migrations;
 mod objects;
@@ -21,10 +24,13 @@ mod tokens;
 mod tombstones;
 
 pub use agents::{Agent, Processes, Standing};
+pub use backup::restore;
+pub use consequences::consequences;
 pub use database::{Store, Transaction, View};
 pub use deployments::{Deployment, Placement};
 pub use feed::{Changes, Feed, Interest, Writes};
 pub use grants::Applicant;
+pub use history::History;
 pub use objects::{Page, Record};
 pub use presence::SEEN_INTERVAL;
 pub use requests::Request;
@@ -40,7 +46,11 @@ pub type Home = std::sync::Arc<str>;
 pub enum Error {
     /// Worth retrying.
     #[error("the database failed: {0}")]
-    Database(#[from] sqlx::Error),
+    Database(sqlx::Error),
+    #[error("the upstream's disk is full, so nothing was changed; make room, and it goes on by itself")]
+    Full,
+    #[error("{0}")]
+    Backup(String),
     #[error("cannot open the database {path}: {cause}")]
     Open { path: String, cause: String },
     #[error(
@@ -54,6 +64,16 @@ pub enum Error {
     Corrupt(&'static str),
     #[error("the bundle's files take more than {} MiB as JSON", pinnace_crds::MAX_ENCODED_BYTES >> 20)]
     TooLarge,
+}
+
+impl From<sqlx::Error> for Error {
+    fn from(error: sqlx::Error) -> Self {
+        // SQLITE_FULL, and SQLITE_IOERR_SHMSIZE for the log's index that cannot grow.
+        match error.as_database_error().and_then(|error| error.code()).as_deref() {
+            Some("13" | "4874") => Self::Full,
+            _ => Self::Database(error),
+        }
+    }
 }
 
 pub type Result<T> = std::result::Result<T, Error>;

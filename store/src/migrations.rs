@@ -1,6 +1,6 @@
 //! Brings a database to the current format. A released migration is never edited.
 
-use sqlx::{AnyPool, AssertSqlSafe, Executor};
+use sqlx::{AnyConnection, AnyPool, AssertSqlSafe, Executor};
 
 use crate::{Error, Result};
 
@@ -9,19 +9,22 @@ pub(crate) const MIGRATIONS: &[&str] = &[
     include_str!("../migrations/001.sql"),
     include_str!("../migrations/002.sql"),
     include_str!("../migrations/003.sql"),
+    include_str!("../migrations/004.sql"),
 ];
 
-pub(crate) async fn run(pool: &AnyPool) -> Result<()> {
+/// A newer format than ours is an error.
+pub(crate) async fn format(connection: &mut AnyConnection) -> Result<i64> {
+    let found =
+        sqlx::query_scalar("SELECT COALESCE(MAX(format), 0) FROM migrations").fetch_one(connection).await?;
+    let known = MIGRATIONS.len() as i64;
+    if found > known { Err(Error::TooNew { found, known }) } else { Ok(found) }
+}
+
+pub(crate) async fn run(pool: &AnyPool, up_to: i64) -> Result<()> {
     let mut transaction = pool.begin().await?;
     transaction.execute("CREATE TABLE IF NOT EXISTS migrations (format BIGINT NOT NULL PRIMARY KEY)").await?;
-    let found: i64 = sqlx::query_scalar("SELECT COALESCE(MAX(format), 0) FROM migrations")
-        .fetch_one(&mut *transaction)
-        .await?;
-    let known = MIGRATIONS.len() as i64;
-    if found > known {
-        return Err(Error::TooNew { found, known });
-    }
-    for (format, sql) in (1..).zip(MIGRATIONS).filter(|(format, _)| *format > found) {
+    let found = format(&mut transaction).await?;
+    for (format, sql) in (1..=up_to).zip(MIGRATIONS).filter(|(format, _)| *format > found) {
         sqlx::raw_sql(AssertSqlSafe(sql.replace("BYTES", "BLOB"))).execute(&mut *transaction).await?;
         sqlx::query("INSERT INTO migrations VALUES ($1)").bind(format).execute(&mut *transaction).await?;
     }

@@ -76,7 +76,7 @@ impl Transaction {
         self.write(query.bind(sponsor).bind(contests).bind(*expires_at).bind(to_json(applicant)?)).await?;
         self.recount_contests(contests).await?;
         let status = RegistrationStatus { granted: Some(false), expires: show_time(*expires_at), ..status };
-        let claimed = self.claimed(applicant.namespace(), applicant.client_id()).await?;
+        let claimed = self.claimed(applicant).await?;
         let cluster = claimed.as_ref().map_or(&applicant.cluster, |(cluster, _)| cluster);
         self.put_resource(&applicant.record(name.clone(), cluster, status)).await.map(drop)
     }

@@ -127,9 +127,57 @@ async fn a_database_of_format_1_opens_with_its_deployments() {
 async fn a_newer_database_is_refused_untouched() {
     let (store, folder) = open().await;
     sqlx::query("INSERT INTO migrations VALUES (999)").execute(store.writer()).await.unwrap();
-    store.close().await;
-    let path = folder.path().join("db");
-    let before = std::fs::read(&path).unwrap();
-    assert!(matches!(Store::open(&path).await, Err(Error::TooNew { found: 999, .. })));
-    assert!(std::fs::read(&path).unwrap() == before);
+    // As a crash leaves it, with a log that is not folded in.
+    let files = ["copy", "copy-wal"].map(|name| folder.path().join(name));
+    for (from, to) in ["db", "db-wal"].iter().zip(&files) {
+        std::fs::copy(folder.path().join(from), to).unwrap();
+    }
+    let read = || files.each_ref().map(|path| std::fs::read(path).unwrap());
+    let before = read();
+    assert!(matches!(Store::open(&files[0]).await, Err(Error::TooNew { found: 999, .. })));
+    assert!(read() == before);
+}
+
+async fn back_up(view: View) -> Vec<u8> {
+    let (sender, mut pieces) = tokio::sync::mpsc::channel(100);
+    view.back_up(&sender).await.unwrap();
+    std::iter::from_fn(|| pieces.try_recv().ok()).flat_map(|piece| piece.unwrap()).collect()
+}
+
+#[tokio::test]
+async fn a_backup_has_every_table_as_of_one_revision() {
+    let (store, folder) = open().await;
+    let tables = sqlx::query_scalar(
+        "SELECT name FROM sqlite_master WHERE type = 'table' AND name <> 'migrations' ORDER BY name",
+    );
+    assert_eq!(tables.fetch_all(store.writer()).await.unwrap() as Vec<String>, backup::TABLES);
+    put(&store, Kind::Bundle, "before").await;
+    let view = store.view().await.unwrap();
+    put(&store, Kind::Bundle, "after").await;
+    let first = back_up(view).await;
+
+    restore(first.as_slice(), &folder.path().join("new")).await.unwrap();
+    let restored = Store::open(&folder.path().join("new")).await.unwrap();
+    let [first, second] = [first, back_up(restored.view().await.unwrap()).await].map(|packed| {
+        String::from_utf8(zstd::decode_all(packed.as_slice()).unwrap())
+            .unwrap()
+            .split_once('\n')
+            .unwrap()
+            .1
+            .to_owned()
+    });
+    assert!(first == second && first.contains("before") && !first.contains("after"), "{first}");
+}
+
+/// Releases have written this, so it must always restore whole.
+#[tokio::test]
+async fn a_backup_of_format_1_restores() {
+    let (folder, text) = (TempDir::new().unwrap(), include_str!("../golden/backup-1.jsonl"));
+    restore(zstd::encode_all(text.as_bytes(), 1).unwrap().as_slice(), &folder.path().join("db"))
+        .await
+        .unwrap();
+    let mut view = Store::open(&folder.path().join("db")).await.unwrap().view().await.unwrap();
+    assert_eq!(view.position().await.unwrap(), "5f0c9a1be37d2a64:7");
+    assert_eq!(view.key("admin.token").await.unwrap().unwrap(), "naïve\n\"text\"");
+    assert_eq!(view.packed_blob(Digest::of("")).await.unwrap(), [0, 255]);
 }

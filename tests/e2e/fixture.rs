@@ -8,11 +8,15 @@ use std::sync::LazyLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 pub use anyhow::ensure;
+use base64::prelude::{BASE64_STANDARD, Engine};
 pub use pinnace_tests::*;
 use reqwest::Method;
 use reqwest::blocking::{Client, ClientBuilder, RequestBuilder};
 pub use serde_json::{Value, json};
 use tempfile::TempDir;
+
+use crate::link::Link;
+pub use crate::shop::SHOP;
 
 /// The folder of the shared control plane. Its keeper stops it when this process ends and the pipe closes.
 pub fn shared_plane() -> &'static Path {
@@ -86,6 +90,14 @@ pub fn config_map(name: &str, value: &str) -> String {
     format!(
         "---\n{{apiVersion: v1, kind: ConfigMap, metadata: {{name: {name}}}, data: {{key: '{value}'}}}}\n"
     )
+}
+
+/// A ConfigMap with about this much text, in lines, which packs to half of that and no less.
+pub fn noise(name: &str, bytes: usize) -> String {
+    let lines: String = (0..bytes / 69)
+        .map(|line| format!("    {}\n", pinnace_crds::Digest::of(format!("{name} {line}"))))
+        .collect();
+    format!("---\napiVersion: v1\nkind: ConfigMap\nmetadata: {{name: {name}}}\ndata:\n  key: |\n{lines}")
 }
 
 /// `spec` and `container` are further entries of those maps, each with a comma after it.
@@ -289,6 +301,8 @@ pub struct Site {
     /// The cluster, in that namespace.
     pub edge: Kubectl,
     plane: PathBuf,
+    /// The agent's.
+    kubeconfig: PathBuf,
 }
 
 impl Deref for Site {
@@ -305,8 +319,8 @@ impl DerefMut for Site {
     }
 }
 
-fn launch(hub: &Hub, plane: &Path, id: &str, flags: &str, environment: &[(&str, &str)]) -> Process {
-    let as_agent = Kubectl::new(&ControlPlane::agent_kubeconfig(plane), plane);
+fn launch(hub: &Hub, kubeconfig: &Path, id: &str, flags: &str, environment: &[(&str, &str)]) -> Process {
+    let as_agent = Kubectl::new(kubeconfig, &hub.path(""));
     let mut command =
         agent_command(&hub.bootstrap, &as_agent, &format!("--namespace {id}-agent {flags}")).unwrap();
     Process::start(command.envs(environment.iter().copied()), &hub.path("agent.log")).unwrap()
@@ -323,13 +337,32 @@ impl Site {
     pub fn start(hub: Hub, plane: &Path, flags: &str) -> Self {
         static SITES: AtomicUsize = AtomicUsize::new(100);
         let id = format!("site{}", SITES.fetch_add(1, Ordering::Relaxed));
+        let kubeconfig = ControlPlane::agent_kubeconfig(plane);
         Self {
-            agent: launch(&hub, plane, &id, flags, &[]),
+            agent: launch(&hub, &kubeconfig, &id, flags, &[]),
+            kubeconfig,
             hub,
             edge: ControlPlane::kubectl_in(plane).in_namespace(&id),
             id,
             plane: plane.into(),
         }
+    }
+
+    /// Its agent has ended before doing anything.
+    pub fn without_agent() -> Self {
+        Self::start(Hub::new(""), shared_plane(), "--version")
+    }
+
+    /// From the agent's next start on.
+    pub fn reach_cluster_over_a_link(&mut self) -> Link {
+        let mut kubeconfig: Value =
+            serde_json::from_slice(&std::fs::read(&self.kubeconfig).unwrap()).unwrap();
+        let server = &mut kubeconfig["clusters"][0]["cluster"]["server"];
+        let link = Link::to(server.as_str().unwrap().rsplit(':').next().unwrap().parse().unwrap());
+        *server = format!("https://127.0.0.1:{}", link.port).into();
+        self.kubeconfig = self.path("linked.kubeconfig");
+        std::fs::write(&self.kubeconfig, kubeconfig.to_string()).unwrap();
+        link
     }
 
     /// `kill -9`, then a new process.
@@ -339,16 +372,25 @@ impl Site {
 
     pub fn restart_agent_with(&mut self, flags: &str, environment: &[(&str, &str)]) {
         self.agent.kill();
-        self.agent = launch(&self.hub, &self.plane, &self.id, flags, environment);
+        self.agent = launch(&self.hub, &self.kubeconfig, &self.id, flags, environment);
+    }
+
+    fn stored(&self, role: &str) -> Vec<Value> {
+        let secrets =
+            self.agent_state().get(&format!("secrets -l pinnace/state={role}")).unwrap()["items"].take();
+        let unpack = |secret: &Value| {
+            let packed = BASE64_STANDARD.decode(secret["data"]["body"].as_str().unwrap()).unwrap();
+            serde_json::from_slice(&zstd::decode_all(packed.as_slice()).unwrap()).unwrap()
+        };
+        secrets.as_array().unwrap().iter().map(unpack).collect()
     }
 
     pub fn stored_identity(&self) -> Value {
-        let mut kubectl = self
-            .agent_state()
-            .command("get secret pinnace-identity -o go-template={{.data.body|base64decode}}")
-            .unwrap();
-        serde_json::from_slice(&zstd::decode_all(kubectl.output().unwrap().stdout.as_slice()).unwrap())
-            .unwrap()
+        self.stored("identity").remove(0)
+    }
+
+    pub fn stored_heads(&self) -> Vec<Value> {
+        self.stored("head")
     }
 
     pub fn agent_state(&self) -> Kubectl {
@@ -403,18 +445,21 @@ impl Site {
         ready.unwrap();
     }
 
-    /// The agent's requests about this site so far, from the API server's audit log, as `verb uri`.
-    pub fn requests(&self) -> Vec<String> {
+    /// The agent's requests about this site so far, from the API server's audit log.
+    pub fn audit(&self) -> Vec<Value> {
         let log = std::fs::read_to_string(ControlPlane::audit_log(&self.plane)).unwrap();
-        let events = log
-            .lines()
+        log.lines()
             .filter(|line| line.contains(&self.id))
-            .filter_map(|line| serde_json::from_str::<Value>(line).ok());
-        events
-            .map(|event| {
-                format!("{} {}", event["verb"].as_str().unwrap(), event["requestURI"].as_str().unwrap())
-            })
+            .filter_map(|line| serde_json::from_str(line).ok())
             .collect()
+    }
+
+    /// The same as `verb uri`.
+    pub fn requests(&self) -> Vec<String> {
+        let describe = |event: &Value| {
+            format!("{} {}", event["verb"].as_str().unwrap(), event["requestURI"].as_str().unwrap())
+        };
+        self.audit().iter().map(describe).collect()
     }
 
     /// Those of the requests that could change something.

@@ -77,7 +77,7 @@ fn the_long_poll_works_through_nginx_with_its_default_timeouts() {
         .concat();
     let settings = format!(
         "daemon off; master_process off; pid pid; events {{}}
-         http {{ {temporary} log_format brief '$status $uri'; access_log access.log brief;
+         http {{ {temporary} log_format brief '$status $uri $http_prefer'; access_log access.log brief;
            server {{ listen 127.0.0.1:{port} ssl; ssl_certificate own.crt; ssl_certificate_key own.key;
              location / {{ proxy_pass {}; proxy_bind 127.0.0.2; proxy_set_header X-Forwarded-For $proxy_add_x_forwarded_for; }} }} }}",
         hub.agent_url("")
@@ -94,6 +94,7 @@ fn the_long_poll_works_through_nginx_with_its_default_timeouts() {
     let access = || std::fs::read_to_string(folder.path().join("access.log")).unwrap();
     await_that("a poll has run its whole time", || access().contains("304 /v1/desired"));
     site.deploy("app", "", &config_map("a", "2"));
+    assert_has(&access(), &["304 /v1/desired wait=55,", "200 /v1/desired wait=110,"]);
     assert!(access().lines().all(|line| line.starts_with("200") || line.starts_with("304")), "{}", access());
     assert!(!site.agent.log().contains("WARN"), "{}", site.agent.log());
 }

@@ -53,6 +53,9 @@ pub enum Fate {
     LoseReply,
     /// This request and all later ones on its connection get a proxy's error page.
     Misroute,
+    /// These bytes, and then the connection ends.
+    Answer(&'static str),
+    Hang,
 }
 
 /// Ends TLS with the certificate of `pki`, and passes each request on as `judge` says, given its path. Returns its URL.
@@ -103,6 +106,12 @@ fn pass_on(
             ensure!(stream.read(&mut [0; 1 << 16])? > 0);
         }
     }
+    if let Fate::Answer(bytes) = fate {
+        stream.get_mut().write_all(bytes.as_bytes())?;
+        stream.get_mut().conn.send_close_notify();
+        return Ok(stream.get_mut().flush()?);
+    }
+    ensure!(fate != Fate::Hang || stream.read(&mut [0])? > 0);
     ensure!(fate != Fate::LoseRequest);
     let response = request.body(body).send()?;
     ensure!(fate != Fate::LoseReply);

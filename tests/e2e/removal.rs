@@ -40,7 +40,7 @@ fn crds_and_data_are_kept_and_reported() {
         kept(&cluster["status"]["agent"]),
         ["CustomResourceDefinition", "Namespace", "PersistentVolumeClaim"]
     );
-    await_names(&site.agent_state(), "secrets", &["pinnace-identity", "pinnace-kept"]);
+    await_names(&site.agent_state(), "secrets", &["pinnace-identity", "pinnace-kept", "pinnace-position"]);
 
     // What was kept is taken up again without ado, and goes when the bundle says that it may.
     site.deploy("app", "deleteDataResources: true\ndeleteCRDResources: true", &format!("{rest}{CLAIM}"));
@@ -100,6 +100,8 @@ fn an_upstream_that_knows_nothing_removes_nothing() {
     let fresh = Hub::new("");
     std::fs::copy(&fresh.bootstrap, &site.bootstrap).unwrap();
     site.restart_agent("");
+    await_field(&fresh.admin, "clusters", "/items/0/status/display/state", "Restored");
+    fresh.pinnace("approve clusters --all").ok().unwrap();
     await_field(&fresh.admin, "clusters", "/items/0/status/agent/orphanedDeployments", json!(["app"]));
     site.prove_repair("a");
     assert!(!site.writes().iter().any(|write| write.starts_with("delete")));

@@ -81,5 +81,9 @@ fn an_idle_agent_writes_nothing_and_never_reads_secrets_that_are_not_ours() {
         .lines()
         .filter(|event| event.contains("/secrets?") && !event.contains(r#""verb":"create""#))
         .collect();
-    assert!(!lists.is_empty() && lists.iter().all(|event| event.contains("labelSelector=pinnace")));
+    // The second is for a Helm release of a bundle's name.
+    let is_narrow = |event: &&str| {
+        event.contains("labelSelector=pinnace") || event.contains("labelSelector=owner%3Dhelm%2Cname%3D")
+    };
+    assert!(!lists.is_empty() && lists.iter().all(is_narrow));
 }

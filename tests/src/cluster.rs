@@ -12,10 +12,15 @@ use serde_json::json;
 
 use crate::{Kubectl, Process, command, eventually, free_port};
 
+/// Its place among the processes.
+const API_SERVER: usize = 1;
+
 pub struct ControlPlane {
     pub kubectl: Kubectl,
     /// Dropped in this order, the API server's clients first.
     processes: Vec<Process>,
+    folder: PathBuf,
+    api_server_flags: String,
 }
 
 impl ControlPlane {
@@ -42,7 +47,12 @@ impl ControlPlane {
         let (client, peer) =
             (format!("http://127.0.0.1:{}", free_port()?), format!("http://127.0.0.1:{}", free_port()?));
         write_files(folder, address, port)?;
-        let mut plane = Self { kubectl: Self::kubectl_in(folder), processes: Vec::new() };
+        let mut plane = Self {
+            kubectl: Self::kubectl_in(folder),
+            processes: Vec::new(),
+            folder: folder.into(),
+            api_server_flags: String::new(),
+        };
         plane.launch(
             folder,
             "etcd",
@@ -52,18 +62,15 @@ impl ControlPlane {
             ),
         )?;
         // An Endpoints object may not hold a loopback address, hence no reconciler.
-        plane.launch(
-            folder,
-            "kube-apiserver",
-            &format!(
-                "--etcd-servers {client} --bind-address {address} --advertise-address {address} --secure-port {port} \
+        plane.api_server_flags = format!(
+            "--etcd-servers {client} --bind-address {address} --advertise-address {address} --secure-port {port} \
                  --allow-privileged --endpoint-reconciler-type none --service-cluster-ip-range 10.96.0.0/16 \
                  --tls-cert-file server.crt --tls-private-key-file server.key --token-auth-file tokens.csv --authorization-mode RBAC \
                  --service-account-issuer https://kubernetes.default.svc --kubelet-preferred-address-types InternalIP \
                  --service-account-key-file accounts.pub --service-account-signing-key-file accounts.key \
-                 --audit-policy-file audit-policy.json --audit-log-path audit.log"
-            ),
-        )?;
+                 --audit-policy-file audit-policy.json --audit-log-path audit.log --audit-log-maxsize 4000"
+        );
+        plane.launch(folder, "kube-apiserver", &plane.api_server_flags.clone())?;
         plane.await_path("/readyz")?;
         plane.launch(
             folder,
@@ -73,6 +80,17 @@ impl ControlPlane {
         )?;
         plane.await_path("/api/v1/namespaces/default/serviceaccounts/default")?;
         Ok(plane)
+    }
+
+    /// `kill -9`. It stays away until [`Self::start_api_server`].
+    pub fn kill_api_server(&mut self) {
+        self.processes.remove(API_SERVER);
+    }
+
+    pub fn start_api_server(&mut self) -> Result<()> {
+        self.launch(&self.folder.clone(), "kube-apiserver", &self.api_server_flags.clone())?;
+        self.processes.swap(0, API_SERVER);
+        self.await_path("/readyz")
     }
 
     fn launch(&mut self, folder: &Path, name: &str, arguments: &str) -> Result<()> {

@@ -5,6 +5,7 @@ mod dist;
 mod footprint;
 mod image;
 mod tools;
+mod traffic;
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
@@ -61,6 +62,19 @@ enum Chore {
     },
     /// Measure the memory of the agent's pod on a real node: idle, and while it takes in each of these bundles
     Footprint { bundles: Vec<PathBuf> },
+    /// Measure what an idle cluster costs on the wire, directly and through nginx. It takes half an hour
+    Traffic {
+        /// How many polls of the longest kind to measure over
+        #[arg(long, default_value = "4", value_parser = clap::value_parser!(u32).range(1..1000))]
+        polls: u32,
+    },
+    /// Run the seeded fault test for longer than CI does
+    Faults {
+        #[arg(long, default_value = "1000")]
+        faults: u32,
+        #[arg(long, default_value = "1")]
+        seed: u32,
+    },
     /// Install the pinned Kubernetes tools under target/, and print the folder that holds them
     Tools,
     /// Write crds/manifests anew from the Rust types
@@ -135,6 +149,17 @@ fn run(chore: Chore) -> Result<()> {
             write_images(&Image::ALL, &sources, &sources.programs.join("images"), Packing::Gzip)?;
             ensure!(Sandbox::rerun(std::env::args_os().skip(1))?.success(), "the measurement failed");
             Ok(())
+        }
+        Chore::Traffic { polls } if traffic::is_inside() => traffic::measure(polls),
+        Chore::Traffic { .. } => prepare().and_then(|()| traffic::enter()),
+        Chore::Faults { faults, seed } => {
+            prepare()?;
+            let mut test = cargo("test --workspace --exclude xtask --test e2e --quiet random_faults")?;
+            finish(
+                test.args(["--", "--nocapture"])
+                    .env("FAULTS", faults.to_string())
+                    .env("SEED", seed.to_string()),
+            )
         }
         Chore::Tools => tools::install().map(|folder| println!("{}", folder.display())),
         Chore::Generate => finish(

@@ -159,11 +159,9 @@ impl Api {
         }
     }
 
-    pub async fn list_names(&self, like: &ObjectRef, labels: &str) -> Result<Vec<String>> {
-        let objects = self
-            .list_as(like, labels, "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1")
-            .await?;
-        Ok(objects.iter().map(|object| text(&object["metadata"]["name"]).into()).collect())
+    /// The same with their metadata alone.
+    pub async fn list_metadata(&self, like: &ObjectRef, labels: &str) -> Result<Vec<Value>> {
+        self.list_as(like, labels, "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1").await
     }
 
     async fn list_as(&self, like: &ObjectRef, labels: &str, accept: &str) -> Result<Vec<Value>> {

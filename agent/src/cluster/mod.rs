@@ -7,6 +7,7 @@ mod client;
 mod connect;
 pub mod crd;
 mod error;
+pub mod helm;
 pub mod hook;
 pub mod lookout;
 pub mod nodes;

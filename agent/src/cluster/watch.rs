@@ -8,12 +8,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::{Stream, StreamExt};
-use kube::api::{ApiResource, DynamicObject};
+use kube::Resource;
+use kube::api::{ApiResource, DynamicObject, PartialObjectMeta};
+use kube::core::DynamicResourceScope;
 use kube::runtime::watcher::{self, Event};
 use parking_lot::Mutex;
 use pinnace_crds::{ObjectRef, StringMap};
 use pinnace_protocol::Backoff;
 use pinnace_render::ObjectKey;
+use serde::de::DeserializeOwned;
 use tokio::sync::Notify;
 use tokio::task::AbortHandle;
 use tokio::time::Instant;
@@ -147,6 +150,27 @@ pub(super) fn events(
     kind: ObjectRef,
     selector: String,
 ) -> impl Stream<Item = Result<Event<DynamicObject>, String>> {
+    events_of(api, kind, selector)
+}
+
+/// The same with the objects' metadata alone.
+pub fn metadata_events(
+    api: Api,
+    kind: ObjectRef,
+    selector: String,
+) -> impl Stream<Item = Result<Event<PartialObjectMeta<DynamicObject>>, String>> {
+    events_of(api, kind, selector)
+}
+
+fn events_of<K>(api: Api, kind: ObjectRef, selector: String) -> impl Stream<Item = Result<Event<K>, String>>
+where
+    K: Resource<DynamicType = ApiResource, Scope = DynamicResourceScope>
+        + Clone
+        + DeserializeOwned
+        + std::fmt::Debug
+        + Send
+        + 'static,
+{
     let backoff = Backoff::new(Duration::from_millis(200), Duration::from_secs(15));
     let start = (None, backoff, Duration::ZERO);
     futures::stream::unfold(start, move |(mut stream, mut backoff, delay)| {
@@ -170,7 +194,7 @@ pub(super) fn events(
                     let mut config = watcher::Config::default().labels(&selector).page_size(PAGE_SIZE);
                     config.field_selector =
                         (!kind.name.is_empty()).then(|| format!("metadata.name={}", kind.name));
-                    let objects: kube::Api<DynamicObject> = match kind.namespace.as_str() {
+                    let objects: kube::Api<K> = match kind.namespace.as_str() {
                         "" => kube::Api::all_with(api.client.clone(), &resource),
                         namespace => kube::Api::namespaced_with(api.client.clone(), namespace, &resource),
                     };

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use pinnace_crds::{Revisions, State, Version};
+use pinnace_crds::{Digest, Revisions, State, Version};
 use pinnace_protocol::Desired;
 use pinnace_render::ObjectKey;
 
@@ -29,6 +29,8 @@ struct Claimant {
     parting: HashSet<ObjectKey>,
     /// The namespace, the `releaseName` and the revision of what it has installed.
     release: Option<(String, String, u64)>,
+    /// The files that it has stored.
+    content: Option<Digest>,
     /// The hooks of its present step, and how many of them have finished.
     hooks: (Vec<ObjectKey>, usize),
     /// How it stands with the version that it was last told to have.
@@ -87,10 +89,24 @@ impl Claims {
         self.of(deployment).release = release;
     }
 
-    /// The revision of a release of this name that another deployment has, as when a bundle's directory is moved.
-    pub fn earlier_revision(&self, deployment: &str, namespace: &str, name: &str) -> Option<u64> {
-        let releases = self.others(deployment).filter_map(|(_, other)| other.release.as_ref());
-        releases.filter(|release| release.0 == namespace && release.1 == name).map(|release| release.2).max()
+    /// Another deployment that has a release of this name, as when a bundle's directory is moved, and its revision.
+    pub fn with_release(&self, deployment: &str, namespace: &str, name: &str) -> Option<(Arc<str>, u64)> {
+        let releases =
+            self.others(deployment).filter_map(|(other, claimant)| Some((other, claimant.release.as_ref()?)));
+        let same = releases.filter(|(_, release)| release.0 == namespace && release.1 == name);
+        same.max_by_key(|(_, release)| release.2).map(|(other, release)| (other.clone(), release.2))
+    }
+
+    pub fn note_content(&mut self, deployment: &str, content: Option<Digest>) {
+        self.of(deployment).content = content;
+    }
+
+    /// Another deployment that has these files. One that is leaving comes first, since this may be its new name.
+    pub fn with_content(&self, deployment: &str, content: Digest) -> Option<Arc<str>> {
+        let twins = self.others(deployment).filter(|(_, other)| other.content == Some(content));
+        twins
+            .max_by_key(|(name, _)| (self.desired.removals.iter().any(|order| *order.name == ***name), *name))
+            .map(|(name, _)| name.clone())
     }
 
     pub fn note_hooks(&mut self, deployment: &str, hooks: Vec<ObjectKey>, finished: usize) {
@@ -206,6 +222,20 @@ impl Claims {
             return Some(format!("bundle {other} is still arriving, and might take it over"));
         }
         let Desired { deployments, removals, held, .. } = &self.desired;
+        let leaving = removals.iter().find(|order| order.name == deployment).map(|order| order.content);
+        let is_unborn = |name: &str| {
+            self.deployments
+                .get(name)
+                .is_none_or(|claimant| claimant.wanted.is_empty() && claimant.applied.is_none())
+        };
+        if let Some(twin) =
+            deployments.iter().find(|order| Some(order.content) == leaving && is_unborn(&order.name))
+        {
+            return Some(format!(
+                "bundle {} has the same files and is not rendered yet, so it might take it over",
+                twin.name
+            ));
+        }
         let own = &deployments.iter().chain(removals).find(|order| order.name == deployment)?.changes;
         let is_sibling = |name: &str, changes: &Revisions| name != deployment && own.may_give_to(changes);
         let applied = |name: &str| self.deployments.get(name).and_then(|claimant| claimant.applied);

@@ -16,6 +16,8 @@ pub struct Drift {
     /// A merge patch from the live object to the declared one, without secret values.
     pub patch: String,
     pub rivals: String,
+    /// The fields alone.
+    pub places: String,
 }
 
 impl Drift {
@@ -25,6 +27,7 @@ impl Drift {
             message: format!("{} added by {manager}", fields.join(", ")),
             patch: String::new(),
             rivals: manager.into(),
+            places: String::new(),
         }
     }
 }
@@ -48,14 +51,15 @@ pub fn compare(live: &Value, preview: &Value, is_secret: bool) -> Option<Drift> 
         1..=3 => {}
         count => message += &format!(" and {} more", count - 3),
     }
+    let places = message.clone();
     message += &if rivals.is_empty() { " changed".into() } else { format!(" changed by {rivals}") };
 
     let mut patch = merge_patch(&content(live), &content(preview));
     mask(&mut patch, is_secret || live["kind"] == "Secret");
-    Some(Drift { message, patch: patch.to_string(), rivals })
+    Some(Drift { message, patch: patch.to_string(), rivals, places })
 }
 
-fn content(object: &Value) -> Value {
+pub fn content(object: &Value) -> Value {
     let mut object = object.clone();
     object.as_object_mut().map(|object| object.remove("status"));
     if let Some(metadata) = object.get_mut("metadata").and_then(Value::as_object_mut) {

@@ -11,6 +11,9 @@ use super::{items, marks, text};
 /// Our field manager.
 pub const MANAGER: &str = "pinnace";
 
+/// Tools whose fields become ours with the object, so that what the bundle drops really goes.
+const PREDECESSORS: &[&str] = &["helm", "kubectl-client-side-apply", "fleetagent"];
+
 /// Kubernetes' own controllers. k3s and k0s run them under the distribution's name.
 const CONTROL_PLANE: &[&str] = &[
     "clusterrole-aggregation-controller",
@@ -247,6 +250,19 @@ impl<'a> Ownership<'a> {
         })
     }
 
+    /// The same for the tools that had the object before us. Helm goes by the name of whichever program it is part of.
+    pub fn take_from_predecessors(&mut self) {
+        let mark: Path =
+            ["metadata", "annotations", marks::HELM_RELEASE].map(|step| format!("f:{step}")).into();
+        let (helms, live) = (self.owners_of(&[&mark]), self.live);
+        self.take(|_, other, path| {
+            (PREDECESSORS.contains(&other.manager) || helms.contains(&other.manager))
+                && !other.writes_status()
+                && !is_lifeline(path)
+                && !is_outdated_default(live, path)
+        })
+    }
+
     fn take(&mut self, picks: impl Fn(usize, &Other<'_>, &Path) -> bool) {
         for (index, other) in self.others.iter_mut().enumerate() {
             let (taken, left): (BTreeSet<_>, _) =
@@ -283,21 +299,36 @@ impl<'a> Ownership<'a> {
     }
 }
 
-/// Fields whose removal would delete, unprotect, shrink or restart something.
+/// Fields whose removal would delete, unprotect, disown, shrink or restart something.
 fn is_lifeline(path: &Path) -> bool {
     let steps: Vec<_> = path.iter().map(|step| step.strip_prefix("f:").unwrap_or(step)).collect();
-    matches!(
-        steps.as_slice(),
-        ["status", ..]
-            | ["metadata", "finalizers" | "ownerReferences", ..]
-            | ["spec", "replicas"]
-            | [.., "caBundle"]
-            | [
-                ..,
-                "annotations",
-                marks::HOLD | "kubectl.kubernetes.io/restartedAt" | "helm.sh/resource-policy"
-            ]
-    )
+    matches!(steps.as_slice(), ["metadata", "labels" | "annotations", key] if marks::OF_PREDECESSORS.contains(key))
+        || matches!(
+            steps.as_slice(),
+            ["status", ..]
+                | ["metadata", "finalizers" | "ownerReferences", ..]
+                | ["spec", "replicas"]
+                | [.., "caBundle"]
+                | [
+                    ..,
+                    "annotations",
+                    marks::HOLD | "kubectl.kubernetes.io/restartedAt" | "helm.sh/resource-policy"
+                ]
+        )
+}
+
+/// A pull policy may be the default of an image from long ago. It would get another now, and so restart the pods.
+fn is_outdated_default(live: &Value, path: &Path) -> bool {
+    let container = path
+        .split_last()
+        .filter(|(last, _)| *last == "f:imagePullPolicy")
+        .and_then(|(_, parent)| locate(live, parent));
+    container.is_some_and(|(_, container)| {
+        let image = text(&container["image"]).rsplit('/').next().unwrap_or_default();
+        let is_floating =
+            !image.contains(':') || image.split('@').next().is_some_and(|name| name.ends_with(":latest"));
+        container["imagePullPolicy"] == if is_floating { "IfNotPresent" } else { "Always" }
+    })
 }
 
 fn is_housekeeping(path: &Path) -> bool {

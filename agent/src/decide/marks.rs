@@ -13,6 +13,12 @@ const PREEXISTING: &str = "pinnace/preexisting";
 /// On a namespace that the bundle does not declare: the deployment for which it was made.
 const CREATED_FOR: &str = "pinnace/created-for";
 const HOOK_RUN: &str = "pinnace/hook-run";
+pub const HELM_RELEASE: &str = "meta.helm.sh/release-name";
+const HELM_NAMESPACE: &str = "meta.helm.sh/release-namespace";
+const FLEET_HASH: &str = "objectset.rio.cattle.io/hash";
+/// The labels and annotations by which Helm and Fleet know their objects. They stay, so that there is a way back.
+pub const OF_PREDECESSORS: &[&str] =
+    &["app.kubernetes.io/managed-by", HELM_RELEASE, HELM_NAMESPACE, FLEET_HASH, "objectset.rio.cattle.io/id"];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Owner<'a> {
@@ -51,6 +57,24 @@ pub fn copy(from: &Value, to: &mut Value) {
     for key in [AGENT, DEPLOYMENT].into_iter().filter(|key| from["metadata"]["labels"][key].is_string()) {
         to["metadata"]["labels"][key] = from["metadata"]["labels"][key].clone();
     }
+}
+
+/// The same with the annotation that we put on a Namespace.
+pub fn copy_all(from: &Value, to: &mut Value) {
+    copy(from, to);
+    if from["metadata"]["annotations"][PREEXISTING].is_string() {
+        mark_namespace(to, is_shared(from));
+    }
+}
+
+/// The namespace and the name of the release that Helm made it for.
+pub fn helm_release(live: &Value) -> Option<(&str, &str)> {
+    let annotations = &live["metadata"]["annotations"];
+    annotations[HELM_NAMESPACE].as_str().zip(annotations[HELM_RELEASE].as_str())
+}
+
+pub fn is_fleets(live: &Value) -> bool {
+    live["metadata"]["labels"][FLEET_HASH].is_string()
 }
 
 /// `deployment` is empty for the agent's own.

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use pinnace_crds::{DeploymentOptions, Digest, MAX_LISTED};
-use pinnace_render::{ObjectKey, Render, Role};
+use pinnace_render::{Object, ObjectKey, Render, Role};
 use serde_json::json;
 
 use super::policy::Policy;
@@ -88,6 +88,17 @@ pub fn of(render: Render, secrets: &[String], allow_empty: bool) -> (Release, St
         lines.extend(json!(secrets).to_string().bytes().chain([b'\n']));
     }
     (release, StoredRender::new(lines))
+}
+
+/// The reverse of [`of`].
+pub fn as_render(release: &Release, stored: &StoredRender) -> Render {
+    let role = |entry: &Entry| if entry.is_prerequisite { Role::Prerequisite } else { Role::Managed };
+    let objects = release.objects.iter().enumerate().map(|(line, entry)| (line, &entry.id, role(entry)));
+    let hooks = release.hooks.iter().map(|entry| (entry.line, &entry.id, Role::Hook(entry.hook.clone())));
+    let objects = objects.chain(hooks).filter_map(|(line, id, role)| {
+        Some(Object { id: id.clone(), value: stored.object(line)?, source: "the stored render".into(), role })
+    });
+    Render { objects: objects.collect(), warnings: release.warnings.clone(), skipped: Vec::new() }
 }
 
 /// Those that follow from the options, which can change while the render stays.

@@ -32,11 +32,21 @@ pub fn for_release(old: &Record, release: Release, id: String) -> Record {
     record
 }
 
-/// The deployed render was lost and has been made again, which is no event for hooks.
-pub fn for_remake(old: &Record, release: Release) -> Record {
+/// The deployed render was lost and has been made again, which is no event for hooks and no reason to prune.
+/// Also returns the objects that it now lacks.
+pub fn for_remake(old: &Record, release: Release) -> (Record, Vec<ObjectRef>) {
     let mut record = old.clone();
     promote(&mut record, release);
     (record.current.is_good, record.fallback) = (old.current.is_good, old.fallback.clone());
+    let missed = record.dropped.extract_if(.., |id| !old.dropped.contains(id)).collect();
+    (record, missed)
+}
+
+/// The cluster has this release already, from another's hands. `spent` are its Jobs that have run and gone.
+pub fn for_inheritance(old: &Record, release: Release, spent: &[ObjectRef]) -> Record {
+    let mut record = Record { next: None, operation: None, setback: None, removal: None, ..old.clone() };
+    promote(&mut record, release);
+    record.current.objects.iter_mut().for_each(|entry| entry.is_applied |= spent.contains(&entry.id));
     record
 }
 
@@ -124,6 +134,7 @@ pub fn for_return(old: &Record) -> Option<Record> {
         name: old.name.clone(),
         uid: old.uid.clone(),
         applied: old.applied,
+        origin: old.origin.clone(),
         dropped,
         current,
         ..Record::default()
@@ -188,6 +199,7 @@ pub fn for_removal(old: &Record, options: Digest, newest: &Policy, id: String) -
         name: old.name.clone(),
         uid: old.uid.clone(),
         applied: old.applied,
+        origin: old.origin.clone(),
         current,
         dropped,
         removal: Some(options),

@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use pinnace_crds::{DeploymentOptions, Version};
+use pinnace_crds::{DeploymentOptions, KeptResource, ObjectRef, Version};
 use pinnace_protocol::Packed;
 
-use super::intake::Payload;
-use super::prepare::{Caution, Failure, Job, Prepared};
+use super::intake::{Intake, Payload};
+use super::prepare::{Failure, Job, Prepared};
 use super::{Deployment, Instruction, random_id};
 use crate::decide::{release, revise};
-use crate::state::{Record, Release};
+use crate::state::{Record, Release, StateError};
 
 impl Deployment {
     pub(super) fn job(
@@ -17,7 +17,7 @@ impl Deployment {
         version: Version,
         content: Arc<Packed>,
         options: DeploymentOptions,
-        caution: Caution,
+        intake: &Intake,
     ) -> Job {
         let (Record { current, next, .. }, latest) = (&self.record, self.record.latest());
         let is_known = latest.version == Some(version);
@@ -26,12 +26,10 @@ impl Deployment {
         let stored =
             stored.into_iter().flatten().filter(|inputs| revise::reusable(&self.record, *inputs).is_some());
         let is_remake = self.has_lost_render && is_known && !self.have_values_changed;
-        let earlier = self.context.claims.lock().earlier_revision(
-            &self.name,
-            options.release_namespace(),
-            &options.release_name(&self.name),
-        );
-        let earlier = earlier.filter(|_| !self.record.is_installed());
+        let (claims, is_installed) = (self.context.claims.lock(), self.record.is_installed());
+        let earlier =
+            claims.with_release(&self.name, options.release_namespace(), &options.release_name(&self.name));
+        let (giver, earlier): (Option<_>, Option<_>) = earlier.filter(|_| !is_installed).unzip();
         Job {
             context: self.context.clone(),
             name: self.name.clone(),
@@ -42,8 +40,17 @@ impl Deployment {
             revision: (latest.revision.max(current.revision).max(earlier.unwrap_or(0))
                 + u64::from(!is_remake))
             .max(1),
-            is_upgrade: self.record.is_installed() || earlier.is_some(),
-            caution,
+            is_upgrade: if is_remake {
+                latest.is_upgrade && latest.revision > 1
+            } else {
+                is_installed || earlier.is_some()
+            },
+            is_remake,
+            giver: giver
+                .or_else(|| claims.with_content(&self.name, version.content).filter(|_| !is_installed)),
+            record: self.record.clone(),
+            caution: intake.caution,
+            waits: intake.is_pending,
         }
     }
 
@@ -55,17 +62,26 @@ impl Deployment {
         prepared: Prepared,
         allow_empty: bool,
     ) -> Result<bool, Failure> {
-        let Prepared { inputs, policy, revision, is_upgrade, render, secrets } = prepared;
+        let Prepared { inputs, policy, revision, is_upgrade, render, secrets, legacy, .. } = prepared;
         let (state, latest, is_rendered) = (&self.context.state, self.record.latest(), render.is_some());
+        let is_remake = self.has_lost_render
+            && latest.version == Some(version)
+            && self.record.next.is_none()
+            && self.record.current.inputs.is_none_or(|own| own == inputs);
         let mut release = match (render, revise::reusable(&self.record, inputs)) {
-            // The values are back as they were.
+            // The values are back as they were, or only the files were missing.
             (None, _) if (latest.version, latest.inputs) == (Some(version), Some(inputs)) => {
-                self.have_values_changed = false;
+                if self.has_lost_source {
+                    let mut record = self.record.clone();
+                    self.store_source(payload, record.latest_mut()).await?;
+                    self.commit(record).await?;
+                }
+                (self.have_values_changed, self.has_lost_source) = (false, false);
                 self.settle(version);
                 return Ok(true);
             }
             (None, Some(stored)) => stored.clone(),
-            (Some(render), _) if is_upgrade || self.record.applied.is_none() => {
+            (Some(render), _) if is_upgrade || is_remake || self.record.applied.is_none() => {
                 release::check(&self.record, &render, allow_empty).map_err(Failure::Final)?;
                 let (release, text) = release::of(render, &secrets, allow_empty);
                 Release {
@@ -77,34 +93,42 @@ impl Deployment {
             }
             _ => return Ok(false),
         };
-        release.source = match payload.content.as_ref().filter(|_| !policy.values_from.is_empty()) {
-            Some(content) => Some([
-                state.write_chunks(&self.name, payload.options.bytes()).await?,
-                state.write_chunks(&self.name, content.bytes()).await?,
-            ]),
-            None => None,
-        };
+        self.store_source(payload, &mut release).await?;
         (release.version, release.inputs, release.policy) = (Some(version), Some(inputs), policy);
-        let warnings = release.warnings.clone();
-        let is_remake = self.has_lost_render
-            && latest.version == Some(version)
-            && self.record.next.is_none()
-            && self.record.current.inputs.is_none_or(|own| own == inputs);
+        let (warnings, mut strays) = (release.warnings.clone(), legacy.strays);
         let mut record = match is_rendered {
             false => revise::for_reuse(&self.record, release),
-            true if is_remake => revise::for_remake(&self.record, release),
+            true if is_remake => {
+                let (record, missed) = revise::for_remake(&self.record, release);
+                strays.extend(
+                    missed.into_iter().map(|id| (id, "its render was lost, and the new one lacks it")),
+                );
+                record
+            }
+            true if legacy.is_in_place => revise::for_inheritance(&self.record, release, &legacy.spent),
             true => revise::for_release(&self.record, release, random_id()),
         };
+        record.origin = legacy.origin;
         if let Instruction::Deploy(order) = &self.instruction {
             (record.name, record.uid) = (order.name.clone(), order.uid.clone());
         }
         self.secrets.extend(secrets);
+        self.note_strays(strays).await?;
         self.commit(record).await?;
         self.has_lost_render &= !is_remake;
-        self.have_values_changed = false;
+        (self.have_values_changed, self.has_lost_source) = (false, false);
         self.settle(version);
         tracing::info!(version = ?version.content, objects = self.record.latest().objects.len(), "received a new version");
+        legacy.story.inspect(|story| tracing::info!("it goes on to {story}"));
         warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
         Ok(true)
+    }
+
+    async fn note_strays(&self, strays: Vec<(ObjectRef, &str)>) -> Result<(), StateError> {
+        let entry = |(object, reason): (ObjectRef, &str)| {
+            tracing::info!("kept {object}: {reason}");
+            KeptResource { object, bundle: self.name.to_string(), reason: reason.into() }
+        };
+        self.context.note_kept(strays.into_iter().map(entry).collect()).await
     }
 }

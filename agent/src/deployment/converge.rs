@@ -41,6 +41,7 @@ impl Deployment {
                 deployment: &self.name,
                 policy: &self.record.current.policy,
                 is_install: self.record.applied.is_none(),
+                origin: self.record.origin.as_ref(),
             };
             let is_new = self.record.current.objects.iter().any(|entry| !entry.is_applied);
             let mut namespace = self.record.current.policy.own_namespace(&self.name).filter(|_| is_new);

@@ -18,10 +18,8 @@ use crate::decide::readiness::Health;
 use crate::decide::rivals::Proof;
 use crate::decide::sighting::Sighting;
 use crate::decide::{exclusions, order, replicas, rivals};
-use crate::state::{Entry, StoredRender};
+use crate::state::{Entry, Origin, StoredRender};
 
-/// Tools whose fields become ours with the object, so that what the bundle drops really goes.
-const PREDECESSORS: &[&str] = &["helm", "kubectl-client-side-apply", "fleetagent"];
 /// How often to start over at once when the object changes under our hands.
 const MAX_RACES: usize = 4;
 /// For a finding that rests on an object that our watches do not see.
@@ -40,6 +38,7 @@ pub(super) struct Examiner<'a> {
     pub policy: &'a Policy,
     /// No version has been applied in full yet.
     pub is_install: bool,
+    pub origin: Option<&'a Origin>,
 }
 
 /// One look at one object.
@@ -166,8 +165,9 @@ impl Examination<'_> {
         } else if let Some(obstacle) = (!self.entry.is_prerequisite).then(|| self.claim()).flatten() {
             return Ok(obstacle);
         }
-        let Examiner { context, policy, is_install, .. } = self.examiner;
-        let adopt = |live| licence::adoption(&self.entry.id, live, &context.agent, policy, *is_install);
+        let Examiner { context, policy, is_install, origin, .. } = self.examiner;
+        let is_new = |live| *is_install && !origin.is_some_and(|origin| origin.has(live));
+        let adopt = |live| licence::adoption(&self.entry.id, live, &context.agent, policy, is_new(live));
         let adoption = self.live.as_ref().map_or(Adoption::Ours, adopt);
         if order::is_namespace(&self.entry.id) {
             marks::mark_namespace(&mut self.declared, adoption == Adoption::Share);
@@ -225,7 +225,7 @@ impl Examination<'_> {
         // What we once set with a plain patch would otherwise outlive its declaration.
         ownership.take_from(&[MANAGER]);
         if adoption == Adoption::Take {
-            ownership.take_from(PREDECESSORS);
+            ownership.take_from_predecessors();
         }
         if licence::replaces(&self.entry.id, live, self.examiner.policy) {
             ownership.take_added(|_| true);

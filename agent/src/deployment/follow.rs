@@ -1,9 +1,9 @@
 //! Follows the upstream's order: finds what must be taken in for it, and sees that through.
 
 use pinnace_crds::ClusterOptions;
-use pinnace_protocol::Packed;
+use tokio::time::Instant;
 
-use super::intake::{Intake, Payload, Wanted};
+use super::intake::{Intake, Wanted};
 use super::prepare::{Failure, parse};
 use super::{Deployment, Instruction, random_id};
 use crate::decide::policy::Policy;
@@ -14,13 +14,19 @@ impl Deployment {
     pub(super) async fn take_in(&mut self) -> Result<(), StateError> {
         self.check_values().await;
         let wanted = self.wanted().await?;
-        if self.intake.take_if(|intake| Some(intake.wanted) != wanted).is_some() {
+        let earlier = self.intake.take_if(|intake| Some(intake.wanted) != wanted);
+        if earlier.is_some() {
             self.note_awaited(Vec::new());
         }
         let Some(wanted) = wanted else { return Ok(()) };
         let mut intake = match self.intake.take() {
             Some(intake) => intake,
-            None => Intake::start(wanted, self.context.upstream.clone(), self.stored_payload(wanted).await?),
+            None => Intake::start(
+                wanted,
+                self.context.upstream.clone(),
+                self.held(wanted.digests().1).await?,
+                earlier,
+            ),
         };
         match self.work_on(&mut intake).await {
             Ok(true) => return Ok(()),
@@ -28,7 +34,10 @@ impl Deployment {
             Err(failure) => intake.note(failure),
         }
         // Deleting elsewhere need not wait for a version that is going nowhere just now.
-        if let (Wanted::Version(version), true) = (wanted, intake.is_pending || !intake.error.is_empty()) {
+        let is_stuck = intake.is_pending
+            || intake.forecast.is_some()
+            || !intake.error.is_empty() && !intake.is_momentary;
+        if let (Wanted::Version(version), true) = (wanted, is_stuck) {
             self.settle(version);
         }
         self.intake = Some(intake);
@@ -37,6 +46,11 @@ impl Deployment {
 
     /// What must be taken in to follow the instruction. What needs no download is done here.
     async fn wanted(&mut self) -> Result<Option<Wanted>, StateError> {
+        match &self.instruction {
+            _ if self.observing.is_none() => {}
+            Instruction::Deploy(order) => return Ok(Some(Wanted::Version(order.version()))),
+            _ => return Ok(None),
+        }
         if matches!(self.instruction, Instruction::Deploy(_))
             && let Some(record) = revise::for_return(&self.record)
         {
@@ -51,7 +65,7 @@ impl Deployment {
                 if self.is_stored && self.record.uid != order.uid {
                     (self.record.uid, self.has_unsaved_progress) = (order.uid.clone(), true);
                 }
-                if latest != Some(order.version()) || is_stale {
+                if latest != Some(order.version()) || is_stale || self.has_lost_source {
                     return Ok(Some(Wanted::Version(order.version())));
                 }
                 self.settle(order.version());
@@ -63,7 +77,9 @@ impl Deployment {
             }
             Instruction::Remove(order) if self.record.uid == order.uid && !self.is_removal_ordered() => {
                 let current = &self.record.current;
-                if current.version.is_none_or(|deployed| deployed.options != order.options) {
+                if !order.is_for_orphan()
+                    && current.version.is_none_or(|deployed| deployed.options != order.options)
+                {
                     return Ok(Some(Wanted::Options(order.options)));
                 }
                 self.commit(revise::for_removal(&self.record, order.options, &current.policy, random_id()))
@@ -74,30 +90,6 @@ impl Deployment {
             Instruction::Unknown | Instruction::Unmentioned => {
                 Ok(latest.filter(|_| is_stale && self.record.latest().source.is_some()).map(Wanted::Version))
             }
-        }
-    }
-
-    /// None if it must be downloaded.
-    async fn stored_payload(&self, wanted: Wanted) -> Result<Option<Payload>, StateError> {
-        let latest = self.record.latest();
-        let (Some(version), Some([options, content])) =
-            (latest.version.filter(|it| Wanted::Version(*it) == wanted), &latest.source)
-        else {
-            return Ok(None);
-        };
-        let state = &self.context.state;
-        match futures::future::try_join(
-            state.read_chunks(&self.name, options),
-            state.read_chunks(&self.name, content),
-        )
-        .await
-        {
-            Ok((options, content)) => Ok(Some(Payload {
-                options: Packed::new(version.options, options),
-                content: Some(Packed::new(version.content, content).into()),
-            })),
-            Err(StateError::Damaged(_)) => Ok(None),
-            Err(error) => Err(error),
         }
     }
 
@@ -117,10 +109,12 @@ impl Deployment {
                 return Ok(true);
             }
         };
-        if let Some(prepared) = outcome
-            && self.accept(version, payload, prepared, options.allow_empty == Some(true)).await?
-        {
-            return Ok(true);
+        if let Some(mut prepared) = outcome {
+            if let Some(forecast) = prepared.forecast.take() {
+                intake.note_forecast(forecast);
+            } else if self.accept(version, payload, prepared, options.allow_empty == Some(true)).await? {
+                return Ok(true);
+            }
         }
 
         let is_new = self.record.latest().version != Some(version);
@@ -128,16 +122,23 @@ impl Deployment {
             dependencies::unmet(&self.context.claims.lock(), if is_new { &depends_on } else { &[] });
         self.note_awaited(awaited);
         intake.is_pending = !causes.is_empty();
-        if intake.is_pending {
-            intake.waiting = match dependencies::cycle(&self.context.claims.lock(), &self.name) {
-                Some(cycle) => format!("dependsOn has a cycle: {cycle}"),
-                None => format!("it waits for {}", causes.join(", and for ")),
-            };
-            intake.error.clear();
-        } else {
-            intake.waiting.clear();
+        intake.waiting = match dependencies::cycle(&self.context.claims.lock(), &self.name) {
+            _ if !intake.is_pending => String::new(),
+            Some(cycle) => format!("dependsOn has a cycle: {cycle}"),
+            None => format!("it waits for {}", causes.join(", and for ")),
+        };
+        let fleet = intake.forecast.as_ref().and_then(|forecast| forecast.fleet.as_deref());
+        let looks_on = intake.is_pending || self.context.reason_to_observe(fleet).await.is_some();
+        // What is only observed never becomes ready, so what depends on it gets a forecast too.
+        let may_be_observed = self.context.only_observes || self.context.fleet.any_running().is_some();
+        if intake.is_pending && !may_be_observed {
+            (intake.forecast, intake.error) = (None, String::new());
+        } else if !looks_on
+            || intake.forecast.as_ref().is_none_or(|forecast| forecast.stale_at <= Instant::now())
+        {
+            intake.forecast.take_if(|_| !looks_on);
             intake.values_from = Policy::of(&options).values_from;
-            intake.prepare(self.job(version, content, options, intake.caution));
+            intake.prepare(self.job(version, content, options, intake));
         }
         Ok(false)
     }

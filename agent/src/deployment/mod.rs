@@ -1,22 +1,27 @@
 //! One task per deployment, so that a slow or broken one holds up no other.
 //!
-//! Each turn does whatever is due: it takes in a new version (`follow`, `values`, `intake`, `prepare`,
-//! `accept`), runs its hooks (`operate`, `hooks`), brings objects to their declaration (`namespace`,
-//! `converge`, `examine`), deals with those no longer declared (`prune`), and says how things stand
-//! (`report`). Then it sleeps until an order, a watch or a retry wakes it.
+//! Each turn does whatever is due: it checks its own state (`audit`), takes in a new version (`follow`, `values`,
+//! `intake`, `prepare`, `rendering`, `inherit`, `accept`), runs its hooks (`operate`, `hooks`), brings objects to
+//! their declaration (`namespace`, `converge`, `examine`), deals with those no longer declared (`prune`), and says
+//! how things stand (`report`). Where it may only look on, it makes a `forecast` instead of all that.
+//! Then it sleeps until an order, a watch or a retry wakes it.
 
 mod accept;
+mod audit;
 mod commit;
 mod converge;
 mod examine;
 mod follow;
+mod forecast;
 mod hooks;
+mod inherit;
 mod intake;
 mod namespace;
 mod operate;
 mod prepare;
 mod progress;
 mod prune;
+mod rendering;
 mod report;
 mod values;
 
@@ -43,6 +48,7 @@ use crate::cluster::watch::Inbox;
 use crate::context::Context;
 use crate::decide::hooks::is_awaited;
 use crate::decide::release;
+use crate::fleet;
 use crate::state::{Record, Release, StateError, Verb};
 
 /// What the upstream last said of a deployment.
@@ -62,6 +68,8 @@ pub struct Deployment {
     instructions: watch::Receiver<Instruction>,
     claims_changed: watch::Receiver<()>,
     schemas_changed: watch::Receiver<()>,
+    state_suspected: watch::Receiver<()>,
+    fleet_changes: fleet::Changes,
     inbox: Arc<Inbox>,
     /// The instruction that this turn acts on.
     instruction: Instruction,
@@ -73,6 +81,11 @@ pub struct Deployment {
     progress: Vec<Progress>,
     /// The stored render is damaged, so it must be made again.
     has_lost_render: bool,
+    /// The same for the files or options that it was made from.
+    has_lost_source: bool,
+    must_audit: bool,
+    /// Why this turn may change nothing on the cluster, if so.
+    observing: Option<String>,
     intake: Option<Intake>,
     values: ValuesWatch,
     /// What `valuesFrom` finds is not what the latest release was rendered with.
@@ -106,6 +119,8 @@ impl Deployment {
         let deployment = Self {
             claims_changed: context.claims_changed.subscribe(),
             schemas_changed: context.schemas_changed.subscribe(),
+            state_suspected: context.state_suspected.subscribe(),
+            fleet_changes: context.fleet.changes(),
             context,
             name,
             instructions,
@@ -117,6 +132,9 @@ impl Deployment {
             is_stored,
             has_unsaved_progress: false,
             has_lost_render: false,
+            has_lost_source: false,
+            must_audit: false,
+            observing: None,
             intake: None,
             values: ValuesWatch::default(),
             have_values_changed: false,
@@ -129,6 +147,7 @@ impl Deployment {
             last_report: DeploymentReport::default(),
         };
         deployment.announce();
+        deployment.report_holding(String::new());
         deployment
     }
 
@@ -154,7 +173,6 @@ impl Deployment {
         .await;
         self.context.claims.lock().forget(&self.name);
         self.context.report_deployment(&self.name, None);
-        self.context.report_orphan(&self.name, false);
     }
 
     fn read_instruction(&mut self) {
@@ -181,9 +199,12 @@ impl Deployment {
 
     async fn turn(&mut self) -> Result<(), StateError> {
         // A new version that cannot be stored must not stop the repair of the old one.
-        let intake = self.take_in().await;
+        let audit = self.audit().await;
+        self.check_leave().await;
+        let intake = self.take_in().await.and(audit);
         self.follow_values();
-        loop {
+        // What was just taken in may be from a Fleet that has come back meanwhile.
+        while self.check_leave().await {
             self.keep_namespace().await;
             self.converge().await?;
             self.announce_applied();
@@ -200,12 +221,21 @@ impl Deployment {
         intake
     }
 
+    /// Whether the deployment may change the cluster.
+    async fn check_leave(&mut self) -> bool {
+        let forecast = self.intake.as_ref().and_then(|intake| intake.forecast.as_ref()?.fleet.as_deref());
+        let fleet = self.record.origin.as_ref().and_then(|origin| origin.fleet.as_deref()).or(forecast);
+        self.observing = self.context.reason_to_observe(fleet).await;
+        self.observing.is_none()
+    }
+
     /// Tells the other deployments and the watches what the record now holds.
     fn announce(&self) {
         let (current, wanted) = (&self.record.current, self.record.wanted());
         let [held, staying] =
             [current, wanted].map(|release| release.managed().map(ObjectKey::of).collect::<HashSet<_>>());
         let mut claims = self.context.claims.lock();
+        claims.note_content(&self.name, self.record.standing().version.map(|version| version.content));
         claims.note_parting(&self.name, &held - &staying);
         claims.want(&self.name, &held | &staying, self.record.dropped.iter().map(ObjectKey::of).collect());
         claims.need(
@@ -256,6 +286,8 @@ impl Deployment {
     fn next_due(&self) -> Option<Instant> {
         if self.trouble.is_some() {
             return self.retry.due();
+        } else if self.observing.is_some() {
+            return self.intake.as_ref().and_then(Intake::due);
         }
         let objects =
             self.progress.iter().filter(|_| !self.has_lost_render).filter_map(|progress| progress.due);
@@ -278,6 +310,8 @@ impl Deployment {
         tokio::select! {
             Ok(()) = self.instructions.changed() => {}
             () = self.inbox.arrived.notified() => {}
+            Ok(()) = self.state_suspected.changed() => self.must_audit = true,
+            () = self.fleet_changes.next() => {}
             Some(()) = OptionFuture::from(self.intake.as_mut().map(Intake::advanced)) => {}
             () = self.values.lookout.signalled() => {
                 self.values.must_look = true;

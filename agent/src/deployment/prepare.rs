@@ -1,43 +1,48 @@
-//! Renders a version against the cluster. It runs beside the deployment's task, which goes on repairing.
+//! Works out the release for a version. It runs beside the deployment's task, which goes on repairing.
 
-use std::collections::HashMap;
-use std::collections::hash_map::Entry;
 use std::sync::Arc;
 use std::time::Duration;
 
-use pinnace_crds::{DeploymentOptions, Digest, Files, ObjectRef, Version};
+use pinnace_crds::{DeploymentOptions, Version};
 use pinnace_protocol::Packed;
-use pinnace_render::{Access, Object, Render, Renderer, Role, Scope};
+use pinnace_render::Render;
 use serde::de::DeserializeOwned;
-use tokio::sync::OwnedMutexGuard;
 
-use crate::cluster::apply::Applier;
-use crate::cluster::{Api, ApiError, Mode, crd, redact, values};
+use super::forecast::Forecast;
+use super::inherit::{Found, Legacy};
+use crate::cluster::{Api, ApiError, core_ref, values};
 use crate::context::Context;
 use crate::decide::policy::Policy;
-use crate::decide::{marks, release};
-use crate::state::{Inputs, State, StateError};
+use crate::decide::release;
+use crate::state::{Inputs, Origin, Record, StateError};
 
 /// Used where a bundle names no account, if it exists.
-const DEFAULT_ACCOUNT: &str = "fleet-default";
-/// Packed files above this size are rendered with the same care as charts, since they take memory too.
-const HEAVY_BYTES: usize = 256 << 10;
-/// How long a render is set aside once it has taken the agent down twice. It doubles with each further time.
-const SET_ASIDE: Duration = Duration::from_secs(300);
+pub(super) const DEFAULT_ACCOUNT: &str = "fleet-default";
 
 pub(super) enum Failure {
     /// Only other inputs can help.
     Final(String),
     Passing(String),
+    /// The same, where the cause is the cluster's API server and not the version.
+    Momentary(String),
     /// A tool failed. Its next try comes less soon.
     Tool(String),
     /// Trying again would hold up other renders, or could end the agent.
     Costly(String, Duration),
 }
 
+impl Failure {
+    pub fn of(error: &ApiError, message: String) -> Self {
+        if error.may_pass() { Self::Momentary(message) } else { Self::Passing(message) }
+    }
+}
+
 impl From<StateError> for Failure {
     fn from(error: StateError) -> Self {
-        Self::Passing(error.to_string())
+        match error {
+            StateError::Api { may_pass: true, .. } => Self::Momentary(error.to_string()),
+            _ => Self::Passing(error.to_string()),
+        }
     }
 }
 
@@ -61,7 +66,14 @@ pub(super) struct Job {
     pub stored: Vec<Inputs>,
     pub revision: u64,
     pub is_upgrade: bool,
+    /// The stored render was lost.
+    pub is_remake: bool,
+    /// Another deployment that has this one's release or files, if this one has not been installed.
+    pub giver: Option<Arc<str>>,
+    pub record: Record,
     pub caution: Caution,
+    /// It waits for `dependsOn`, so only a forecast is wanted.
+    pub waits: bool,
 }
 
 pub(super) struct Prepared {
@@ -72,6 +84,10 @@ pub(super) struct Prepared {
     /// None if a stored one has these inputs.
     pub render: Option<Render>,
     pub secrets: Vec<String>,
+    pub legacy: Legacy,
+    pub only_observes: bool,
+    /// In place of the render, if it only observes.
+    pub forecast: Option<Forecast>,
 }
 
 pub(super) fn parse<T: DeserializeOwned>(packed: &Packed, what: &str) -> Result<T, Failure> {
@@ -84,43 +100,88 @@ pub(super) fn parse<T: DeserializeOwned>(packed: &Packed, what: &str) -> Result<
 impl Job {
     pub(super) async fn run(mut self) -> Result<Prepared, Failure> {
         let mut policy = Policy::of(&self.options);
-        policy.service_account = self.account(policy.service_account.as_deref()).await?;
-        let api = self.context.api_for(&policy);
-        let values =
-            values::read(&api, &policy.values_from).await.map_err(|error| Failure::Passing(error.message))?;
-        let inputs = Inputs {
-            bundle: release::bundle_inputs(self.version.content, &self.options, &policy),
-            values: values.digest(),
-        };
-        let Self { revision, is_upgrade, .. } = self;
-        let mut prepared =
-            Prepared { inputs, policy, revision, is_upgrade, render: None, secrets: values.secrets };
-        if self.stored.contains(&inputs) {
-            return Ok(prepared);
+        let named = policy.service_account.take();
+        let mut origin = self.record.origin.clone();
+        if self.is_upgrade && !self.record.is_installed() {
+            origin = self.givers_record().await?.and_then(|record| record.origin);
         }
-        values.layers.into_iter().for_each(|layer| self.options.helm.values.merge(layer));
-        let hide = |text: String| redact::without(text, &prepared.secrets);
-        let mut render = self.render_with_care(&api, &prepared).await.map_err(|failure| match failure {
-            Failure::Final(why) => Failure::Final(hide(why)),
-            Failure::Passing(why) => Failure::Passing(hide(why)),
-            Failure::Tool(why) => Failure::Tool(hide(why)),
-            costly @ Failure::Costly(..) => costly,
+        policy.service_account = self.account(named.as_deref(), origin.as_ref()).await?;
+        let mut found = None;
+        if !self.is_upgrade && !self.is_remake {
+            found = self.find_release(&self.context.api_for(&policy), &policy).await?;
+            origin = found.as_ref().map(|found| found.origin.clone()).or(origin);
+        }
+        if found.is_some() {
+            policy.service_account = self.account(named.as_deref(), origin.as_ref()).await?;
+        }
+        let api = self.context.api_for(&policy);
+        let values = values::read(&api, &policy.values_from).await.map_err(|error| match error.may_pass {
+            true => Failure::Momentary(error.message),
+            false => Failure::Passing(error.message),
         })?;
-        render.warnings = render.warnings.into_iter().map(hide).collect();
-        render.skipped = render.skipped.into_iter().map(|(name, warning)| (name, hide(warning))).collect();
-        prepared.render = Some(render);
-        Ok(prepared)
+        let fleet = origin.as_ref().and_then(|origin| origin.fleet.as_deref());
+        let mut prepared = Prepared {
+            inputs: Inputs {
+                bundle: release::bundle_inputs(self.version.content, &self.options, &policy),
+                values: values.digest(),
+            },
+            only_observes: self.context.reason_to_observe(fleet).await.is_some() || self.waits,
+            legacy: Legacy { origin, ..Legacy::default() },
+            policy,
+            secrets: values.secrets,
+            revision: 0,
+            is_upgrade: false,
+            render: None,
+            forecast: None,
+        };
+        values.layers.into_iter().for_each(|layer| self.options.helm.values.merge(layer));
+        let render = match self.stored.contains(&prepared.inputs) {
+            false => Some(self.make(&api, &mut prepared, found).await?),
+            true if prepared.only_observes => {
+                let wanted = self.record.wanted();
+                Some(release::as_render(wanted, &self.context.state.read_render(&self.name, wanted).await?))
+            }
+            true => None,
+        };
+        match render {
+            Some(render) if prepared.only_observes => {
+                prepared.forecast = Some(self.forecast(&api, &prepared, &render).await?)
+            }
+            render => prepared.render = render,
+        }
+        Ok(Prepared { revision: self.revision, is_upgrade: self.is_upgrade, ..prepared })
     }
 
-    async fn account(&self, named: Option<&str>) -> Result<Option<String>, Failure> {
-        let (name, namespace) = (named.unwrap_or(DEFAULT_ACCOUNT), &self.context.agent);
-        let id = ObjectRef {
-            api_version: "v1".into(),
-            kind: "ServiceAccount".into(),
-            namespace: namespace.clone(),
-            name: name.into(),
+    async fn make(
+        &mut self,
+        api: &Api,
+        prepared: &mut Prepared,
+        found: Option<Found>,
+    ) -> Result<Render, Failure> {
+        if let Some(render) = self.take_from_giver(api, prepared).await? {
+            return Ok(render);
+        }
+        let mut render = match found {
+            Some(found) => self.adopt(api, prepared, found).await?,
+            None => self.render(api, prepared).await?,
         };
-        match (self.context.api.get(&id).await, named) {
+        if self.is_remake {
+            self.steady(api, prepared, &mut render).await?;
+        } else if self.record.name.is_empty() && !prepared.legacy.is_in_place {
+            render = self.recover(api, prepared, render).await?;
+        }
+        if !self.is_upgrade && !self.is_remake {
+            self.refuse_other_releases(api, &prepared.policy, &render).await?;
+        }
+        Ok(render)
+    }
+
+    /// The one that the bundle names, or else the one that Fleet used, so that moving in gains a bundle no rights.
+    async fn account(&self, named: Option<&str>, origin: Option<&Origin>) -> Result<Option<String>, Failure> {
+        let fleets = origin.and_then(|origin| Some((origin.account.as_deref()?, &origin.release)));
+        let (required, namespace) = (named.or(fleets.map(|(name, _)| name)), &self.context.agent);
+        let id = core_ref("ServiceAccount", namespace, required.unwrap_or(DEFAULT_ACCOUNT));
+        match (self.context.api.get(&id).await, required) {
             (Ok(Some(_)), _) => Ok(Some(id.name)),
             (Ok(None), None) => Ok(None),
             (Err(error), None) if error.code() == Some(403) => {
@@ -130,163 +191,13 @@ impl Job {
                 );
                 Ok(None)
             }
-            (Ok(None), Some(_)) => Err(Failure::Passing(format!(
-                "serviceAccount: there is no {name} in the agent's namespace {namespace}"
-            ))),
-            (Err(error), _) => Err(Failure::Passing(format!("cannot look for {id}: {error}"))),
+            (Ok(None), Some(name)) => Err(Failure::Passing(match fleets.filter(|_| named.is_none()) {
+                Some((_, release)) => format!(
+                    "Fleet deployed the release {release} as the ServiceAccount {name}, which the agent's namespace {namespace} lacks; create it there with the same rights, or set serviceAccount"
+                ),
+                None => format!("serviceAccount: there is no {name} in the agent's namespace {namespace}"),
+            })),
+            (Err(error), _) => Err(Failure::of(&error, format!("cannot look for {id}: {error}"))),
         }
-    }
-
-    fn renderer(&self) -> Result<Renderer, Failure> {
-        let files = pinnace_render::tree::decode(parse::<Files>(&self.content, "files")?.resources);
-        files.and_then(|files| Renderer::new(files, self.options.clone())).map_err(from_render)
-    }
-
-    /// A render that needs much memory takes its turn, and leaves a note in case it is the last thing that we do.
-    async fn render_with_care(&self, api: &Api, prepared: &Prepared) -> Result<Render, Failure> {
-        if self.content.bytes().len() < HEAVY_BYTES
-            && let Some(renderer) = Some(self.renderer()?).filter(|renderer| !renderer.needs_tools())
-        {
-            let render = renderer.render(&pinnace_render::Release::offline(&self.name), Vec::new());
-            return self.place(api, render.map_err(from_render)?).await;
-        }
-        let (state, inputs) = (
-            &self.context.state,
-            Digest::of(format!("{}{}", prepared.inputs.bundle, prepared.inputs.values)),
-        );
-        let turn = Arc::new(self.context.render_turn.clone().lock_owned().await);
-        let lost = state.lost_attempts(&self.name, inputs).await?;
-        if lost >= 2 && self.caution == Caution::Untried {
-            let wait = SET_ASIDE * (1 << (lost - 2).min(8));
-            let why = format!(
-                "the agent has died {lost} times while rendering this version, perhaps for lack of memory, so it is set aside for {} minutes",
-                wait.as_secs() / 60
-            );
-            return Err(Failure::Costly(why, wait));
-        }
-        let mut note = AttemptNote(
-            (self.caution != Caution::Survived).then(|| (state.clone(), self.name.clone(), turn.clone())),
-        );
-        if note.0.is_some() {
-            state.note_attempt(&self.name, inputs, lost.saturating_add(1)).await?;
-        }
-        let render = async {
-            let (renderer, release) = (Arc::new(self.renderer()?), self.release(&prepared.policy).await?);
-            let crds = aside(&turn, &renderer, &release, |renderer, release| renderer.prerequisites(release))
-                .await?;
-            self.install(api, &prepared.policy, crds.clone()).await?;
-            match aside(&turn, &renderer, &release, |renderer, release| renderer.render(release, crds)).await
-            {
-                Err(Failure::Tool(why)) if renderer.may_look_up() => {
-                    let hidden = values::without_secrets_in(api, &prepared.policy.namespace, why).await;
-                    Err(Failure::Tool(hidden.unwrap_or_else(|error| format!("the chart fails, and {error}"))))
-                }
-                outcome => outcome,
-            }
-        };
-        let render = render.await;
-        if note.0.take().is_some() {
-            state.forget_attempts(&self.name).await?;
-        }
-        self.place(api, render?).await
-    }
-
-    async fn release(&self, policy: &Policy) -> Result<pinnace_render::Release, Failure> {
-        let kube_version =
-            self.context.api.version().await.map_err(|error| Failure::Passing(error.to_string()))?;
-        Ok(pinnace_render::Release {
-            bundle: self.name.to_string(),
-            revision: self.revision,
-            is_upgrade: self.is_upgrade,
-            access: Some(Access { user: self.context.user_of(policy), ..self.context.access.clone() }),
-            kube_version: Some(kube_version),
-            api_versions: Vec::new(),
-            timeout: self.context.render_timeout,
-        })
-    }
-
-    /// Creates what the cluster lacks of the chart's `crds/`. These are never deleted, so they need no inventory.
-    async fn install(&self, api: &Api, policy: &Policy, objects: Vec<Object>) -> Result<(), Failure> {
-        let crds = objects.into_iter().filter(|object| object.id.is_crd());
-        for Object { mut id, mut value, source, .. } in crds {
-            id.namespace.clear();
-            value["metadata"].as_object_mut().map(|metadata| metadata.remove("namespace"));
-            marks::mark_prerequisite(&mut value, &self.context.agent);
-            let create = async {
-                if api.get(&id).await?.is_none() {
-                    let applier = Applier { api, id: &id, namespace: policy.own_namespace(&self.name) };
-                    crd::await_served(
-                        api,
-                        &id,
-                        applier.apply(&mut value, Mode::Write, &mut Vec::new()).await?,
-                    )
-                    .await?;
-                    self.context.schemas_changed.send_replace(());
-                }
-                Ok(())
-            };
-            create.await.map_err(|error: ApiError| {
-                Failure::Tool(format!("{source}: {id}: {}", error.explain(&[])))
-            })?;
-        }
-        Ok(())
-    }
-
-    /// Fills in the namespaces, for which the cluster must know each kind.
-    async fn place(&self, api: &Api, mut render: Render) -> Result<Render, Failure> {
-        let kind_of = |id: &ObjectRef| (id.group().to_owned(), id.kind.clone());
-        let mut scopes: HashMap<_, _> = render.own_scopes();
-        for object in &render.objects {
-            if let Entry::Vacant(unknown) = scopes.entry(kind_of(&object.id)) {
-                let explain = |error: ApiError| Failure::Passing(format!("{}: {error}", object.source));
-                match api.served(&object.id).await {
-                    // As under Helm, a hook's kind need not be there before its turn.
-                    Err(ApiError::UnknownKind { .. }) if matches!(object.role, Role::Hook(_)) => {}
-                    served => drop(unknown.insert(served.map_err(explain)?.scope)),
-                }
-            }
-        }
-        let scope = |id: &ObjectRef| scopes.get(&kind_of(id)).copied().unwrap_or(Scope::Namespaced);
-        pinnace_render::fill_namespaces(&mut render, &self.options, scope).map_err(Failure::Final)?;
-        Ok(render)
-    }
-}
-
-/// Takes the note of an attempt back if the render is called off, since that is no death.
-struct AttemptNote(Option<(State, Arc<str>, Arc<OwnedMutexGuard<()>>)>);
-
-impl Drop for AttemptNote {
-    fn drop(&mut self) {
-        if let (Some((state, name, turn)), Ok(runtime)) =
-            (self.0.take(), tokio::runtime::Handle::try_current())
-        {
-            runtime.spawn(async move { (state.forget_attempts(&name).await, turn) });
-        }
-    }
-}
-
-/// Runs on a thread of its own. That holds the turn until it ends, even if nobody waits for it any more.
-async fn aside<T: Send + 'static>(
-    turn: &Arc<OwnedMutexGuard<()>>,
-    renderer: &Arc<Renderer>,
-    release: &pinnace_render::Release,
-    work: impl FnOnce(&Renderer, &pinnace_render::Release) -> Result<T, pinnace_render::Error> + Send + 'static,
-) -> Result<T, Failure> {
-    let (turn, renderer, release) = (turn.clone(), renderer.clone(), release.clone());
-    let outcome = tokio::task::spawn_blocking(move || {
-        let _turn = turn;
-        work(&renderer, &release)
-    });
-    outcome
-        .await
-        .map_err(|error| Failure::Final(format!("the render crashed: {error}")))?
-        .map_err(from_render)
-}
-
-fn from_render(error: pinnace_render::Error) -> Failure {
-    match error {
-        pinnace_render::Error::Invalid(why) => Failure::Final(why),
-        pinnace_render::Error::Failed(why) => Failure::Tool(why),
-        pinnace_render::Error::Overran(why) => Failure::Costly(why, SET_ASIDE * 6),
     }
 }

@@ -127,11 +127,7 @@ impl Deployment {
                 }
             }
             // Recorded before the next stage could delete their namespace, and before the inventory forgets them.
-            let record_kept = |entries: &mut Vec<KeptResource>| {
-                entries.retain(|entry| kept.iter().all(|new| new.object != entry.object));
-                entries.splice(..0, kept.iter().rev().cloned());
-            };
-            self.context.change_kept(record_kept).await?;
+            self.context.note_kept(kept).await?;
         }
         if reasons.len() < self.record.dropped.len() {
             self.record.dropped.retain(|id| reasons.contains_key(id));

@@ -1,8 +1,8 @@
 //! Says how a deployment stands.
 
 use pinnace_crds::{
-    AddedFields, DeploymentReport, Goal, ModifiedResource, NonReadyResource, ObjectRef, ResourceSummary,
-    Version,
+    AddedFields, Deployed, DeploymentReport, Goal, ModifiedResource, NonReadyResource, ObjectRef,
+    ResourceSummary, Version,
 };
 use pinnace_protocol::{Bounded, DeploymentUpdate, Order};
 use tokio::time::Instant;
@@ -14,7 +14,7 @@ use crate::state::Record;
 
 impl Deployment {
     pub(super) async fn report(&mut self) {
-        let mut report = self.describe();
+        let mut report = self.describe_observation().unwrap_or_else(|| self.describe());
         let kept = self.context.kept.lock().await;
         report.kept_resources =
             kept.entries().iter().filter(|entry| entry.bundle == *self.name).cloned().collect();
@@ -23,8 +23,15 @@ impl Deployment {
         self.log_news(&report);
         self.last_report = report.clone();
 
-        self.context.report_orphan(&self.name, self.instruction == Instruction::Unmentioned);
-        let (Instruction::Deploy(order) | Instruction::Remove(order)) = &self.instruction else {
+        let order = match &self.instruction {
+            Instruction::Deploy(order) | Instruction::Remove(order) => Some(order),
+            Instruction::Unknown | Instruction::Unmentioned => None,
+        };
+        let causes = ["being removed", &report.error, &report.waiting]
+            .into_iter()
+            .filter(|_| order.is_some_and(Order::is_for_orphan));
+        self.report_holding(causes.filter(|cause| !cause.is_empty()).collect::<Vec<_>>().join(": "));
+        let Some(order) = order.filter(|order| !order.is_for_orphan()) else {
             return self.context.report_deployment(&self.name, None);
         };
         // The upstream already counts a deployment as waiting until it hears of this generation.
@@ -38,6 +45,45 @@ impl Deployment {
             &self.name,
             Some(DeploymentUpdate { name: order.name.clone(), uid: order.uid.clone(), report }),
         );
+    }
+
+    pub(super) fn report_holding(&self, message: String) {
+        let deployment_id =
+            self.record.latest().version.map(|version| version.to_string()).unwrap_or_default();
+        let deployed =
+            Deployed { name: self.name.to_string(), uid: self.record.uid.clone(), deployment_id, message };
+        if self.context.holdings.lock().note(&self.name, self.is_stored.then_some(deployed)) {
+            self.context.report_holdings();
+        }
+    }
+
+    /// None unless the deployment is only looked at.
+    fn describe_observation(&self) -> Option<DeploymentReport> {
+        let intake = self.intake.as_ref();
+        let forecast = intake.and_then(|intake| intake.forecast.as_ref().filter(|_| intake.error.is_empty()));
+        let waiting = intake.map(|intake| &intake.waiting).filter(|waiting| !waiting.is_empty());
+        let error = intake
+            .map(|intake| intake.error.clone())
+            .filter(|error| !error.is_empty())
+            .or(self.trouble.clone());
+        match (forecast, &self.observing) {
+            (Some(forecast), why) => Some(forecast.describe(why.as_ref().or(waiting)?)),
+            (None, Some(why)) if self.is_stored => {
+                let step = match &self.instruction {
+                    Instruction::Remove(order) if order.uid != self.record.uid => return None,
+                    Instruction::Remove(_) => "; it would remove the deployment".into(),
+                    _ => waiting.map(|waiting| format!("; {waiting}")).unwrap_or_default(),
+                };
+                let waiting = format!("only observing, since {why}{step}");
+                Some(DeploymentReport {
+                    pending: error.is_none(),
+                    error: error.unwrap_or_default(),
+                    waiting,
+                    ..Default::default()
+                })
+            }
+            (None, _) => None,
+        }
     }
 
     /// For the deployments that depend on this one.
@@ -153,7 +199,7 @@ impl Deployment {
         for entry in report
             .modified_status
             .iter()
-            .filter(|entry| !entry.delete && !last.modified_status.contains(entry))
+            .filter(|entry| !entry.delete && !report.pending && !last.modified_status.contains(entry))
         {
             tracing::warn!("{}: {}", entry.object, entry.message);
         }

@@ -1,29 +1,46 @@
-//! The agent's credential, and the CAs that it has learnt.
+//! The agent's credential, the CAs that it has learnt, and its position in the upstream's history.
 
 use pinnace_protocol::sync::Keeper;
 use pinnace_protocol::{Credential, Identity};
 
-use super::{Result, State, StateError, failed, pack, unpack, wrap};
+use super::{Result, State, StateError};
 
-const SECRET: &str = "pinnace-identity";
-const ROLE: &str = "identity";
+const IDENTITY: &str = "identity";
+const POSITION: &str = "position";
 
 impl State {
-    /// The identity, and whether it is new.
+    /// The identity, and whether it is new. With a new one the agent must ask for its Cluster back.
     pub async fn identity(&self) -> Result<(Identity, bool)> {
-        let mut secret = self.get(SECRET).await?;
-        let is_new = secret.is_none();
-        if is_new {
-            let first = wrap(SECRET, ROLE, &pack(SECRET, &Identity::new(Credential::generate()))?);
-            self.api.create(&self.id(SECRET), &first).await.map_err(failed(SECRET, &first))?;
-            secret = self.get(SECRET).await?;
+        match self.read_single(IDENTITY).await {
+            Ok(Some(identity)) => return Ok((identity, false)),
+            Ok(None) => {}
+            Err(error @ StateError::Damaged(_)) => {
+                tracing::warn!("{error}, so the agent makes a new credential, which needs approval")
+            }
+            Err(error) => return Err(error),
         }
-        Ok((unpack(&secret.ok_or_else(|| StateError::Damaged(SECRET.into()))?)?, is_new))
+        let identity = Identity::new(Credential::generate());
+        self.put_single(IDENTITY, &identity).await.map(|()| (identity, true))
+    }
+
+    /// Empty if there is none.
+    pub async fn position(&self) -> Result<String> {
+        match self.read_single(POSITION).await {
+            Err(error @ StateError::Damaged(_)) => {
+                tracing::warn!("{error}; the upstream's next answer replaces it");
+                Ok(String::new())
+            }
+            position => position.map(Option::unwrap_or_default),
+        }
     }
 }
 
 impl Keeper for State {
     async fn keep(&self, identity: &Identity) -> std::result::Result<(), String> {
-        self.put(SECRET, ROLE, identity).await.map_err(|error| error.to_string())
+        self.put_single(IDENTITY, identity).await.map_err(|error| error.to_string())
+    }
+
+    async fn keep_position(&self, position: &str) -> std::result::Result<(), String> {
+        self.put_single(POSITION, &position).await.map_err(|error| error.to_string())
     }
 }

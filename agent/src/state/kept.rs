@@ -3,22 +3,26 @@
 use pinnace_crds::KeptResource;
 use pinnace_render::ObjectKey;
 
-use super::{Result, State, StateError, unpack};
+use super::{Result, State, StateError};
 
-const SECRET: &str = "pinnace-kept";
+const ROLE: &str = "kept";
 const MAX_ENTRIES: usize = 1000;
 
 pub struct Kept {
     /// The newest first.
     entries: Vec<KeptResource>,
-    was_damaged: bool,
 }
 
 impl Kept {
+    /// A damaged list is replaced by one that says so, with an entry that names no bundle.
     pub async fn load(state: &State) -> Result<Self> {
-        match state.get(SECRET).await?.as_ref().map(unpack).transpose() {
-            Err(StateError::Damaged(_)) => Ok(Self { entries: Vec::new(), was_damaged: true }),
-            entries => Ok(Self { entries: entries?.unwrap_or_default(), was_damaged: false }),
+        match state.read_single(ROLE).await {
+            Err(StateError::Damaged(name)) => {
+                let reason = "the list of kept objects was damaged, so no Namespace or CRD is deleted".into();
+                let entries = vec![KeptResource { object: state.id(&name), bundle: String::new(), reason }];
+                state.put_single(ROLE, &entries).await.map(|()| Self { entries })
+            }
+            entries => Ok(Self { entries: entries?.unwrap_or_default() }),
         }
     }
 
@@ -28,7 +32,8 @@ impl Kept {
 
     /// None if some may have been forgotten, so that anything could be kept.
     pub fn keys(&self) -> Option<Vec<ObjectKey>> {
-        let is_whole = !self.was_damaged && self.entries.len() < MAX_ENTRIES;
+        let is_whole =
+            self.entries.len() < MAX_ENTRIES && self.entries.iter().all(|entry| !entry.bundle.is_empty());
         is_whole.then(|| self.entries.iter().map(|entry| ObjectKey::of(&entry.object)).collect())
     }
 
@@ -37,7 +42,7 @@ impl Kept {
         change(&mut entries);
         entries.truncate(MAX_ENTRIES);
         if entries != self.entries {
-            state.put(SECRET, "kept", &entries).await?;
+            state.put_single(ROLE, &entries).await?;
             self.entries = entries;
         }
         Ok(())

@@ -3,10 +3,14 @@
 //! Each Secret has a `format` and a zstd-compressed `body`. `docs/architecture.md` lists them.
 
 mod attempts;
+mod guard;
 mod identity;
 mod kept;
 mod record;
 mod release;
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use pinnace_crds::ObjectRef;
@@ -16,17 +20,20 @@ use serde_json::{Value, json};
 
 pub use self::kept::Kept;
 pub use self::record::{Record, StoredRender};
-pub use self::release::{Entry, HookEntry, Inputs, Operation, Release, Setback, Step, Verb};
+pub use self::release::{Entry, HookEntry, Inputs, Operation, Origin, Release, Setback, Step, Verb};
+use crate::cluster::apply::Applier;
 use crate::cluster::{Api, ApiError, Mode, core_ref};
+use crate::decide::policy::OwnNamespace;
 use crate::decide::text;
 
 const FORMAT: u32 = 1;
 const ROLE: &str = "pinnace/state";
+const MAX_OWN_DELETIONS: usize = 1000;
 
 #[derive(Debug, thiserror::Error)]
 pub enum StateError {
     #[error("cannot use the agent's Secret {secret}: {cause}")]
-    Api { secret: String, cause: String },
+    Api { secret: String, cause: String, may_pass: bool },
     #[error("the agent's Secret {0} is missing or damaged")]
     Damaged(String),
     #[error("cannot encode the agent's state for {0}")]
@@ -42,6 +49,10 @@ type Result<T> = std::result::Result<T, StateError>;
 pub struct State {
     api: Api,
     namespace: String,
+    /// The bodies of the Secrets that there is one of, by role. It is held while one is written.
+    singles: Arc<tokio::sync::Mutex<HashMap<&'static str, Vec<u8>>>>,
+    /// Those that the guard's watch has yet to show.
+    own_deletions: Arc<parking_lot::Mutex<HashSet<String>>>,
 }
 
 /// What is at its default is left out of a head, which keeps that small.
@@ -50,12 +61,16 @@ pub fn is_default<T: Default + PartialEq>(value: &T) -> bool {
 }
 
 fn failed(secret: &str, sent: &Value) -> impl FnOnce(ApiError) -> StateError {
-    move |error| StateError::Api { secret: secret.into(), cause: error.explain(&[sent]) }
+    move |error| StateError::Api {
+        secret: secret.into(),
+        cause: error.explain(&[sent]),
+        may_pass: error.may_pass(),
+    }
 }
 
 impl State {
     pub fn new(api: Api, namespace: String) -> Self {
-        Self { api, namespace }
+        Self { api, namespace, singles: Arc::default(), own_deletions: Arc::default() }
     }
 
     fn id(&self, name: &str) -> ObjectRef {
@@ -67,8 +82,22 @@ impl State {
     }
 
     async fn put(&self, name: &str, role: &str, value: &impl Serialize) -> Result<()> {
-        let secret = wrap(name, role, &pack(name, value)?);
-        self.api.apply(&self.id(name), &secret, Mode::Write).await.map(drop).map_err(failed(name, &secret))
+        self.put_packed(name, role, &pack(name, value)?).await
+    }
+
+    async fn put_packed(&self, name: &str, role: &str, body: &[u8]) -> Result<()> {
+        let (id, mut secret) = (self.id(name), wrap(name, role, body));
+        let namespace = Some(OwnNamespace { name: &self.namespace, deployment: "" });
+        let written = Applier { api: &self.api, id: &id, namespace }
+            .apply(&mut secret, Mode::Write, &mut Vec::new())
+            .await;
+        written.map(drop).map_err(failed(name, &secret))
+    }
+
+    async fn names(&self, selector: &str) -> Result<Vec<String>> {
+        let secrets =
+            self.api.list_metadata(&self.id(""), selector).await.map_err(failed(selector, &Value::Null))?;
+        Ok(secrets.iter().map(|secret| text(&secret["metadata"]["name"]).into()).collect())
     }
 
     /// Leaves a Secret that exists as it is.
@@ -79,6 +108,14 @@ impl State {
     }
 
     async fn delete(&self, name: &str) -> Result<()> {
+        {
+            let mut own = self.own_deletions.lock();
+            // Without a watch that works, nothing else empties it.
+            if own.len() >= MAX_OWN_DELETIONS {
+                own.clear();
+            }
+            own.insert(name.into());
+        }
         self.api.delete(&self.id(name), None).await.map(drop).map_err(failed(name, &Value::Null))
     }
 }

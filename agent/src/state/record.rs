@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{
-    Operation, ROLE, Release, Result, Setback, State, StateError, body, compress, failed, is_default, unpack,
+    Operation, Origin, ROLE, Release, Result, Setback, State, StateError, body, compress, failed, is_default,
+    pack, unpack,
 };
 
 /// Well under the 1 MiB that a Secret may hold.
@@ -43,6 +44,8 @@ pub struct Record {
     pub operation: Option<Operation>,
     #[serde(skip_serializing_if = "is_default")]
     pub setback: Option<Box<Setback>>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub origin: Option<Origin>,
 }
 
 impl Record {
@@ -59,6 +62,16 @@ impl Record {
     /// The release that was taken in last, even if it then failed.
     pub fn latest(&self) -> &Release {
         self.setback.as_ref().map_or(self.wanted(), |setback| &setback.release)
+    }
+
+    pub fn latest_mut(&mut self) -> &mut Release {
+        let setback = self.setback.as_mut().map(|setback| &mut setback.release);
+        setback.or(self.next.as_deref_mut()).unwrap_or(&mut self.current)
+    }
+
+    /// The same, or during a removal the one that was in use.
+    pub fn standing(&self) -> &Release {
+        self.shelved.as_deref().filter(|_| self.removal.is_some()).unwrap_or(self.latest())
     }
 
     /// Whether a new release would be an upgrade. One that was taken over from another bundle counts.
@@ -132,7 +145,7 @@ impl State {
             .map_err(failed("heads", &Value::Null))?;
         let mut records = Vec::new();
         for head in &heads {
-            match unpack(head) {
+            match unpack::<Record>(head) {
                 Err(error @ StateError::Damaged(_)) => tracing::warn!(
                     "{error}; its objects stay, and are taken up again when the upstream names them"
                 ),
@@ -140,6 +153,16 @@ impl State {
             }
         }
         Ok(records)
+    }
+
+    /// Another deployment's. None if it is missing or damaged.
+    pub async fn record(&self, deployment: &str) -> Result<Option<Record>> {
+        Ok(self.get(&head_name(deployment)).await?.and_then(|head| unpack(&head).ok()))
+    }
+
+    pub async fn mend_head(&self, record: &Record) -> Result<()> {
+        let name = head_name(&record.name);
+        self.mend(&name, HEAD, &pack(&name, record)?).await
     }
 
     pub async fn save(&self, record: &Record) -> Result<()> {
@@ -169,27 +192,51 @@ impl State {
     pub async fn read_chunks(&self, deployment: &str, digests: &[Digest]) -> Result<Vec<u8>> {
         let mut packed = Vec::new();
         for digest in digests {
-            let name = chunk_name(deployment, digest);
-            let secret = self.get(&name).await?.ok_or_else(|| StateError::Damaged(name.clone()))?;
-            match body(&secret) {
-                Ok(chunk) if Digest::of(&chunk) == *digest => packed.extend(chunk),
-                // It is immutable, so it must go before a sound one can take its name.
-                _ => return self.delete(&name).await.and(Err(StateError::Damaged(name))),
-            }
+            packed.extend(self.read_chunk(deployment, digest).await?);
         }
         Ok(packed)
     }
 
-    /// Deletes a deployment's chunks other than these, also any that a crash left behind.
+    /// It goes on after one that is damaged, so that all such make way for sound ones.
+    pub async fn check_chunks(&self, deployment: &str, digests: &[Digest]) -> Result<()> {
+        let mut outcome = Ok(());
+        for digest in digests {
+            match self.read_chunk(deployment, digest).await {
+                Err(error @ StateError::Damaged(_)) => outcome = Err(error),
+                chunk => drop(chunk?),
+            }
+        }
+        outcome
+    }
+
+    async fn read_chunk(&self, deployment: &str, digest: &Digest) -> Result<Vec<u8>> {
+        let name = chunk_name(deployment, digest);
+        let secret = self.get(&name).await?.ok_or_else(|| StateError::Damaged(name.clone()))?;
+        match body(&secret) {
+            Ok(chunk) if Digest::of(&chunk) == *digest => Ok(chunk),
+            // It is immutable, so it must go before a sound one can take its name.
+            _ => self.delete(&name).await.and(Err(StateError::Damaged(name))),
+        }
+    }
+
+    /// Deletes a deployment's chunks other than these.
     pub async fn sweep(&self, deployment: &str, in_use: &[Digest]) -> Result<()> {
-        let role = chunk_role(deployment);
-        for name in self
-            .api
-            .list_names(&self.id(""), &format!("{ROLE}={role}"))
-            .await
-            .map_err(failed(&role, &Value::Null))?
-        {
+        for name in self.names(&format!("{ROLE}={}", chunk_role(deployment))).await? {
             if !in_use.iter().any(|digest| chunk_name(deployment, digest) == name) {
+                self.delete(&name).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Deletes the chunks that no head names, as a crash leaves them. No deployment may be at work.
+    pub async fn sweep_all(&self, records: &[Record]) -> Result<()> {
+        let names = |record: &Record| {
+            Vec::from_iter(record.chunks().iter().map(|digest| chunk_name(&record.name, digest)))
+        };
+        let in_use: std::collections::HashSet<_> = records.iter().flat_map(names).collect();
+        for name in self.names(ROLE).await? {
+            if name.starts_with("pinnace-chunk-") && !name.ends_with("-attempts") && !in_use.contains(&name) {
                 self.delete(&name).await?;
             }
         }

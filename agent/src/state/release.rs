@@ -5,6 +5,7 @@ use pinnace_render::Hook;
 use serde::{Deserialize, Serialize};
 
 use super::is_default;
+use crate::decide::marks;
 use crate::decide::policy::Policy;
 use crate::decide::replicas::Bounds;
 
@@ -28,9 +29,11 @@ pub struct Release {
     pub policy: Policy,
     pub warnings: Vec<String>,
     pub chunks: Vec<Digest>,
-    /// With `valuesFrom`: the chunks of the options and of the files, to render again without an upstream.
+    /// The chunks of the options and of the files, and the upstream's receipt for each.
     #[serde(skip_serializing_if = "is_default")]
     pub source: Option<[Vec<Digest>; 2]>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub receipts: [String; 2],
     /// In the order of the render's lines.
     pub objects: Vec<Entry>,
     #[serde(skip_serializing_if = "is_default")]
@@ -121,6 +124,23 @@ pub struct Setback {
     pub message: String,
     /// After a rollback: what the release had created, which is all that may be pruned.
     pub created: Option<Vec<ObjectRef>>,
+}
+
+/// The Helm release that a deployment has adopted.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Origin {
+    /// Its namespace and name, with a slash between them.
+    pub release: String,
+    /// The namespace of Fleet's agent, if that made it.
+    pub fleet: Option<String>,
+    /// The ServiceAccount that Fleet impersonated for it.
+    pub account: Option<String>,
+}
+
+impl Origin {
+    pub fn has(&self, live: &serde_json::Value) -> bool {
+        marks::helm_release(live).is_some_and(|release| Some(release) == self.release.split_once('/'))
+    }
 }
 
 impl Release {

@@ -76,6 +76,8 @@ spec:
               "PINNACE_CLIENT_ID" .Values.clientID
               "PINNACE_LABEL" (join "," $labels)
               "PINNACE_TLS_MODE" .Values.agentTLSMode
+              "PINNACE_OBSERVE" (.Values.observe | ternary "true" "")
+              "PINNACE_FLEET_NAMESPACE" .Values.fleetNamespace
               "PINNACE_POLL_WAIT" .Values.pollWait
               "PINNACE_RENDER_TIMEOUT" .Values.renderTimeout
               "PINNACE_LOG_LEVEL" (.Values.debug | ternary "debug" .Values.logLevel)

@@ -1,6 +1,7 @@
 //! The admin's token, and the kubeconfig that holds it.
 
 use std::io::Write;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -21,13 +22,7 @@ pub struct Kubeconfig {
 impl Kubeconfig {
     /// The token is made on first use.
     pub async fn load(store: &Store, path: PathBuf, url: String) -> Result<Self> {
-        let mut transaction = store.begin().await?;
-        let stored = transaction.key(KEY).await?;
-        let token = stored.clone().map_or_else(Credential::generate, Credential::new);
-        if stored.is_none() {
-            transaction.put_key(KEY, token.reveal()).await?;
-        }
-        transaction.commit().await?;
+        let token = Credential::new(store.key_or(KEY, Credential::generate().reveal()).await?);
         Ok(Self { path, token, url })
     }
 
@@ -41,9 +36,15 @@ impl Kubeconfig {
             "contexts": [{"name": "pinnace", "context": {"cluster": "pinnace", "user": "pinnace-admin", "namespace": DEFAULT_NAMESPACE}}],
             "current-context": "pinnace",
         });
+        let text = pinnace_yaml::write(&kubeconfig);
+        // So that a full disk does not stop a start.
+        let is_private = self.path.metadata().is_ok_and(|file| file.mode() & 0o077 == 0);
+        if is_private && std::fs::read_to_string(&self.path).is_ok_and(|old| old == text) {
+            return Ok(());
+        }
         let write = || {
             let mut file = tempfile::NamedTempFile::new_in(self.path.parent().unwrap_or(Path::new(".")))?;
-            file.write_all(pinnace_yaml::write(&kubeconfig).as_bytes())?;
+            file.write_all(text.as_bytes())?;
             file.persist(&self.path)?;
             anyhow::Ok(())
         };

@@ -4,15 +4,13 @@ mod address;
 mod kubeconfig;
 mod tls;
 
-use std::fs::{DirBuilder, File};
 use std::io::IsTerminal;
 use std::net::SocketAddr;
-use std::os::unix::fs::DirBuilderExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result};
 use axum::Router;
 use axum::http::StatusCode;
 use axum::routing::get;
@@ -33,6 +31,7 @@ use tracing_subscriber::prelude::*;
 use self::address::PublicUrl;
 use self::kubeconfig::Kubeconfig;
 use self::tls::Tls;
+use crate::folder;
 
 /// How long requests in flight get to finish.
 const DRAIN: Duration = Duration::from_secs(5);
@@ -62,6 +61,9 @@ pub struct Arguments {
     /// How long a request waits for approval. An agent that still asks makes it anew
     #[arg(long, value_name = "DURATION", default_value = "24h", value_parser = parse_period, env = "PINNACE_PENDING_TTL")]
     pending_ttl: Duration,
+    /// How many agents' requests may wait for the database. Further ones are told to come back later
+    #[arg(long, value_name = "N", default_value = "8192", value_parser = clap::value_parser!(u32).range(1..), env = "PINNACE_MAX_QUEUE")]
+    max_queue: u32,
     /// What agents do about drift where a bundle does not say
     #[arg(long, value_name = "MODE", default_value = "correct", env = "PINNACE_DRIFT")]
     drift: DriftMode,
@@ -117,7 +119,12 @@ pub async fn main(arguments: Arguments) -> ExitCode {
 
 async fn run(arguments: Arguments) -> Result<()> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    let _lock = claim_folder(&arguments.data)?;
+    // Two upstreams on one SQLite file would not hear of each other's writes.
+    let _lock = folder::claim(&arguments.data)?
+        .with_context(|| format!("another `pinnace serve` is using {}", arguments.data.display()))?;
+    if let Some(aside) = folder::take_up_restored(&arguments.data)? {
+        tracing::info!("taking up a restored database; the old one is in {}", aside.display());
+    }
     // Each agent holds a connection, and the usual soft limit is 1,024.
     let limit = getrlimit(Resource::Nofile);
     let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
@@ -130,7 +137,7 @@ async fn run(arguments: Arguments) -> Result<()> {
     let url = arguments.url.unwrap_or_else(|| PublicUrl::of_listener(agent_address));
     let admin_url = PublicUrl::local(admin_address);
 
-    let store = Store::open(&arguments.data.join("pinnace.db")).await?;
+    let store = Store::open(&arguments.data.join(folder::DATABASE)).await?;
     let tls_mode = arguments.tls.agent_tls_mode;
     let tls = Tls::start(&store, arguments.tls, &url.host, &admin_url.host).await?;
     let kubeconfig =
@@ -148,6 +155,7 @@ async fn run(arguments: Arguments) -> Result<()> {
     let settings = pinnace_registration::Settings {
         max_pending: arguments.max_pending.into(),
         pending_ttl: arguments.pending_ttl,
+        max_queue: arguments.max_queue,
     };
     let registration =
         pinnace_registration::start(store.clone(), settings, announced.subscribe(), stopping.clone()).await?;
@@ -203,17 +211,6 @@ async fn run(arguments: Arguments) -> Result<()> {
     let _ = tokio::time::timeout(DRAIN, drained).await;
     tracing::info!("stopped");
     Ok(())
-}
-
-/// Two upstreams on one SQLite file would not hear of each other's writes.
-fn claim_folder(data: &Path) -> Result<File> {
-    let folder = DirBuilder::new().recursive(true).mode(0o700).create(data).and_then(|()| File::open(data));
-    let folder = folder.with_context(|| format!("cannot use the data folder {}", data.display()))?;
-    folder.try_lock().map_err(|error| match error {
-        std::fs::TryLockError::WouldBlock => anyhow!("another `pinnace serve` is using {}", data.display()),
-        std::fs::TryLockError::Error(error) => anyhow!("cannot lock {}: {error}", data.display()),
-    })?;
-    Ok(folder)
 }
 
 fn probes(store: &Store) -> Router {

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use pinnace_crds::{Bundle, Cluster, ClusterGroup, Digest, labels, names};
-use pinnace_store::Home;
+use pinnace_store::{Home, Standing};
 
 use super::{BundleEntry, ClusterEntry, Effect, Fleet, Id, Input, Published, Versions, Work};
 use crate::Drift;
@@ -24,7 +24,7 @@ impl Fleet {
         for agent in input.agents {
             if let Some(cluster) = self.clusters.get_mut(&agent.home) {
                 let home = agent.home.clone();
-                if cluster.is_offline() != agent.standing.is_offline && !self.is_loading {
+                if cluster.standing() != agent.standing && !self.is_loading {
                     work.reported.extend(cluster.deployments.keys().map(|name| (home.clone(), name.clone())));
                 }
                 cluster.agent = Some(agent.into());
@@ -127,11 +127,10 @@ impl Fleet {
     fn put_deployment(&mut self, row: pinnace_store::Deployment, work: &mut Work) {
         let (name, report) = (row.name.into(), row.report.map(Box::new));
         match self.clusters.get_mut(&row.home) {
-            Some(cluster) if self.is_loading => drop(
-                cluster
-                    .deployments
-                    .insert(name, Deployment { placement: row.placement, report, is_offline: false }),
-            ),
+            Some(cluster) if self.is_loading => drop(cluster.deployments.insert(
+                name,
+                Deployment { placement: row.placement, report, standing: Standing::default() },
+            )),
             Some(cluster) => {
                 if let Some(deployment) = cluster
                     .deployments
@@ -207,8 +206,8 @@ impl Fleet {
 }
 
 impl ClusterEntry {
-    pub(super) fn is_offline(&self) -> bool {
-        self.agent.as_ref().is_some_and(|agent| agent.standing.is_offline)
+    pub(super) fn standing(&self) -> Standing {
+        self.agent.as_ref().map(|agent| agent.standing).unwrap_or_default()
     }
 }
 

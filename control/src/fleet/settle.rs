@@ -86,14 +86,14 @@ impl Fleet {
             is_paused: cluster.is_paused || bundle.as_ref().is_some_and(|bundle| bundle.spec.paused),
             has_agent: cluster.agent.is_some(),
         };
+        let standing = cluster.standing();
         match placement::next(situation, moment) {
             Step::Stay => {}
             Step::Place(placement) => {
                 let report = cluster.deployments.remove(&name).and_then(|old| old.report);
-                cluster.deployments.insert(
-                    name.clone(),
-                    Deployment { placement: (*placement).clone(), report, is_offline: false },
-                );
+                cluster
+                    .deployments
+                    .insert(name.clone(), Deployment { placement: (*placement).clone(), report, standing });
                 work.effects.push(Effect::Place {
                     home: home.clone(),
                     cluster: cluster.id.clone(),
@@ -106,8 +106,7 @@ impl Fleet {
                 work.effects.push(Effect::Forget { home: home.clone(), bundle: name.clone() });
             }
         }
-        let is_offline = cluster.is_offline();
-        cluster.deployments.entry(name.clone()).and_modify(|deployment| deployment.is_offline = is_offline);
+        cluster.deployments.entry(name.clone()).and_modify(|deployment| deployment.standing = standing);
         if let Some(bundle) = bundle {
             self.queueing.extend((!bundle.versions.queue.is_empty()).then(|| id.clone()));
             bundle.tally.set(&home, cluster.deployments.get(&name));

@@ -32,6 +32,8 @@ pub(super) enum Bar {
     Clone,
     Deleted,
     NameTaken,
+    /// With the namespace that its Cluster has under Fleet.
+    FromFleet(String),
     /// The key of a label that the token fixes, and that the Cluster has otherwise.
     Label(String),
 }
@@ -43,6 +45,8 @@ pub(super) struct Facts {
     pub claimed: Option<(Cluster, bool)>,
     /// Whether the name that a new Cluster would get is in use.
     pub name_taken: bool,
+    /// The namespace of its Cluster under Fleet, if it asks for that one.
+    pub fleet_namespace: Option<String>,
 }
 
 impl Invitation {
@@ -54,6 +58,7 @@ impl Invitation {
             fixed_labels: StringMap::new(),
             token: None,
             source,
+            by_name: false,
         };
         let mut warnings = Vec::new();
         match self {
@@ -63,6 +68,9 @@ impl Invitation {
                 let metadata = &mut applicant.cluster.metadata;
                 (metadata.name, metadata.namespace) =
                     (names::cluster(&request.client_id), token.namespace.clone());
+                if let Some(fleet) = &request.fleet_cluster {
+                    (metadata.name, applicant.by_name) = (fleet.name.clone(), true);
+                }
                 metadata.labels = token.labels.clone();
                 for (key, value) in &request.labels {
                     match token.labels.get(key) {
@@ -84,6 +92,9 @@ impl Invitation {
 
     /// None lets it in.
     pub(super) fn bar(&self, facts: &Facts) -> Option<Bar> {
+        if let Some(namespace) = &facts.fleet_namespace {
+            return Some(Bar::FromFleet(namespace.clone()));
+        }
         match (self, &facts.claimed) {
             (Self::Clone(_), _) => Some(Bar::Clone),
             (Self::Return(_), Some((_, true))) => Some(Bar::Retired),
@@ -109,6 +120,7 @@ impl Bar {
             Self::Clone => "Clone",
             Self::Deleted => "DeletedCluster",
             Self::NameTaken => "NameTaken",
+            Self::FromFleet(_) => "FromFleet",
             Self::Label(_) => "FixedLabel",
         }
     }
@@ -127,7 +139,9 @@ impl Bar {
                 )
             }
             Self::Clone => {
-                format!("another box has the same identity, and keeps Cluster {cluster}; --as-new parts them")
+                format!(
+                    "another box has the same identity, and keeps Cluster {cluster}; --as-new parts them. After a restore from before a rotation it is the same box, so approve it by name"
+                )
             }
             Self::Retired => format!(
                 "its credential for Cluster {cluster} was rotated or replaced, and another holds that now"
@@ -135,6 +149,9 @@ impl Bar {
             Self::Deleted => "this agent's Cluster was deleted".into(),
             Self::NameTaken => {
                 format!("Cluster {cluster} exists with another client ID; --as-new gives it another name")
+            }
+            Self::FromFleet(namespace) => {
+                format!("it says that under Fleet it is the Cluster {namespace}/{cluster}")
             }
             Self::Label(key) => {
                 format!("Cluster {cluster} has another label {key} than the token {token} fixes")
@@ -168,13 +185,22 @@ mod tests {
 
     #[test]
     fn only_a_valid_token_lets_in_and_only_to_a_cluster_that_nobody_holds() {
-        let claimed = |env, is_held| Facts { claimed: Some((cluster(env), is_held)), name_taken: true };
+        let claimed = |env, is_held| Facts {
+            claimed: Some((cluster(env), is_held)),
+            name_taken: true,
+            fleet_namespace: None,
+        };
         for (invitation, facts, expected) in [
             (token(None), Facts::default(), None),
             (token(None), claimed("dev", false), None),
             (token(None), claimed("prod", false), Some(Bar::Label("env".into()))),
             (token(None), claimed("dev", true), Some(Bar::KnownClientId)),
-            (token(None), Facts { name_taken: true, claimed: None }, Some(Bar::NameTaken)),
+            (token(None), Facts { name_taken: true, ..Facts::default() }, Some(Bar::NameTaken)),
+            (
+                token(None),
+                Facts { fleet_namespace: Some("ns".into()), ..claimed("dev", false) },
+                Some(Bar::FromFleet("ns".into())),
+            ),
             (token(Some(Bar::Expired(1))), claimed("dev", false), Some(Bar::Expired(1))),
             (token(Some(Bar::Expired(1))), claimed("dev", true), Some(Bar::KnownClientId)),
             (Invitation::Return(cluster("dev")), claimed("dev", false), Some(Bar::Deleted)),
@@ -194,6 +220,7 @@ mod tests {
             credential: Credential::new(""),
             former: None,
             rotation: false,
+            fleet_cluster: None,
         };
         for invitation in [token(None), Invitation::Return(cluster("dev")), Invitation::Clone(cluster("dev"))]
         {

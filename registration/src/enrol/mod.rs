@@ -42,6 +42,14 @@ pub(crate) fn check(request: &Enrolment) -> std::result::Result<(), Refusal> {
     if !request.credential.is_sound() {
         return refuse("the credential must be 32 to 256 printable ASCII characters".into());
     }
+    if request
+        .fleet_cluster
+        .iter()
+        .flat_map(|fleet| [&fleet.namespace, &fleet.name])
+        .any(|name| !names::is_dns_label(name))
+    {
+        return refuse("the namespace and the name of a Cluster from Fleet must be DNS labels".into());
+    }
     if request.labels.len() > MAX_LABELS {
         return refuse(format!("a cluster may enrol with at most {MAX_LABELS} labels"));
     }
@@ -86,13 +94,19 @@ pub(crate) async fn plan(view: &mut View, call: &Call, settings: &Settings) -> A
         return Ok(Err(not_granted(&format!("denied, as ClusterRegistration {}", denied.name))));
     }
 
-    let (applicant, mut warnings) = invitation.applicant(request, call.source.to_string());
-    let (namespace, wished) = (applicant.namespace(), &applicant.cluster.metadata.name);
+    let (mut applicant, mut warnings) = invitation.applicant(request, call.source.to_string());
+    let wished = &applicant.cluster.metadata.name;
+    let claimed = view.claimed(&applicant).await?.map(|(cluster, agent)| (cluster, agent.is_some()));
+    // A Cluster that has its client ID under another name was made for it, and one with an agent has moved in already.
+    let is_known = claimed.as_ref().is_some_and(|(cluster, is_held)| {
+        cluster.metadata.name != *wished || *is_held && cluster.spec.client_id == request.client_id
+    });
+    let from_fleet = request.fleet_cluster.as_ref().filter(|_| applicant.by_name && !is_known);
+    applicant.by_name = from_fleet.is_some();
+    let namespace = applicant.namespace();
     let facts = Facts {
-        claimed: view
-            .claimed(namespace, applicant.client_id())
-            .await?
-            .map(|(cluster, agent)| (cluster, agent.is_some())),
+        claimed,
+        fleet_namespace: from_fleet.map(|fleet| fleet.namespace.clone()),
         name_taken: view.get(Kind::Cluster, namespace, wished).await?.is_some(),
     };
     let cluster = facts.claimed.as_ref().map_or(wished, |(cluster, _)| &cluster.metadata.name).clone();

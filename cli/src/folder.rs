@@ -1,0 +1,42 @@
+//! The upstream's data folder: who has it, and how a restored database takes the place of the one in it.
+
+use std::fs::{DirBuilder, File, TryLockError};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+
+pub const DATABASE: &str = "pinnace.db";
+/// A whole database that is to be used from the next start on.
+pub const RESTORED: &str = "pinnace.db.restored";
+
+/// Makes the folder if it is missing. None if another program has it, which lasts until its file is closed.
+pub fn claim(data: &Path) -> Result<Option<File>> {
+    let folder = DirBuilder::new().recursive(true).mode(0o700).create(data).and_then(|()| File::open(data));
+    let folder = folder.with_context(|| format!("cannot use the data folder {}", data.display()))?;
+    match folder.try_lock() {
+        Ok(()) => Ok(Some(folder)),
+        Err(TryLockError::WouldBlock) => Ok(None),
+        Err(TryLockError::Error(error)) => bail!("cannot lock {}: {error}", data.display()),
+    }
+}
+
+/// Puts a restored database to use, if one waits. Returns the folder that the old one has moved to, if there was one.
+/// After a crash at any point, doing it again finishes the job.
+pub fn take_up_restored(data: &Path) -> Result<Option<PathBuf>> {
+    let Ok(restored) = data.join(RESTORED).metadata() else { return Ok(None) };
+    let aside = data.join(format!("replaced-{}-{}", restored.mtime(), restored.mtime_nsec()));
+    let swap = || {
+        let files = ["", "-wal", "-shm", "-journal"].map(|ending| format!("{DATABASE}{ending}"));
+        for name in files.iter().filter(|name| data.join(name).exists()) {
+            DirBuilder::new().recursive(true).mode(0o700).create(&aside)?;
+            std::fs::rename(data.join(name), aside.join(name))?;
+        }
+        // The old log must be gone for good before the new file takes the name that it belongs to.
+        File::open(data)?.sync_all()?;
+        std::fs::rename(data.join(RESTORED), data.join(DATABASE))?;
+        File::open(data)?.sync_all()
+    };
+    swap().with_context(|| format!("cannot put {} to use", data.join(RESTORED).display()))?;
+    Ok(aside.exists().then_some(aside))
+}
