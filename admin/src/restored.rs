@@ -5,7 +5,7 @@ use axum::body::Body;
 use axum::extract::{Path, State};
 use axum::http::HeaderMap;
 use pinnace_crds::{Kind, names};
-use pinnace_store::Page;
+use pinnace_store::{Consequences, Page};
 use serde_json::Value;
 
 use crate::Service;
@@ -29,12 +29,14 @@ pub(crate) async fn resume(
                 let rows = transaction
                     .deployments(Page { namespace: Some(&home), after: ("", ""), limit: i64::MAX })
                     .await?;
-                transaction.approve_restore(&home).await?;
                 let placements = rows.iter().map(|row| (row.name.as_str(), &row.placement));
-                Ok(format!(
-                    "approved, which {}",
-                    pinnace_store::consequences(agent.report.as_ref(), placements)
-                ))
+                let consequences = Consequences::of(agent.report.as_ref(), placements);
+                if selection.is_bulk() && consequences.needs_a_look() {
+                    Err(format!("an approval {consequences}; give it by name"))
+                } else {
+                    transaction.approve_restore(&home).await?;
+                    Ok(format!("approved, which {consequences}"))
+                }
             }
         };
         outcomes.push(Outcome::of(&record.name, result));

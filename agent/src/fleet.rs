@@ -1,6 +1,6 @@
 //! Fleet's agent on the same cluster: who it is registered as, whether it runs, and the switch that stops it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -28,6 +28,20 @@ enum Presence {
     Stopped,
     /// With what says so. Doubt counts too.
     Running(String),
+    /// The switch says that it is to run, and so to have its releases back.
+    Returning,
+}
+
+impl Presence {
+    fn why(&self, namespace: &str) -> Option<String> {
+        match self {
+            Self::Unknown | Self::Stopped => None,
+            Self::Running(why) => Some(why.clone()),
+            Self::Returning => {
+                Some(format!("the ConfigMap {SWITCH} says that Fleet's agent runs in {namespace}"))
+            }
+        }
+    }
 }
 
 pub struct FleetAgents {
@@ -37,6 +51,8 @@ pub struct FleetAgents {
     switched: Option<String>,
     /// By namespace. Only those that were asked about are watched.
     presences: watch::Sender<BTreeMap<String, Presence>>,
+    /// The deployments that have a release from the one that the switch is for.
+    adopted: watch::Sender<BTreeSet<String>>,
 }
 
 /// None if there is no such Secret, or we may not read it.
@@ -61,6 +77,7 @@ impl FleetAgents {
             switch: core_ref("ConfigMap", own_namespace, SWITCH),
             switched,
             presences: Default::default(),
+            adopted: Default::default(),
         }
     }
 
@@ -70,20 +87,37 @@ impl FleetAgents {
             self.presences.send_modify(|all| drop(all.insert(namespace.into(), Presence::Unknown)));
             let switch = (self.switched.as_deref() == Some(namespace)).then(|| self.switch.clone());
             tokio::spawn(
-                Sentry { api: self.api.clone(), namespace: namespace.into(), switch }
-                    .run(self.presences.clone()),
+                Sentry {
+                    api: self.api.clone(),
+                    namespace: namespace.into(),
+                    switch,
+                    adopted: self.adopted.subscribe(),
+                }
+                .run(self.presences.clone()),
             );
         }
         let mut presences = self.presences.subscribe();
         let known = presences.wait_for(|all| all.get(namespace) != Some(&Presence::Unknown)).await.ok()?;
-        if let Some(Presence::Running(why)) = known.get(namespace) { Some(why.clone()) } else { None }
+        known.get(namespace)?.why(namespace)
+    }
+
+    pub fn is_returning(&self, namespace: &str) -> bool {
+        self.presences.borrow().get(namespace) == Some(&Presence::Returning)
+    }
+
+    /// `from` is the namespace of the Fleet whose release the deployment has, if any.
+    pub fn note_adopted(&self, deployment: &str, from: Option<&str>) {
+        self.adopted.send_if_modified(|all| match from.is_some() && from == self.switched.as_deref() {
+            true => all.insert(deployment.into()),
+            false => all.remove(deployment),
+        });
     }
 
     /// The namespace of one that is known to run.
     pub fn any_running(&self) -> Option<String> {
         let all = self.presences.borrow();
         all.iter()
-            .find(|(_, presence)| matches!(presence, Presence::Running(_)))
+            .find(|(namespace, presence)| presence.why(namespace).is_some())
             .map(|(namespace, _)| namespace.clone())
     }
 
@@ -105,6 +139,7 @@ struct Sentry {
     api: Api,
     namespace: String,
     switch: Option<ObjectRef>,
+    adopted: watch::Receiver<BTreeSet<String>>,
 }
 
 impl Sentry {
@@ -120,9 +155,9 @@ impl Sentry {
         let mut last = Presence::Unknown;
         loop {
             let (presence, recheck) = match self.look().await {
-                Ok((presence, is_draining)) => {
+                Ok((presence, is_waiting)) => {
                     backoff.reset();
-                    (presence, is_draining.then_some(2 * PACE))
+                    (presence, is_waiting.then_some(2 * PACE))
                 }
                 Err(error) if error.may_pass() && last != Presence::Unknown => {
                     (last.clone(), Some(backoff.delay()))
@@ -134,8 +169,8 @@ impl Sentry {
                 }
             };
             if presence != last {
-                match &presence {
-                    Presence::Running(why) => tracing::info!("{why}, so its releases are only observed"),
+                match presence.why(&self.namespace) {
+                    Some(why) => tracing::info!("{why}, so its releases are only observed"),
                     _ => tracing::info!("Fleet's agent in {} is not running", self.namespace),
                 }
                 presences.send_modify(|all| drop(all.insert(self.namespace.clone(), presence.clone())));
@@ -146,7 +181,7 @@ impl Sentry {
         }
     }
 
-    /// Also whether only pods are left, whose going shows on no watch of ours.
+    /// Also whether it waits for what shows on no watch of ours: for pods to go, or for releases to be given back.
     async fn look(&self) -> Result<(Presence, bool), ApiError> {
         let switch = match &self.switch {
             Some(id) => self
@@ -161,6 +196,9 @@ impl Sentry {
         for id in self.workloads() {
             let Some(mut live) = self.api.get(&id).await? else { continue };
             if let Some(patch) = scaling(&live, wanted) {
+                if wanted == "running" && !self.adopted.borrow().is_empty() {
+                    return Ok((Presence::Returning, true));
+                }
                 live = self.api.patch(&id, &patch).await?;
                 tracing::info!(
                     "scaled {id} to {}, as the ConfigMap {SWITCH} says",
@@ -176,7 +214,7 @@ impl Sentry {
             }
         }
         if presence != Presence::Stopped {
-            return Ok((presence, false));
+            return Ok((if wanted == "running" { Presence::Returning } else { presence }, false));
         }
         let pods = self.api.list(&core_ref("Pod", &self.namespace, ""), &format!("app={NAME}")).await?;
         Ok(match pods.iter().find(|pod| !matches!(text(&pod["status"]["phase"]), "Succeeded" | "Failed")) {

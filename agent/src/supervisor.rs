@@ -107,15 +107,15 @@ async fn act(
         upstream = settings.bootstrap.url,
         "started"
     );
-    if fleet_cluster.is_some() {
-        context.fleet.running_in(&settings.fleet_namespace).await;
-    }
     let mut supervisor =
         Supervisor { context: context.clone(), deployments: HashMap::new(), tasks: JoinSet::new() };
     for record in records {
         supervisor.start(record.name.as_str().into(), Some(record), Instruction::Unknown);
     }
     ready();
+    if fleet_cluster.is_some() {
+        context.fleet.running_in(&settings.fleet_namespace).await;
+    }
     let (nodes_known, first_nodes) = oneshot::channel();
     supervisor.tasks.spawn(report_nodes(context.clone(), nodes_known));
     supervisor.tasks.spawn(check_kept(context.clone()));
@@ -174,20 +174,18 @@ async fn load(
     lock.acquire(ready).await.context("cannot take the agent's lock")?;
     // These come first, so that nothing is written where a newer agent has been.
     let (records, position) = (state.records().await?, state.position().await?);
+    if position.is_empty() && !records.is_empty() {
+        tracing::warn!(
+            "the agent has lost its position, so until the upstream's next answer it cannot tell if that was restored"
+        );
+    }
+    let kept = Kept::load(state, !records.is_empty() || !position.is_empty()).await?;
     let (identity, is_new) = state.identity().await?;
     if let Err(error) = state.sweep_all(&records).await {
         tracing::warn!("{error}");
     }
     let fleet_cluster = fleet::registered_as(api, &settings.fleet_namespace).await?;
-    Ok(Stored {
-        client_id,
-        identity,
-        is_new,
-        position,
-        fleet_cluster,
-        records,
-        kept: Kept::load(state).await?,
-    })
+    Ok(Stored { client_id, identity, is_new, position, fleet_cluster, records, kept })
 }
 
 impl Supervisor {

@@ -6,7 +6,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use pinnace_crds::*;
-use pinnace_store::{Agent, Home, Placement, Standing, consequences, show_time};
+use pinnace_store::{Agent, Consequences, Home, Placement, Standing, show_time};
 
 const WAIT_CHECK_IN: &str = "WaitCheckIn";
 const REMOVING: &str = "Removing";
@@ -47,7 +47,7 @@ impl Holder {
                 "another box has this identity too, so neither gets changes; see `kubectl get clusterregistrations -l pinnace/reason=Clone`".into(),
             )),
             Standing { is_restored: true, .. } => {
-                let outlook = consequences(self.has_reported.then_some(&self.report), placements);
+                let outlook = Consequences::of(self.has_reported.then_some(&self.report), placements);
                 Some((RESTORED.into(), format!("it has had orders that the upstream has lost, and gets none until `pinnace approve cluster/NAME`, which {outlook}")))
             }
             _ => None,

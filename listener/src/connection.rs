@@ -49,6 +49,8 @@ pub(crate) async fn serve(listener: Arc<Listener>, stream: TcpStream, address: I
     builder.http1().timer(TokioTimer::new()).header_read_timeout(PROOF_DEADLINE).max_buf_size(64 << 10);
     let mut http2 = builder.http2();
     http2.timer(TokioTimer::new()).keep_alive_interval(listener.settings.max_silence);
+    // On a slow link the ping queues behind a download.
+    http2.keep_alive_timeout(listener.settings.max_silence);
     // The date would be a sixth of an idle poll's bytes.
     http2.max_header_list_size(MAX_HEAD_BYTES).auto_date_header(false);
 

@@ -54,29 +54,36 @@ impl Cadence {
     }
 
     /// A poll was ended after this long. A restart of the upstream does that too, so a length that
-    /// has worked is given up only after two cuts in a row.
+    /// has worked is given up only after two cuts in a row, at about the same time.
     pub(crate) fn cut(&mut self, after: Duration) {
         let after = after.as_secs().min(self.wait);
         if after < SHORTEST {
             return;
         }
         let is_a_failed_try = self.proven > 0 && after > self.proven;
-        if let Some(earlier) = self.suspect.replace(after).or(is_a_failed_try.then_some(after)) {
+        let alike = self.suspect.replace(after).filter(|earlier| earlier.abs_diff(after) <= 1 + after / 8);
+        if let Some(earlier) = alike.or(is_a_failed_try.then_some(after)) {
             let limit = earlier.max(after).min(self.wait);
             self.shorten(limit, limit - (limit / 12).max(1));
         }
     }
 
     /// A poll got no answer at all, as when a NAT forgets the connection. That does not tell when.
+    /// Any outage does the same, so here too a length that has worked gets a second chance.
     pub(crate) fn lost(&mut self) {
-        self.shorten(
-            self.wait,
-            if (1..self.wait).contains(&self.proven) { self.proven } else { self.wait / 2 },
-        );
+        if (1..self.wait).contains(&self.proven) {
+            self.shorten(self.wait, self.proven);
+        } else if self.suspect.replace(self.wait).is_some() || self.proven == 0 {
+            self.shorten(self.wait, self.wait / 2);
+        }
     }
 
-    /// Each try that fails costs a new connection, so the next comes much later.
+    /// Each try that fails costs a new connection, so the next comes much later. If it was no try,
+    /// the path has changed or had a bad moment, and what earlier tries showed no longer counts.
     fn shorten(&mut self, limit: u64, wait: u64) {
+        if limit <= self.proven {
+            self.patience = 0;
+        }
         (self.wait, self.suspect) = (wait.max(SHORTEST), None);
         self.proven = self.proven.min(self.wait);
         self.limit = Some(self.limit.map_or(limit, |known| known.min(limit)));
@@ -119,12 +126,34 @@ mod tests {
     }
 
     #[test]
-    fn it_reaches_the_longest_in_three_polls_and_one_cut_changes_nothing() {
+    fn a_link_that_drops_out_at_random_does_not_wear_the_poll_down() {
+        for (seed, is_silent) in (0..20).flat_map(|seed| [(seed, false), (seed, true)]) {
+            let (mut cadence, mut time, mut polls) = (Cadence::new(LONGEST_POLL), 0, 0);
+            while time < 30 * DAY {
+                // Twice an hour, on average.
+                let luck =
+                    u64::from_str_radix(&pinnace_crds::Digest::of(format!("{seed} {polls}")).short(8), 16)
+                        .unwrap()
+                        % 1800;
+                (time, polls) = (time + cadence.wait, polls + 1);
+                match (luck < cadence.wait, is_silent) {
+                    (false, _) => cadence.held(),
+                    (true, true) => cadence.lost(),
+                    (true, false) => cadence.cut(Duration::from_secs(luck)),
+                }
+            }
+            assert!(polls / 30 < 450, "{} polls a day with {seed} {is_silent}", polls / 30);
+        }
+    }
+
+    #[test]
+    fn it_reaches_the_longest_in_three_polls_and_cuts_at_odd_times_change_nothing() {
         let mut cadence = Cadence::new(LONGEST_POLL);
         for _ in 0..3 {
             cadence.held();
         }
         cadence.cut(Duration::from_secs(10));
+        cadence.cut(Duration::from_secs(60));
         assert_eq!(cadence.wait(), LONGEST_POLL);
         cadence.cut(Duration::from_secs(60));
         assert_eq!(cadence.wait, 55);

@@ -26,12 +26,13 @@ impl Ration {
         Self { repaid: Instant::now(), is_short: false }
     }
 
-    pub(crate) fn spend(&mut self, json_bytes: usize) {
+    /// A report that only takes the warning back is no news, and must not bring it on again.
+    pub(crate) fn spend(&mut self, json_bytes: usize, is_news: bool) {
         let cost = time_to_earn(u32::try_from(json_bytes + OVERHEAD).unwrap_or(PER_DAY));
         self.is_short = self.is_short();
         self.repaid = self.repaid.max(Instant::now()) + cost;
         // Early enough that a report which says so still goes at once.
-        self.is_short |= self.debt() + cost > time_to_earn(BURST);
+        self.is_short |= is_news && self.debt() + cost > time_to_earn(BURST);
     }
 
     fn debt(&self) -> Duration {

@@ -89,13 +89,17 @@ impl Ledger {
     fn acknowledge(&mut self, update: StatusUpdate) {
         if let Some(new) = update.cluster {
             let mut ration = self.cluster.take().map_or_else(Ration::new, |(_, ration)| ration);
-            ration.spend(size(&new));
+            ration.spend(size(&new), true);
             self.cluster = Some((new, ration));
         }
         for new in update.deployments {
             let old = self.deployments.remove(&new.name).filter(|(old, _)| is_same_order(old, &new));
-            let mut ration = old.map_or_else(Ration::new, |(_, ration)| ration);
-            ration.spend(size(&new));
+            let (old, mut ration) = old.map_or((None, Ration::new()), |(old, ration)| (Some(old), ration));
+            let unwarned = old.map(|mut old| {
+                old.report.warnings.retain(|warning| warning != RATIONED);
+                old
+            });
+            ration.spend(size(&new), unwarned.as_ref() != Some(&new));
             self.deployments.insert(new.name.clone(), (new, ration));
         }
     }
@@ -115,7 +119,8 @@ impl Ledger {
 /// Runs until the sender of `status` is gone.
 pub async fn keep_reported(upstream: Upstream, mut status: watch::Receiver<Status>) {
     let mut ledger = Ledger::default();
-    let mut backoff = Backoff::for_upstream();
+    // A refused report costs its bytes each time. The end of an outage cuts the wait short.
+    let mut backoff = Backoff::new(Duration::from_millis(500), Duration::from_secs(300));
     loop {
         let (update, wait) = ledger.next(&status.borrow_and_update());
         if update == StatusUpdate::default() {
@@ -191,6 +196,21 @@ mod tests {
         let (present, mut ledger) = (status(&[long.as_str(); 30]), Ledger::default());
         assert!((0..30).all(|_| send(&mut ledger, &present).len() == 1));
         assert_eq!(send(&mut ledger, &present), []);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_report_of_any_size_comes_to_rest() {
+        for bytes in [100, 7400, 30_000, 60_000] {
+            let (mut ledger, mut sent) = (Ledger::default(), 0);
+            let present = |turn: usize| status(&[&format!("{turn:0>bytes$}")]);
+            (0..100).for_each(|turn| drop(send(&mut ledger, &present(turn))));
+            for _ in 0..240 {
+                tokio::time::advance(Duration::from_secs(3600)).await;
+                sent += send(&mut ledger, &present(99)).len();
+            }
+            assert!(sent <= 3, "{sent} reports of {bytes} bytes");
+            assert_eq!(ledger.deployments["0"].0, present(99).deployments["0"]);
+        }
     }
 
     #[tokio::test(start_paused = true)]

@@ -73,7 +73,7 @@ pub(crate) async fn desired(
     Ok((headers, Json(answer)).into_response())
 }
 
-/// Checks the caller's past against the store's. Returns the revision of its position, or zero.
+/// Checks the caller's past against the store's. Returns the revision that it has had, or is approved for.
 async fn greet(
     service: &Service,
     caller: &mut Caller,
@@ -92,7 +92,7 @@ async fn greet(
         )
         .into());
     }
-    Ok(reached.unwrap_or(0))
+    Ok(reached.unwrap_or_else(|| service.roster.history.read().end()))
 }
 
 /// Records a process that is new, back, or ahead of the store. Any other poll writes nothing.

@@ -34,6 +34,9 @@ pub(crate) const TABLES: &[&str] = &[
 ];
 /// The largest blob, in base64.
 const MAX_LINE_BYTES: u64 = 2 * pinnace_crds::MAX_ENCODED_BYTES as u64;
+/// A removal that was waiting may have been called off since, and a cluster that never heard of it is not ahead.
+const DOUBT_REMOVALS: &str = "UPDATE agents SET evictions = '{}';
+    UPDATE agents SET restored = 1, report = '' WHERE home IN (SELECT home FROM deployments WHERE removed_at <> 0)";
 const PIECE_BYTES: usize = 64 << 10;
 
 #[derive(Default, Serialize, Deserialize)]
@@ -173,7 +176,8 @@ pub async fn restore(backup: impl Read, path: &Path) -> Result<Header> {
             }
         }
         transaction.commit().await?;
-        migrations::run(&pool, MIGRATIONS.len() as i64).await
+        migrations::run(&pool, MIGRATIONS.len() as i64).await?;
+        Ok(sqlx::raw_sql(DOUBT_REMOVALS).execute(&pool).await.map(drop)?)
     };
     let outcome = load.await;
     pool.close().await;

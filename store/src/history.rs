@@ -23,6 +23,10 @@ impl History {
         self.end = self.end.max(later.end);
     }
 
+    pub fn end(&self) -> Revision {
+        self.end
+    }
+
     /// Empty for a revision that is in no timeline.
     pub fn position(&self, revision: Revision) -> String {
         let timeline = self.timelines.range(..=revision).next_back().filter(|_| revision <= self.end);

@@ -25,7 +25,7 @@ mod tombstones;
 
 pub use agents::{Agent, Processes, Standing};
 pub use backup::restore;
-pub use consequences::consequences;
+pub use consequences::Consequences;
 pub use database::{Store, Transaction, View};
 pub use deployments::{Deployment, Placement};
 pub use feed::{Changes, Feed, Interest, Writes};

@@ -167,6 +167,22 @@ fn damage_to_its_state_is_mended_from_memory_and_from_what_is_left() {
 }
 
 #[test]
+fn a_lost_render_is_made_again_also_for_a_version_that_changes_no_object() {
+    let mut site = Site::new();
+    site.deploy_shop("app", "");
+    let before = (site.password(), site.hook_runs());
+    site.agent.kill();
+    site.agent_state()
+        .run("delete secrets -l pinnace/state,pinnace/state!=head,pinnace/state!=identity")
+        .unwrap();
+    site.publish_shop("app", "keepResources: true");
+    site.restart_agent("");
+    site.await_ready("app");
+    site.prove_repair("word");
+    assert_eq!((site.password(), site.hook_runs()), before);
+}
+
+#[test]
 fn with_all_its_state_damaged_it_asks_for_its_cluster_back_and_disturbs_nothing() {
     let mut site = Site::new();
     site.deploy_shop("app", "helm: {values: {word: v1}}");
@@ -188,6 +204,7 @@ fn with_all_its_state_damaged_it_asks_for_its_cluster_back_and_disturbs_nothing(
     site.await_ready("app");
     site.await_ready("raw");
     site.await_status("raw", "/keptResources/0/name", "dropped");
+    await_field(&site.admin, "clusters", "/items/0/status/agent/keptResources/1/name", "pinnace-kept-lost");
     await_field(&site.edge, "configmap stays", "/data/key", "2");
     site.prove_repair("word");
     assert_eq!((site.password(), site.hook_runs(), workload_deletes(&site)), (password, hooks, vec![]));

@@ -70,8 +70,19 @@ fn after_a_restore_clusters_reconnect_and_nothing_goes_back_or_away_unasked() {
     site.prove_repair("a");
     await_field(&site.edge, "configmap a", "/data/key", "new");
 
-    // The operator first brings the upstream up to date.
+    // The operator first brings the upstream up to date, which a pause would undo.
+    let pause = |paused: bool| {
+        site.admin
+            .run(&format!(r#"patch cluster oslo --type merge -p {{"spec":{{"paused":{paused}}}}}"#))
+            .unwrap()
+    };
+    pause(true);
     site.publish("app", "", &(config_map("a", "new") + &config_map("added", "1")));
+    assert_has(
+        &refused(Ok(site.pinnace("approve clusters --all"))),
+        &["sets app back to the backup's version"],
+    );
+    pause(false);
     await_cluster(&site, "oslo", "Restored", &["which leaves newer orphaned"]);
     assert_has(
         &site.pinnace("approve clusters --all --dry-run").ok().unwrap(),
@@ -150,6 +161,23 @@ fn a_cluster_that_missed_nothing_is_not_held_and_says_again_what_was_lost() {
     await_names(&site.admin, "secret later", &[]);
     assert_has(&site.upstream.process.log(), &["the old one is in data/replaced-"]);
     await_cluster(&site, "oslo", "Modified", &[]);
+}
+
+#[test]
+fn a_removal_that_was_called_off_after_the_backup_is_not_carried_out_unasked() {
+    let mut site = named_site("oslo");
+    site.deploy("app", "", &config_map("a", "1"));
+    site.agent.kill();
+    site.admin.run("delete bundle app").unwrap();
+    site.await_status("app", "/display/state", "Removing");
+    let (file, data) = (site.path("backup.zst"), site.path("data"));
+    site.pinnace(&format!("backup {}", file.display())).ok().unwrap();
+    site.publish("app", "", &config_map("a", "1"));
+    site.pinnace(&format!("restore {} --force --data {}", file.display(), data.display())).ok().unwrap();
+    site.upstream.restart("").unwrap();
+    site.restart_agent("--client-id oslo");
+    await_cluster(&site, "oslo", "Restored", &["which removes app"]);
+    site.prove_repair("a");
 }
 
 #[test]

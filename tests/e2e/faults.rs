@@ -97,10 +97,16 @@ impl Run {
                 &[("fleet.yaml", &options), (&file, &config_map(name, &value.to_string()))],
             );
             if is_chart {
-                let annotations = "{helm.sh/hook: 'pre-install,pre-upgrade,post-upgrade,pre-delete', helm.sh/hook-delete-policy: hook-succeeded}";
-                let hook = format!(
-                    "apiVersion: v1\nkind: ConfigMap\nmetadata: {{name: hook-{folder}, annotations: {annotations}}}"
-                );
+                let hook = |(name, events): (&str, &str)| {
+                    let annotations =
+                        format!("{{helm.sh/hook: '{events}', helm.sh/hook-delete-policy: hook-succeeded}}");
+                    format!(
+                        "---\napiVersion: v1\nkind: ConfigMap\nmetadata: {{name: hook-{name}-{folder}, annotations: {annotations}}}\n"
+                    )
+                };
+                let hook = [("change", "pre-install,pre-upgrade,post-upgrade"), ("delete", "pre-delete")]
+                    .map(hook)
+                    .concat();
                 write_files(&directory.join(folder), &[SHOP[0], ("templates/hook.yaml", &hook)]);
             }
         }
@@ -120,6 +126,14 @@ impl Run {
         if is_acknowledged || self.stored() == new {
             self.model.versions.push((sent, new));
         }
+        if kills {
+            self.check_writes();
+        }
+    }
+
+    /// Right after each death of the upstream, since the next apply would hide a loss.
+    fn check_writes(&self) {
+        assert_eq!(&self.stored(), self.declared(), "a write was lost, or only half made");
     }
 
     /// What the upstream's Bundles declare.
@@ -152,6 +166,7 @@ impl Run {
             }
             5..=7 => {
                 self.site.upstream.restart("").unwrap();
+                self.check_writes();
                 "kills of the upstream"
             }
             8..=9 => {
@@ -234,7 +249,7 @@ impl Run {
                     .sum::<usize>()
             };
             let secrets = site.agent_state().run("get secrets -o name")?;
-            let expected = 2 + heads.len() + heads.iter().map(chunks).sum::<usize>();
+            let expected = 3 + heads.len() + heads.iter().map(chunks).sum::<usize>();
             ensure!(
                 heads.len() == bundles.len() && secrets.lines().count() == expected,
                 "state has leaked: {secrets}"
@@ -254,7 +269,7 @@ impl Run {
         let (started, uids) = (Instant::now(), self.converge());
         let slowest = self.counts.entry("seconds to converge, at most").or_default();
         *slowest = (*slowest).max(started.elapsed().as_secs() as usize);
-        assert_eq!(&self.stored(), self.declared(), "an acknowledged write was lost");
+        self.check_writes();
 
         let Model { versions, audited, deleted_by_hand, .. } = &self.model;
         let mut orders: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
@@ -269,10 +284,24 @@ impl Run {
             assert!(may_be_new || uids.get(name) == Some(uid), "{name} was made anew; {versions:#?}");
         }
         let (events, mut deletes) = (self.site.audit(), 0);
-        for event in events[*audited..]
-            .iter()
-            .filter(|event| event["verb"] == "delete" && event["responseStatus"]["code"] == 200)
-        {
+        let is_deletion = |event: &&Value| {
+            event["verb"].as_str().unwrap().starts_with("delete")
+                && event["responseStatus"]["code"].as_u64().is_none_or(|code| code < 400)
+        };
+        for event in events[*audited..].iter().filter(|event| event["verb"] == "patch") {
+            let Some(folder) =
+                event["objectRef"]["name"].as_str().and_then(|name| name.strip_prefix("hook-delete-"))
+            else {
+                continue;
+            };
+            let mut own =
+                versions.iter().flat_map(|(_, declared)| declared).filter(|(_, (own, _))| own == folder);
+            assert!(
+                own.any(|(name, _)| orders.contains_key(name.as_str())),
+                "a delete hook ran for a move: {event}; {versions:#?}"
+            );
+        }
+        for event in events[*audited..].iter().filter(is_deletion) {
             let [namespace, name] =
                 ["namespace", "name"].map(|key| event["objectRef"][key].as_str().unwrap_or_default());
             if namespace.ends_with("-agent") && name.starts_with("pinnace-") || name.starts_with("hook-") {
@@ -288,6 +317,10 @@ impl Run {
         }
         self.count("DELETEs, all ordered", deletes);
         self.count("checks", 1);
+        self.count(
+            "hook objects found at a check",
+            uids.keys().filter(|name| name.starts_with("hook-")).count(),
+        );
         self.model = Model {
             versions: vec![(now(), self.declared().clone())],
             uids,

@@ -9,8 +9,10 @@ fn a_bundle_whose_path_changes_keeps_its_objects_and_its_passwords_and_runs_no_h
     let apply = |paths: &[&str]| {
         let directory = site.directory(&[]);
         for path in paths {
-            let fleet =
-                format!("defaultNamespace: {}\nhelm: {{releaseName: shop, values: {{word: v1}}}}", site.id);
+            let fleet = format!(
+                "defaultNamespace: {}\nhelm: {{releaseName: shop, valuesFrom: [{{configMapKeyRef: {{name: values}}}}]}}",
+                site.id
+            );
             write_files(
                 &directory.join(path),
                 &[SHOP, &[("fleet.yaml", &fleet), ("large.txt", &noise("large", 100_000))]].concat(),
@@ -23,6 +25,8 @@ fn a_bundle_whose_path_changes_keeps_its_objects_and_its_passwords_and_runs_no_h
         site.await_ready(name);
         await_field(&site.edge, "deployment web", "/metadata/labels/pinnace~1deployment", name);
     };
+    site.edge.run(&format!("create namespace {}", site.id)).unwrap();
+    site.edge.run(r#"create configmap values --from-literal=values.yaml={"word":"v1"}"#).unwrap();
     apply(&["old"]);
     settle("repo-old");
     let before = (site.identities(), site.password(), site.hook_runs());
@@ -42,6 +46,21 @@ fn a_bundle_whose_path_changes_keeps_its_objects_and_its_passwords_and_runs_no_h
     settle("repo-third");
     assert_eq!((site.identities(), site.password(), site.hook_runs()), before);
     assert!(!site.writes().iter().any(|write| write.starts_with("delete") && !write.contains("-agent/")));
+}
+
+#[test]
+fn a_new_name_undoes_no_fix_that_is_held() {
+    let site = Site::new();
+    site.deploy("app", "", &config_map("a", "1"));
+    site.edge.run(r#"patch configmap a -p {"metadata":{"annotations":{"pinnace/hold":"true"}},"data":{"key":"fixed"}}"#).unwrap();
+    site.publish("app", "name: new", &config_map("a", "1"));
+    await_names(&site.admin, "bundledeployments -A", &["new"]);
+    site.await_status("new", "/display/state", "Modified");
+    await_field(&site.edge, "configmap a", "/data/key", "fixed");
+    site.edge.run("annotate configmap a pinnace/hold-").unwrap();
+    await_field(&site.edge, "configmap a", "/data/key", "1");
+    site.remove("new");
+    await_names(&site.edge, "configmap a", &[]);
 }
 
 #[test]

@@ -104,42 +104,63 @@ fn adoption_with_other_values_is_an_upgrade_that_deletes_nothing_and_is_not_done
     await_field(&site.edge, "configmap word", "/data/release", "1 false");
 }
 
+/// The subchart has the usual password from `lookup` or else at random, and a checksum of that.
 #[test]
-fn a_subchart_that_has_changed_unrecorded_is_no_reason_to_take_the_old_manifest() {
+fn a_subchart_counts_by_what_it_renders_and_keeps_its_password_either_way() {
     let site = Site::new();
+    let secret = r#"{{ $old := lookup "v1" "Secret" .Release.Namespace "inner" }}
+{apiVersion: v1, kind: Secret, metadata: {name: inner}, data: {key: {{ if $old }}{{ $old.data.key }}{{ else }}{{ randAlpha 9 | b64enc }}{{ end }} }}"#;
     let chart = |value: &str| {
-        let (own, inner) = (
-            SHOP.iter().map(|(name, text)| (name.to_string(), text.to_string())),
-            config_map("inner", value),
+        let checksum = r#"{{ include (print .Template.BasePath "/secret.yaml") . | sha256sum | quote }}"#;
+        let inner = config_map("inner", value).replace(
+            "inner}",
+            &format!("inner, annotations: {{sum: {checksum}, at: '{{{{ now | unixEpoch }}}}'}} }}"),
         );
         let sub = [
             ("charts/sub/Chart.yaml", "{apiVersion: v2, name: sub, version: 1.0.0}"),
+            ("charts/sub/templates/secret.yaml", secret),
             ("charts/sub/templates/a.yaml", &inner),
         ];
-        own.chain(sub.map(|(name, text)| (name.into(), text.into()))).collect::<Vec<(String, String)>>()
+        site.directory(&[SHOP, &sub].concat())
     };
-    for (name, new, is_same) in [("same", "1", true), ("other", "2", false)] {
-        let (namespace, old, new) = (format!("{}-{name}", site.id), chart("1"), chart(new));
-        let [old, new] = [&old, &new].map(|files| {
-            site.directory(&Vec::from_iter(files.iter().map(|(name, text)| (name.as_str(), text.as_str()))))
-        });
-        let mut install = command("helm").unwrap();
-        install.env("HOME", site.path("helm")).env("KUBECONFIG", &site.edge.kubeconfig).args([
-            "install",
-            name,
-            "--create-namespace",
-            "-n",
-            &namespace,
-        ]);
-        run(install.arg(old), "").unwrap().ok().unwrap();
+    for (name, value, release) in [("same", "1", "1 false"), ("other", "2", "2 true")] {
+        let (namespace, new, mut install) =
+            (format!("{}-{name}", site.id), chart(value), command("helm").unwrap());
+        install.env("HOME", site.path("helm")).env("KUBECONFIG", &site.edge.kubeconfig);
+        run(
+            install
+                .args(["install", name, "--server-side=false", "--create-namespace", "-n", &namespace])
+                .arg(chart("1")),
+            "",
+        )
+        .unwrap()
+        .ok()
+        .unwrap();
         let edge = site.edge.in_namespace(&namespace);
-        let password = || edge.get("secret password").unwrap()["data"].take();
-        let before = password();
+        let password = edge.get("secret password").unwrap()["data"].take();
         write_files(&new, &[("fleet.yaml", &format!("defaultNamespace: {namespace}"))]);
         site.upstream.apply(name, &new, "--all-clusters --wait").unwrap().ok().unwrap();
-        await_field(&edge, "configmap inner", "/data/key", if is_same { "1" } else { "2" });
-        assert_eq!(password() == before, is_same);
+        await_field(&edge, "configmap inner", "/data/key", value);
+        await_field(&edge, "configmap word", "/data/release", release);
+        await_field(&edge, "secret password", "/data", password);
     }
+}
+
+#[test]
+fn adoption_leaves_an_old_default_and_what_kubectl_added_so_that_no_pod_restarts() {
+    let site = Site::new();
+    install(&site, Helm::Three, "");
+    let container = r#"{"name":"main","imagePullPolicy":"Always"}"#;
+    let patch = |manager: &str, container: &str| {
+        let patch = format!(r#"{{"spec":{{"template":{{"spec":{{"containers":[{container}]}}}}}}}}"#);
+        site.edge.run(&format!("patch deployment web --field-manager {manager} -p {patch}")).unwrap();
+    };
+    // As an image tagged `latest` leaves it behind.
+    patch("helm", container);
+    patch("kubectl-client-side-apply", r#"{"name":"main","workingDir":"/srv"}"#);
+    let identities = site.identities();
+    site.deploy_shop("app", VALUES);
+    assert_eq!(site.identities(), identities);
 }
 
 #[test]
@@ -190,6 +211,11 @@ fn an_observing_agent_changes_nothing_and_says_what_it_would() {
     await_names(&site.edge, "configmaps a b dropped", &["a"]);
 }
 
+fn marks(namespace: &str, account: &str) -> String {
+    let marks = json!({"fleet.cattle.io/agent-namespace": namespace, "fleet.cattle.io/bundle-id": "app", "fleet.cattle.io/service-account": account});
+    format!("annotations: {marks}")
+}
+
 /// What Fleet leaves on a cluster, in a namespace of the site's own. Returns that namespace.
 fn install_fleet(site: &Site, account: &str) -> String {
     let namespace = format!("{}-fleet", site.id);
@@ -197,8 +223,7 @@ fn install_fleet(site: &Site, account: &str) -> String {
     edge.run(&format!("create namespace {namespace}")).unwrap();
     edge.run("create secret generic fleet-agent --from-literal=clusterNamespace=fleet-default --from-literal=clusterName=c-7xk2p").unwrap();
     edge.apply(&workload("fleet-agent", "replicas: 2,", "")).unwrap();
-    let marks = json!({"fleet.cattle.io/agent-namespace": namespace, "fleet.cattle.io/bundle-id": "app", "fleet.cattle.io/service-account": account});
-    install(site, Helm::Four, &format!("annotations: {marks}"));
+    install(site, Helm::Four, &marks(&namespace, account));
     namespace
 }
 
@@ -290,10 +315,53 @@ fn a_cluster_moves_in_from_fleet_by_label_and_goes_back() {
     site.admin.run("label cluster c-7xk2p fleet-agent=running").unwrap();
     await_field(&edge, "deployment fleet-agent", "/spec/replicas", 2);
     site.await_message("app", &["only observing"]);
-    site.edge.run(r#"patch configmap word -p {"data":{"key":"fleets"}}"#).unwrap();
+    assert!(
+        !site
+            .edge
+            .get("secret/password configmap/word deployment/web")
+            .unwrap()
+            .to_string()
+            .contains("pinnace")
+    );
+
+    // Fleet applies without force. What it makes of the release is adopted afresh.
+    helm(&site, Helm::Four, "upgrade app . --set word=fleets,env={A,B}", &marks(&fleet, ""));
+    let password = site.password();
+    site.admin
+        .run(r#"patch cluster c-7xk2p --type merge -p {"spec":{"templateValues":{"word":"fleets"}}}"#)
+        .unwrap();
+    site.await_message("app", &["only observing", "at revision 2 as it is"]);
+    site.admin.run("label --overwrite cluster c-7xk2p fleet-agent=stopped").unwrap();
+    site.await_ready("app");
+    assert_eq!((site.password(), site.hook_runs()), (password, vec![]));
+
+    // A Fleet that someone else starts is not fought with.
+    site.admin.run("label cluster c-7xk2p fleet-agent-").unwrap();
+    await_field(&site.agent_state(), "configmap pinnace-fleet", "/data/agent", "");
+    edge.run("scale deployment fleet-agent --replicas 1").unwrap();
+    site.await_message("app", &["only observing"]);
+    site.edge.run(r#"patch configmap word -p {"data":{"key":"edited"}}"#).unwrap();
     site.restart_agent(&format!("--fleet-namespace {fleet}"));
     site.await_message("app", &["only observing", "change 1 object(s)"]);
-    await_field(&site.edge, "configmap word", "/data/key", "fleets");
+    await_field(&site.edge, "configmap word", "/data/key", "edited");
+}
+
+#[test]
+fn while_fleet_runs_no_other_bundle_takes_its_objects_and_a_release_without_any_is_still_its_own() {
+    let mut site = Site::without_agent();
+    let fleet = install_fleet(&site, "");
+    site.restart_agent(&format!("--fleet-namespace {fleet}"));
+    let request = site.await_pending("FromFleet");
+    site.pinnace(&format!("approve {}", request["metadata"]["name"].as_str().unwrap())).ok().unwrap();
+    site.edge.run("label configmap word objectset.rio.cattle.io/hash=0a1b").unwrap();
+    site.deploy("own", "", &config_map("a", "1"));
+    site.publish("own", "", &config_map("word", "ours"));
+    site.await_message("own", &["it is Fleet's"]);
+
+    site.edge.run("delete secret/password configmap/word deployment/web").unwrap();
+    site.publish_shop("app", VALUES);
+    site.await_message("app", &["only observing"]);
+    assert_eq!(site.hook_runs(), [""; 0]);
 }
 
 #[test]

@@ -81,6 +81,12 @@ fn unknown_kind(id: &ObjectRef) -> ApiError {
     ApiError::UnknownKind { api_version: id.api_version.clone(), kind: id.kind.clone() }
 }
 
+fn unreachable(error: anyhow::Error) -> ApiError {
+    let cause = error.root_cause();
+    let is_cut = cause.downcast_ref().map(std::io::Error::kind) == Some(std::io::ErrorKind::UnexpectedEof);
+    ApiError::Unreachable(if is_cut { "the connection was cut".into() } else { cause.to_string() })
+}
+
 fn absent_as_none<T>(result: Result<T>) -> Result<Option<T>> {
     match result {
         Err(error) if error.code() == Some(404) => Ok(None),
@@ -323,7 +329,7 @@ impl Api {
         let outcome = tokio::time::timeout(DEADLINE, exchange)
             .await
             .unwrap_or_else(|_| Err(anyhow::anyhow!("no answer in {DEADLINE:?}")));
-        let (head, bytes) = outcome.map_err(|error| ApiError::Unreachable(error.root_cause().to_string()))?;
+        let (head, bytes) = outcome.map_err(unreachable)?;
 
         let warnings = head
             .headers

@@ -12,7 +12,8 @@ use super::{items, marks, text};
 pub const MANAGER: &str = "pinnace";
 
 /// Tools whose fields become ours with the object, so that what the bundle drops really goes.
-const PREDECESSORS: &[&str] = &["helm", "kubectl-client-side-apply", "fleetagent"];
+const PREDECESSORS: &[&str] = &["helm", "kubectl-client-side-apply", FLEET];
+const FLEET: &str = "fleetagent";
 
 /// Kubernetes' own controllers. k3s and k0s run them under the distribution's name.
 const CONTROL_PLANE: &[&str] = &[
@@ -250,17 +251,30 @@ impl<'a> Ownership<'a> {
         })
     }
 
-    /// The same for the tools that had the object before us. Helm goes by the name of whichever program it is part of.
+    /// Helm goes by the name of whichever program it is part of, so it is known by the annotation that it sets.
+    pub fn helms(&self) -> Vec<&'a str> {
+        self.owners_of(&[&["metadata", "annotations", marks::HELM_RELEASE]
+            .map(|step| format!("f:{step}"))
+            .into()])
+    }
+
+    /// The same for the tools that had the object before us. On one of Helm's, what kubectl set is an edit by hand.
     pub fn take_from_predecessors(&mut self) {
-        let mark: Path =
-            ["metadata", "annotations", marks::HELM_RELEASE].map(|step| format!("f:{step}")).into();
-        let (helms, live) = (self.owners_of(&[&mark]), self.live);
+        let (helms, live) = (self.helms(), self.live);
         self.take(|_, other, path| {
-            (PREDECESSORS.contains(&other.manager) || helms.contains(&other.manager))
+            if helms.is_empty() { PREDECESSORS } else { &helms }.contains(&other.manager)
                 && !other.writes_status()
                 && !is_lifeline(path)
                 && !is_outdated_default(live, path)
         })
+    }
+
+    /// A JSON Patch that gives all that is ours to Fleet's manager.
+    pub fn return_to_fleet(mut self) -> Value {
+        self.take(|_, other, _| other.manager == MANAGER);
+        let fleet = self.helms().into_iter().next().unwrap_or(FLEET);
+        self.take(|_, other, _| other.manager == fleet && other.entry["subresource"].is_null());
+        self.patch_as(fleet)
     }
 
     fn take(&mut self, picks: impl Fn(usize, &Other<'_>, &Path) -> bool) {
@@ -281,21 +295,22 @@ impl<'a> Ownership<'a> {
 
     /// A JSON Patch that records what was reassigned, if anything was. It fails if the object has changed since.
     pub fn patch(&self) -> Option<Value> {
-        if !self.is_reassigned {
-            return None;
-        }
+        self.is_reassigned.then(|| self.patch_as(MANAGER))
+    }
+
+    fn patch_as(&self, manager: &str) -> Value {
         let mut entries = vec![json!({
-            "manager": MANAGER, "operation": "Apply", "apiVersion": self.live["apiVersion"], "fieldsType": "FieldsV1", "fieldsV1": self.ours.to_tree(),
+            "manager": manager, "operation": "Apply", "apiVersion": self.live["apiVersion"], "fieldsType": "FieldsV1", "fieldsV1": self.ours.to_tree(),
         })];
         for other in self.others.iter().filter(|other| !other.fields.0.is_empty()) {
             let mut entry = other.entry.clone();
             entry["fieldsV1"] = other.fields.to_tree();
             entries.push(entry);
         }
-        Some(json!([
+        json!([
             {"op": "add", "path": "/metadata/managedFields", "value": entries},
             {"op": "replace", "path": "/metadata/resourceVersion", "value": self.live["metadata"]["resourceVersion"]},
-        ]))
+        ])
     }
 }
 

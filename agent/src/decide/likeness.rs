@@ -1,11 +1,12 @@
 //! Compares renders with one another and with live objects, where a chart makes some values up anew each time.
 
-use std::collections::{BTreeMap, HashMap};
+use std::borrow::Cow;
+use std::collections::HashMap;
 
 use pinnace_render::{Object, ObjectKey, Render, Role};
 use serde_json::Value;
 
-use super::items;
+use super::{items, text};
 
 /// Wherever two renders from the same inputs differ, `first` takes the value that `earlier` has.
 pub fn steady(first: &mut Value, second: &Value, earlier: &Value) {
@@ -28,31 +29,62 @@ fn named_like<'a>(item: &Value, list: &'a Value) -> &'a Value {
     items(list).iter().find(|other| other["name"] == item["name"]).unwrap_or(&Value::Null)
 }
 
-/// Objects and hooks by their identity. Hooks for different events may share a name.
-fn by_identity(render: &Render) -> BTreeMap<(ObjectKey, String), Value> {
-    let objects = render.objects.iter().filter(|object| object.role != Role::Prerequisite);
-    let entry = |Object { id, value, .. }: &Object| {
-        let mut value = value.clone();
-        let events = value["metadata"]["annotations"]["helm.sh/hook"].to_string();
-        // Fleet puts it on every CRD.
-        if id.is_crd() {
-            value["metadata"]["annotations"]["helm.sh/resource-policy"] = "keep".into();
-        }
-        ((ObjectKey::of(id), events), value)
+/// Hooks do not count, since an adoption runs none.
+pub fn has_same_objects(ours: &Render, theirs: &Render) -> bool {
+    let (ours, theirs) = (managed(ours), managed(theirs));
+    let is_same = |(key, object): (&ObjectKey, &&Object)| {
+        theirs.get(key).is_some_and(|other| unmarked(other) == unmarked(object))
     };
-    objects.map(entry).collect()
+    ours.len() == theirs.len() && ours.iter().all(is_same)
 }
 
-/// Whether a release has just these objects, but for the values in which a second render differs from the first.
-pub fn is_render_of(release: &Render, first: &Render, second: Option<&Render>) -> bool {
-    let (release, mut first, second) =
-        (by_identity(release), by_identity(first), second.map(by_identity).unwrap_or_default());
-    for (key, object) in &mut first {
-        if let Some((second, earlier)) = second.get(key).zip(release.get(key)) {
-            steady(object, second, earlier);
+/// Fleet puts this annotation on every CRD.
+fn unmarked(object: &Object) -> Cow<'_, Value> {
+    let mut value = Cow::Borrowed(&object.value);
+    if object.id.is_crd() {
+        value.to_mut()["metadata"]["annotations"]["helm.sh/resource-policy"] = "keep".into();
+    }
+    value
+}
+
+/// Gives our render the values that a release from the same chart has made up.
+///
+/// With `trusted_namespace`, the chart and its values are known to be the same, so there the release's objects count
+/// as they are. Whoever may write Secrets there can forge a release, so it gets no say in anything else, or in rights.
+pub fn align(
+    ours: &mut Render,
+    second: Option<&Render>,
+    theirs: &Render,
+    trusted_namespace: Option<&String>,
+) {
+    let (second, theirs) = (second.map(managed).unwrap_or_default(), managed(theirs));
+    for Object { id, value, .. } in ours.objects.iter_mut().filter(|object| object.role == Role::Managed) {
+        let key = ObjectKey::of(id);
+        let Some(earlier) = theirs.get(&key).filter(|earlier| earlier.id == *id) else { continue };
+        if Some(&id.namespace) == trusted_namespace && id.group() != "rbac.authorization.k8s.io" {
+            value.clone_from(&earlier.value);
+        } else if let Some(second) = second.get(&key) {
+            steady(value, &second.value, &earlier.value);
+            keep_checksums(value, &earlier.value, false);
         }
     }
-    first == release
+}
+
+/// A first install's checksum of a random Secret is of another draw than the Secret, so no later render gives it.
+/// Should what it is a checksum of have changed, that shows there.
+fn keep_checksums(value: &mut Value, earlier: &Value, is_annotation: bool) {
+    let is_checksum =
+        |value: &Value| text(value).len() >= 32 && text(value).bytes().all(|byte| byte.is_ascii_hexdigit());
+    for (key, child) in value.as_object_mut().into_iter().flatten() {
+        if is_annotation && is_checksum(child) && is_checksum(&earlier[key]) {
+            child.clone_from(&earlier[key]);
+        }
+        keep_checksums(
+            child,
+            &earlier[key],
+            key.eq_ignore_ascii_case("annotations") || key == "podAnnotations",
+        );
+    }
 }
 
 pub fn managed(render: &Render) -> HashMap<ObjectKey, &Object> {
@@ -101,5 +133,31 @@ mod tests {
         assert_eq!(first, json!({"image": "new", "fresh": "a", "env": [{"name": "KEY", "value": "kept"}]}));
         dropped(&earlier, &first, "", &mut gone);
         assert_eq!(gone, ["env[name=ADDED]"]);
+    }
+
+    #[test]
+    fn a_release_has_no_say_in_rights_or_outside_its_namespace() {
+        let render = |word: &str, checksum: char| {
+            let object = |(api_version, namespace): (&str, &str)| Object {
+                id: pinnace_crds::ObjectRef {
+                    api_version: api_version.into(),
+                    namespace: namespace.into(),
+                    ..Default::default()
+                },
+                value: json!({"word": word, "metadata": {"annotations": {"sum": checksum.to_string().repeat(64)}}}),
+                source: String::new(),
+                role: Role::Managed,
+            };
+            let places =
+                [("v1", "own"), ("v1", "other"), ("v1", ""), ("rbac.authorization.k8s.io/v1", "own")];
+            Render { objects: places.map(object).into(), ..Render::default() }
+        };
+        let (mut ours, second) = (render("ours", 'a'), render("ours", 'a'));
+        align(&mut ours, Some(&second), &render("ours", 'b'), None);
+        assert!(has_same_objects(&ours, &render("ours", 'b')));
+        align(&mut ours, Some(&second), &render("forged", 'b'), Some(&"own".into()));
+        assert!(
+            ours.objects.iter().map(|object| &object.value["word"]).eq(["forged", "ours", "ours", "ours"])
+        );
     }
 }

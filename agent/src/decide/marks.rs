@@ -15,10 +15,11 @@ const CREATED_FOR: &str = "pinnace/created-for";
 const HOOK_RUN: &str = "pinnace/hook-run";
 pub const HELM_RELEASE: &str = "meta.helm.sh/release-name";
 const HELM_NAMESPACE: &str = "meta.helm.sh/release-namespace";
+const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
 const FLEET_HASH: &str = "objectset.rio.cattle.io/hash";
 /// The labels and annotations by which Helm and Fleet know their objects. They stay, so that there is a way back.
 pub const OF_PREDECESSORS: &[&str] =
-    &["app.kubernetes.io/managed-by", HELM_RELEASE, HELM_NAMESPACE, FLEET_HASH, "objectset.rio.cattle.io/id"];
+    &[MANAGED_BY, HELM_RELEASE, HELM_NAMESPACE, FLEET_HASH, "objectset.rio.cattle.io/id"];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Owner<'a> {
@@ -71,6 +72,13 @@ pub fn copy_all(from: &Value, to: &mut Value) {
 pub fn helm_release(live: &Value) -> Option<(&str, &str)> {
     let annotations = &live["metadata"]["annotations"];
     annotations[HELM_NAMESPACE].as_str().zip(annotations[HELM_RELEASE].as_str())
+}
+
+/// A merge patch that takes our labels off, and puts on what makes Helm accept it as part of a release.
+pub fn as_helms(release: &str) -> Value {
+    let (namespace, name) = release.split_once('/').unwrap_or_default();
+    let labels = json!({AGENT: null, DEPLOYMENT: null, MANAGED_BY: "Helm"});
+    json!({"metadata": {"labels": labels, "annotations": {HELM_NAMESPACE: namespace, HELM_RELEASE: name}}})
 }
 
 pub fn is_fleets(live: &Value) -> bool {

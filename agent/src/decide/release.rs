@@ -76,6 +76,7 @@ pub fn of(render: Render, secrets: &[String], allow_empty: bool) -> (Release, St
                 digest: Digest::of(&text),
                 is_applied: false,
                 is_prerequisite: *role == Role::Prerequisite,
+                is_inherited: false,
                 was_created: false,
                 is_superseded: false,
                 was_cut_short: false,

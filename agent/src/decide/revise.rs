@@ -46,7 +46,10 @@ pub fn for_remake(old: &Record, release: Release) -> (Record, Vec<ObjectRef>) {
 pub fn for_inheritance(old: &Record, release: Release, spent: &[ObjectRef]) -> Record {
     let mut record = Record { next: None, operation: None, setback: None, removal: None, ..old.clone() };
     promote(&mut record, release);
-    record.current.objects.iter_mut().for_each(|entry| entry.is_applied |= spent.contains(&entry.id));
+    for entry in &mut record.current.objects {
+        entry.is_applied |= spent.contains(&entry.id);
+        entry.is_inherited = true;
+    }
     record
 }
 
@@ -88,7 +91,7 @@ fn promote(record: &mut Record, mut release: Release) {
         // Applying a Job again would run it again, if its TTL has taken it.
         let is_replaced = release.policy.replace && entry.id.api_version != "batch/v1";
         entry.is_applied = unchanged.is_some_and(|old| old.is_applied && !old.is_superseded) && !is_replaced;
-        entry.is_superseded = false;
+        (entry.is_superseded, entry.is_inherited) = (false, false);
         entry.was_created = old.is_some_and(|old| old.was_created) && !record.current.is_good;
         entry.was_cut_short = unchanged.is_some_and(|old| old.was_cut_short);
         entry.failure = unchanged.and_then(|old| old.failure.clone());

@@ -25,7 +25,6 @@ impl Deployment {
             [current.inputs.filter(|_| !self.has_lost_render), next.as_ref().and_then(|next| next.inputs)];
         let stored =
             stored.into_iter().flatten().filter(|inputs| revise::reusable(&self.record, *inputs).is_some());
-        let is_remake = self.has_lost_render && is_known && !self.have_values_changed;
         let (claims, is_installed) = (self.context.claims.lock(), self.record.is_installed());
         let earlier =
             claims.with_release(&self.name, options.release_namespace(), &options.release_name(&self.name));
@@ -37,21 +36,22 @@ impl Deployment {
             content,
             options,
             stored: stored.chain(latest.inputs.filter(|_| is_known && !self.has_lost_render)).collect(),
-            revision: (latest.revision.max(current.revision).max(earlier.unwrap_or(0))
-                + u64::from(!is_remake))
-            .max(1),
-            is_upgrade: if is_remake {
-                latest.is_upgrade && latest.revision > 1
-            } else {
-                is_installed || earlier.is_some()
-            },
-            is_remake,
+            revision: latest.revision.max(current.revision).max(earlier.unwrap_or(0)).saturating_add(1),
+            is_upgrade: is_installed || earlier.is_some(),
+            may_remake: self.may_remake(version),
             giver: giver
                 .or_else(|| claims.with_content(&self.name, version.content).filter(|_| !is_installed)),
             record: self.record.clone(),
             caution: intake.caution,
             waits: intake.is_pending,
         }
+    }
+
+    fn may_remake(&self, version: Version) -> bool {
+        let Record { next, setback, .. } = &self.record;
+        self.has_lost_render
+            && next.is_none()
+            && setback.as_ref().is_none_or(|failed| failed.release.version == Some(version))
     }
 
     /// Returns false if the record has moved on since the render started, so that it must be done again.
@@ -62,12 +62,12 @@ impl Deployment {
         prepared: Prepared,
         allow_empty: bool,
     ) -> Result<bool, Failure> {
-        let Prepared { inputs, policy, revision, is_upgrade, render, secrets, legacy, .. } = prepared;
+        let Prepared { inputs, policy, revision, is_upgrade, is_remake, render, secrets, legacy, .. } =
+            prepared;
         let (state, latest, is_rendered) = (&self.context.state, self.record.latest(), render.is_some());
-        let is_remake = self.has_lost_render
-            && latest.version == Some(version)
-            && self.record.next.is_none()
-            && self.record.current.inputs.is_none_or(|own| own == inputs);
+        if is_remake && !(self.may_remake(version) && self.record.current.inputs == Some(inputs)) {
+            return Ok(false);
+        }
         let mut release = match (render, revise::reusable(&self.record, inputs)) {
             // The values are back as they were, or only the files were missing.
             (None, _) if (latest.version, latest.inputs) == (Some(version), Some(inputs)) => {
@@ -87,7 +87,7 @@ impl Deployment {
                 Release {
                     chunks: state.write_render(&self.name, &text).await?,
                     revision,
-                    is_upgrade,
+                    is_upgrade: if is_remake { self.record.current.is_upgrade } else { is_upgrade },
                     ..release
                 }
             }

@@ -4,9 +4,10 @@ use std::collections::{HashMap, HashSet};
 
 use pinnace_crds::KeptResource;
 use pinnace_render::ObjectKey;
+use tokio::time::Instant;
 
-use super::Deployment;
 use super::progress::{Finding, Progress};
+use super::{Deployment, Instruction};
 use crate::decide::release;
 use crate::state::{Record, StateError};
 
@@ -42,7 +43,7 @@ impl Deployment {
         self.pruning.look_again();
         self.announce();
 
-        // Neither of these is worth failing for: the next version tries again.
+        // This is not worth failing for: the next version tries again.
         let declared: HashSet<_> = self.progress.iter().map(|progress| &progress.key).collect();
         let left =
             old.current.prerequisites().filter(|id| !declared.contains(&ObjectKey::of(id))).map(|id| {
@@ -60,10 +61,32 @@ impl Deployment {
             });
             kept.splice(..0, left);
         });
-        if let Err(error) = kept.await.and(self.context.state.sweep(&self.name, &self.record.chunks()).await)
-        {
+        if let Err(error) = kept.await {
             tracing::warn!("{error}");
         }
+        self.sweep().await;
         Ok(())
+    }
+
+    /// Deletes the Secrets that no release needs. A failure is no reason to hold repairs up.
+    pub(super) async fn sweep(&mut self) {
+        let (mut retry, swept) = (
+            self.unswept.take().unwrap_or_default(),
+            self.context.state.sweep(&self.name, &self.record.chunks()).await,
+        );
+        if let Err(error) = swept {
+            tracing::warn!("{error}");
+            retry.note(true);
+            self.unswept = matches!(error, StateError::Api { may_pass: true, .. }).then_some(retry);
+        }
+    }
+
+    /// Not while a render may be under way or set aside, since its note of attempts would go too.
+    pub(super) fn sweep_due(&self) -> Option<Instant> {
+        let retry = self
+            .unswept
+            .as_ref()
+            .filter(|_| self.intake.is_none() && self.instruction != Instruction::Unknown)?;
+        Some(retry.due().unwrap_or_else(Instant::now))
     }
 }

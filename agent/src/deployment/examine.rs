@@ -188,7 +188,7 @@ impl Examination<'_> {
                 self.progress.look_within(OBSTACLE_RECHECK);
                 Ok(Finding::Waiting("an earlier object of this name is still being deleted".into()))
             }
-            (false, false) => Ok(self.update(&live, adoption).await?),
+            (false, false) => self.update(&live, adoption).await,
         }
     }
 
@@ -215,11 +215,18 @@ impl Examination<'_> {
     }
 
     /// A new version of an object that exists.
-    async fn update(&mut self, live: &Value, adoption: Adoption) -> Result<Finding, ApiError> {
+    async fn update(&mut self, live: &Value, adoption: Adoption) -> Outcome {
         if adoption == Adoption::Refuse {
             self.progress.look_within(OBSTACLE_RECHECK);
             let remedy = "to adopt it, set helm.takeOwnership: true, which works for any bundle";
             return Ok(Finding::Refused(format!("it exists already and is not from Pinnace; {remedy}")));
+        }
+        let fleet = self.examiner.context.fleet.any_running();
+        if let Some(fleet) = fleet.filter(|_| adoption == Adoption::Take && marks::is_fleets(live))
+            && !self.examiner.origin.is_some_and(|origin| origin.has(live))
+        {
+            self.progress.look_within(OBSTACLE_RECHECK);
+            return Ok(Finding::Waiting(format!("it is Fleet's, whose agent runs in {fleet}")));
         }
         let mut ownership = self.ownership(live);
         // What we once set with a plain patch would otherwise outlive its declaration.
@@ -227,11 +234,23 @@ impl Examination<'_> {
         if adoption == Adoption::Take {
             ownership.take_from_predecessors();
         }
+        // It only changes hands, so drift that may not be repaired stays.
+        if self.entry.is_inherited && (marks::is_held(live) || !self.examiner.policy.repair) {
+            let (api, mut labels) = (self.examiner.api, Value::Null);
+            if let Some(patch) = ownership.patch() {
+                api.patch(&self.entry.id, &patch).await?;
+            }
+            marks::copy_all(&self.declared, &mut labels);
+            let live = api.patch(&self.entry.id, &labels).await?;
+            (self.live, self.entry.is_applied, self.progress.is_redeployed) =
+                (Some(live.clone()), true, false);
+            return self.compare(&live).await;
+        }
         if licence::replaces(&self.entry.id, live, self.examiner.policy) {
             ownership.take_added(|_| true);
         }
         self.spare_replicas(live, &mut ownership).await?;
-        self.write(Some(ownership)).await
+        Ok(self.write(Some(ownership)).await?)
     }
 
     /// An applied object that is gone.

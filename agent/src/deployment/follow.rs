@@ -17,6 +17,7 @@ impl Deployment {
         let earlier = self.intake.take_if(|intake| Some(intake.wanted) != wanted);
         if earlier.is_some() {
             self.note_awaited(Vec::new());
+            self.unswept.get_or_insert_default();
         }
         let Some(wanted) = wanted else { return Ok(()) };
         let mut intake = match self.intake.take() {

@@ -186,6 +186,15 @@ impl Job {
             (drift::compare(&live, &preview, policy.has_secret_values()), Vec::new());
         likeness::dropped(before, &object.value, "", &mut dropped);
         likeness::dropped(&drift::content(&live), &preview, "", &mut dropped);
+        if licence::replaces(id, &live, policy) {
+            let (ownership, helms) = (Ownership::of(&preview), Ownership::of(&live).helms());
+            dropped.extend(
+                ownership
+                    .added()
+                    .filter(|(manager, _)| !helms.contains(manager))
+                    .flat_map(|(_, fields)| fields.names()),
+            );
+        }
         dropped.dedup();
         let parts = [
             difference.as_ref().map(|difference| format!("{} would change", difference.places)),

@@ -1,24 +1,20 @@
-//! Goes on from what is on the cluster without a record of ours: Helm's or Fleet's release, a renamed
-//! bundle's, or the deployment's own objects after its state was lost. None of this deletes anything.
+//! Goes on from objects that are on the cluster without a record: a renamed bundle's, or the deployment's own
+//! after its state was lost. None of this deletes anything.
 
 use std::collections::{HashMap, HashSet};
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt};
 use pinnace_crds::{ObjectRef, names};
-use pinnace_render::{Installed, Likeness, ObjectKey, Render, Role};
+use pinnace_render::{Object, ObjectKey, Render, Role};
 use serde_json::Value;
 
 use super::converge::IN_FLIGHT;
-use super::prepare::{DEFAULT_ACCOUNT, Failure, Job, Prepared};
-use crate::cluster::{Api, ApiError, core_ref, helm};
+use super::prepare::{Failure, Job, Prepared};
+use crate::cluster::Api;
 use crate::decide::fields::Ownership;
-use crate::decide::policy::Policy;
 use crate::decide::{likeness, marks, release, text};
-use crate::state::{Inputs, Origin, StateError};
-
-/// For this long, a release that is pending may mean that someone is running Helm.
-const HELM_AT_WORK: Duration = Duration::from_secs(900);
+use crate::state::{Inputs, Origin, Record, StateError};
 
 /// What a release takes over from before it.
 #[derive(Default)]
@@ -36,18 +32,8 @@ pub(super) struct Legacy {
     pub story: Option<String>,
 }
 
-/// A Helm release that has objects on the cluster.
-pub(super) struct Found {
-    pub origin: Origin,
-    revision: u64,
-    /// None unless its last revision was deployed in full, and we have never written its objects.
-    installed: Option<Installed>,
-    render: Render,
-    present: Vec<ObjectRef>,
-}
-
 /// What `read` makes of each object that exists.
-async fn survey<T>(
+pub(super) async fn survey<T>(
     api: &Api,
     ids: Vec<ObjectRef>,
     read: impl Fn(Value) -> T,
@@ -62,7 +48,7 @@ async fn survey<T>(
     Ok(found.into_iter().flatten().collect())
 }
 
-fn managed_ids(render: &Render) -> Vec<ObjectRef> {
+pub(super) fn managed_ids(render: &Render) -> Vec<ObjectRef> {
     render
         .objects
         .iter()
@@ -71,160 +57,24 @@ fn managed_ids(render: &Render) -> Vec<ObjectRef> {
         .collect()
 }
 
+pub(super) fn declared(render: &Render) -> HashSet<ObjectKey> {
+    render.objects.iter().map(|object| ObjectKey::of(&object.id)).collect()
+}
+
+/// A Job that is deleted some time after it has run.
+pub(super) fn expires(object: &Object) -> bool {
+    object.id.api_version == "batch/v1" && object.value["spec"]["ttlSecondsAfterFinished"].is_number()
+}
+
 impl Job {
-    fn release_name(&self) -> String {
-        self.options.release_name(&self.name)
-    }
-
-    pub(super) async fn find_release(&self, api: &Api, policy: &Policy) -> Result<Option<Found>, Failure> {
-        let (namespace, name) = (&policy.namespace, self.release_name());
-        let failed = |error: ApiError| {
-            Failure::of(&error, format!("cannot read the Helm release {namespace}/{name}: {error}"))
-        };
-        let revisions = helm::revisions(api, namespace, &name).await.map_err(failed)?;
-        let Some(last) = revisions.first() else { return Ok(None) };
-        let (mut render, mut newest, mut is_whole) = (Render::default(), None, last.status == "deployed");
-        for revision in revisions.iter().rev() {
-            let installed = revision.read(api).await.map_err(failed)?;
-            let Some((objects, installed)) =
-                installed.and_then(|it| Some((it.render(&revision.secret.name).ok()?, it)))
-            else {
-                let why = format!(
-                    "{} holds a Helm release that cannot be read; to do without it, set helm.takeOwnership: true",
-                    revision.secret
-                );
-                return if policy.take_ownership { Ok(None) } else { Err(Failure::Passing(why)) };
-            };
-            render.objects.extend(objects.objects);
-            newest = Some(installed);
-        }
-        for mut object in std::mem::take(&mut render.objects) {
-            if let Err(ApiError::UnknownKind { .. }) = api.served(&object.id).await {
-                is_whole &= object.role != Role::Managed;
-                match api.under_served_version(&object.id).await.map_err(failed)? {
-                    Some(served) => object.id = served,
-                    None if object.role == Role::Managed => continue,
-                    None => {}
-                }
-            }
-            render.objects.push(object);
-        }
-        // Whether `namespace` forbids one of its objects is for our own render to say.
-        let (render, _) = self.place(api, render).await?;
-
-        let standing = |live: Value| {
-            (marks::helm_release(&live) == Some((namespace, &name)), Ownership::of(&live).was_ever_ours())
-        };
-        let mut present = survey(api, managed_ids(&render), standing).await?;
-        // A release outlives the removal of the bundle that adopted it, and so does what was kept.
-        let kept = self
-            .context
-            .kept
-            .lock()
-            .await
-            .entries()
-            .iter()
-            .map(|entry| ObjectKey::of(&entry.object))
-            .collect::<HashSet<_>>();
-        present.retain(|(id, (is_helms, _))| *is_helms && !kept.contains(&ObjectKey::of(id)));
-        let Some(installed) = newest.filter(|_| !present.is_empty()) else { return Ok(None) };
-        let origin = self.origin_of(&installed, format!("{namespace}/{name}")).await?;
-
-        let age =
-            SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().abs_diff(Duration::from_secs(last.written));
-        let is_busy = last.status.starts_with("pending") || last.status == "uninstalling";
-        if is_busy && origin.fleet.is_none() && age < HELM_AT_WORK {
-            return Err(Failure::Passing(format!(
-                "the Helm release {} is {}, so its adoption waits for that to end, or for 15 minutes",
-                origin.release, last.status
-            )));
-        }
-        let is_untouched = is_whole && present.iter().all(|(_, (_, was_ours))| !was_ours);
-        let present = present.into_iter().map(|(id, _)| id).collect();
-        Ok(Some(Found {
-            origin,
-            revision: last.number,
-            installed: is_untouched.then_some(installed),
-            render,
-            present,
-        }))
-    }
-
-    async fn origin_of(&self, installed: &Installed, release: String) -> Result<Origin, Failure> {
-        let mut annotations = installed.annotations();
-        let mut take = |key: &str| {
-            annotations.remove(&format!("fleet.cattle.io/{key}")).filter(|name| names::is_subdomain(name))
-        };
-        let (fleet, mut account) = (take("agent-namespace"), take("service-account"));
-        if let (Some(namespace), None) = (&fleet, &account) {
-            let id = core_ref("ServiceAccount", namespace, DEFAULT_ACCOUNT);
-            let found = self.context.api.get(&id).await;
-            let failed = |error| {
-                Failure::of(&error, format!("cannot tell whether Fleet deployed {release} as {id}: {error}"))
-            };
-            account = found.map_err(failed)?.map(|_| id.name);
-        }
-        Ok(Origin { release, fleet, account })
-    }
-
-    pub(super) async fn adopt(
-        &mut self,
-        api: &Api,
-        prepared: &mut Prepared,
-        found: Found,
-    ) -> Result<Render, Failure> {
-        let Found { origin, revision, installed, render: mut theirs, present } = found;
-        let title = format!("the Helm release {} at revision {revision}", origin.release);
-        if let Some(installed) = installed {
-            (self.revision, self.is_upgrade) = (revision.max(1), revision > 1);
-            let likeness = self.renderer()?.likeness(&installed);
-            drop(installed);
-            // A chart may refuse to be rendered as a first install over its own objects.
-            match self.render(api, prepared).await {
-                Err(Failure::Tool(_)) if likeness == Likeness::Different => {}
-                Err(failure) => return Err(failure),
-                Ok(ours) => {
-                    let is_same = likeness == Likeness::Same
-                        || likeness::is_render_of(&theirs, &ours, None)
-                        || likeness == Likeness::SameAsFarAsRecorded
-                            && likeness::is_render_of(
-                                &theirs,
-                                &ours,
-                                Some(&self.render(api, prepared).await?),
-                            );
-                    if is_same {
-                        theirs.objects.splice(
-                            ..0,
-                            ours.objects.into_iter().filter(|object| object.role == Role::Prerequisite),
-                        );
-                        (theirs.warnings, self.is_upgrade) = (ours.warnings, true);
-                        return self.in_place(api, prepared, theirs, format!("adopt {title} as it is")).await;
-                    }
-                }
-            }
-        }
-        (self.revision, self.is_upgrade) = (revision.saturating_add(1), true);
-        let ours = self.render(api, prepared).await?;
-        let declared = declared(&ours);
-        let strays = present.into_iter().filter(|id| !declared.contains(&ObjectKey::of(id)));
-        prepared.legacy.strays =
-            strays.map(|id| (id, "the adopted Helm release has it, and the bundle does not")).collect();
-        (prepared.legacy.earlier, prepared.legacy.story) = (theirs, Some(format!("upgrade {title}")));
-        Ok(ours)
-    }
-
-    async fn in_place(
+    pub(super) async fn in_place(
         &self,
         api: &Api,
         prepared: &mut Prepared,
         render: Render,
         story: String,
     ) -> Result<Render, Failure> {
-        let expires = |id: &ObjectRef, value: &Value| {
-            id.api_version == "batch/v1" && value["spec"]["ttlSecondsAfterFinished"].is_number()
-        };
-        let jobs =
-            likeness::managed(&render).into_values().filter(|object| expires(&object.id, &object.value));
+        let jobs = likeness::managed(&render).into_values().filter(|object| expires(object));
         let mut spent: Vec<_> = jobs.map(|object| object.id.clone()).collect();
         let present = survey(api, spent.clone(), drop).await?;
         spent.retain(|id| present.iter().all(|(other, ())| other != id));
@@ -233,15 +83,23 @@ impl Job {
         Ok(render)
     }
 
-    /// Where the deployment that has this one's release or files came from, and its render if it has the same inputs.
-    pub(super) async fn take_from_giver(
+    /// The record of the deployment whose objects this one may be about to take.
+    pub(super) async fn find_giver(&self) -> Result<Option<Record>, StateError> {
+        let Some(giver) = &self.giver else { return Ok(None) };
+        let record = self.context.state.record(giver).await?;
+        Ok(record.filter(|record| record.standing().policy.namespace == self.options.release_namespace()))
+    }
+
+    /// Its render, if that has the same inputs. The options must not have `valuesFrom` merged in yet.
+    pub(super) async fn take_from(
         &mut self,
+        giver: &Record,
         api: &Api,
         prepared: &mut Prepared,
     ) -> Result<Option<Render>, Failure> {
-        let Some(record) = &self.givers_record().await? else { return Ok(None) };
-        let (theirs, mut options) = (record.standing(), self.options.clone());
-        let has_our_name = names::release(&theirs.policy.release_name, &record.name) == self.release_name();
+        let (theirs, mut options) = (giver.standing(), self.options.clone());
+        let has_our_name =
+            names::release(&theirs.policy.release_name, &giver.name) == options.release_name(&self.name);
         options.helm.release_name.clone_from(&theirs.policy.release_name);
         let inputs = Inputs {
             bundle: release::bundle_inputs(self.version.content, &options, &prepared.policy),
@@ -250,26 +108,28 @@ impl Job {
         if !theirs.is_good || theirs.inputs != Some(inputs) || !has_our_name && self.renderer()?.uses_helm() {
             return Ok(None);
         }
-        let render = match self.context.state.read_render(&record.name, theirs).await {
+        let render = match self.context.state.read_render(&giver.name, theirs).await {
             Err(StateError::Damaged(_)) => return Ok(None),
             stored => release::as_render(theirs, &stored?),
         };
         (self.revision, self.is_upgrade) = (theirs.revision, true);
-        self.in_place(
-            api,
-            prepared,
-            render,
-            format!("take the objects of bundle {} as they are", record.name),
-        )
-        .await
-        .map(Some)
+        self.in_place(api, prepared, render, format!("take the objects of bundle {} as they are", giver.name))
+            .await
+            .map(Some)
     }
 
-    pub(super) async fn givers_record(&self) -> Result<Option<crate::state::Record>, StateError> {
-        match &self.giver {
-            Some(giver) => self.context.state.record(giver).await,
-            None => Ok(None),
+    /// A second render, in which all differs that a chart makes up. None where nothing can.
+    pub(super) async fn render_again(
+        &self,
+        api: &Api,
+        prepared: &Prepared,
+    ) -> Result<Option<Render>, Failure> {
+        if !self.renderer()?.uses_helm() {
+            return Ok(None);
         }
+        // So that the time differs too.
+        tokio::time::sleep(Duration::from_secs(1)).await;
+        self.render(api, prepared).await.map(Some)
     }
 
     /// Objects with our labels and no record mean that the record was lost, so this is no install.
@@ -333,10 +193,7 @@ impl Job {
         prepared: &Prepared,
         render: &mut Render,
     ) -> Result<(), Failure> {
-        if !self.renderer()?.uses_helm() {
-            return Ok(());
-        }
-        let second = self.render(api, prepared).await?;
+        let Some(second) = self.render_again(api, prepared).await? else { return Ok(()) };
         let (first, second) = (likeness::managed(render), likeness::managed(&second));
         let varying = first
             .iter()
@@ -350,42 +207,4 @@ impl Job {
         }
         Ok(())
     }
-
-    /// A first install that would meet another release's objects runs no hook and creates nothing beside them.
-    pub(super) async fn refuse_other_releases(
-        &self,
-        api: &Api,
-        policy: &Policy,
-        render: &Render,
-    ) -> Result<(), Failure> {
-        let fleet = self.context.fleet.any_running();
-        if fleet.is_none() && policy.take_ownership {
-            return Ok(());
-        }
-        let mut ids = managed_ids(render);
-        ids.retain(|id| id.kind != "Namespace");
-        // A release's objects come together, so a few tell enough and a large bundle is not read twice.
-        let ids = ids.iter().step_by(ids.len().div_ceil(16).max(1)).cloned().collect();
-        let other = |live: Value| {
-            let is_barred = !policy.take_ownership || marks::is_fleets(&live);
-            let release =
-                marks::helm_release(&live).filter(|_| is_barred && !Ownership::of(&live).was_ever_ours());
-            release.map(|(namespace, name)| (namespace.to_owned(), name.to_owned()))
-        };
-        let Some((id, (namespace, name))) =
-            survey(api, ids, other).await?.into_iter().find_map(|(id, release)| Some((id, release?)))
-        else {
-            return Ok(());
-        };
-        let remedy = match (namespace == policy.namespace && name == self.release_name(), policy.take_ownership) {
-            (true, _) => "whose Secrets are gone or may not be read; to take its objects all the same, set helm.takeOwnership: true".into(),
-            (false, true) => "and Fleet's agent is running".into(),
-            (false, false) => format!("so to adopt that, set helm.releaseName: {name} and defaultNamespace: {namespace}, or else helm.takeOwnership: true"),
-        };
-        Err(Failure::Passing(format!("{id} belongs to the Helm release {namespace}/{name}, {remedy}")))
-    }
-}
-
-fn declared(render: &Render) -> HashSet<ObjectKey> {
-    render.objects.iter().map(|object| ObjectKey::of(&object.id)).collect()
 }

@@ -1,18 +1,20 @@
 //! One task per deployment, so that a slow or broken one holds up no other.
 //!
 //! Each turn does whatever is due: it checks its own state (`audit`), takes in a new version (`follow`, `values`,
-//! `intake`, `prepare`, `rendering`, `inherit`, `accept`), runs its hooks (`operate`, `hooks`), brings objects to
+//! `intake`, `prepare`, `rendering`, `adopt`, `inherit`, `accept`), runs its hooks (`operate`, `hooks`), brings objects to
 //! their declaration (`namespace`, `converge`, `examine`), deals with those no longer declared (`prune`), and says
-//! how things stand (`report`). Where it may only look on, it makes a `forecast` instead of all that.
-//! Then it sleeps until an order, a watch or a retry wakes it.
+//! how things stand (`report`). Where it may only look on, it makes a `forecast` instead of all that, and it
+//! may have to `give_back` what it has adopted. Then it sleeps until an order, a watch or a retry wakes it.
 
 mod accept;
+mod adopt;
 mod audit;
 mod commit;
 mod converge;
 mod examine;
 mod follow;
 mod forecast;
+mod give_back;
 mod hooks;
 mod inherit;
 mod intake;
@@ -84,6 +86,8 @@ pub struct Deployment {
     /// The same for the files or options that it was made from.
     has_lost_source: bool,
     must_audit: bool,
+    /// A crash, a failure or a version that was given up may have left Secrets behind.
+    unswept: Option<Retry>,
     /// Why this turn may change nothing on the cluster, if so.
     observing: Option<String>,
     intake: Option<Intake>,
@@ -134,6 +138,7 @@ impl Deployment {
             has_lost_render: false,
             has_lost_source: false,
             must_audit: false,
+            unswept: is_stored.then(Retry::default),
             observing: None,
             intake: None,
             values: ValuesWatch::default(),
@@ -201,6 +206,7 @@ impl Deployment {
         // A new version that cannot be stored must not stop the repair of the old one.
         let audit = self.audit().await;
         self.check_leave().await;
+        self.give_back().await?;
         let intake = self.take_in().await.and(audit);
         self.follow_values();
         // What was just taken in may be from a Fleet that has come back meanwhile.
@@ -218,6 +224,9 @@ impl Deployment {
             self.context.state.save(&self.record).await?;
         }
         self.has_unsaved_progress = false;
+        if self.sweep_due().is_some_and(|due| due <= Instant::now()) {
+            self.sweep().await;
+        }
         intake
     }
 
@@ -243,6 +252,9 @@ impl Deployment {
             current.prerequisites().chain(wanted.prerequisites()).map(ObjectKey::of).collect(),
         );
         drop(claims);
+        self.context
+            .fleet
+            .note_adopted(&self.name, self.record.origin.as_ref().and_then(|origin| origin.fleet.as_deref()));
         self.announce_hook();
         self.announce_applied();
         self.context.claims_changed.send_replace(());
@@ -294,9 +306,15 @@ impl Deployment {
         objects
             .chain(self.intake.as_ref().and_then(Intake::due))
             .chain(
-                [self.prune_due(), self.values_due(), self.operating.due, self.namespace.due]
-                    .into_iter()
-                    .flatten(),
+                [
+                    self.prune_due(),
+                    self.values_due(),
+                    self.sweep_due(),
+                    self.operating.due,
+                    self.namespace.due,
+                ]
+                .into_iter()
+                .flatten(),
             )
             .min()
     }

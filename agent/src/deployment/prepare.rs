@@ -3,13 +3,14 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use pinnace_crds::{DeploymentOptions, Version};
+use pinnace_crds::{AnyObject, DeploymentOptions, Version};
 use pinnace_protocol::Packed;
 use pinnace_render::Render;
 use serde::de::DeserializeOwned;
 
+use super::adopt::Found;
 use super::forecast::Forecast;
-use super::inherit::{Found, Legacy};
+use super::inherit::Legacy;
 use crate::cluster::{Api, ApiError, core_ref, values};
 use crate::context::Context;
 use crate::decide::policy::Policy;
@@ -66,8 +67,8 @@ pub(super) struct Job {
     pub stored: Vec<Inputs>,
     pub revision: u64,
     pub is_upgrade: bool,
-    /// The stored render was lost.
-    pub is_remake: bool,
+    /// The deployed render was lost, and this version would go on with it if it has the same inputs.
+    pub may_remake: bool,
     /// Another deployment that has this one's release or files, if this one has not been installed.
     pub giver: Option<Arc<str>>,
     pub record: Record,
@@ -81,6 +82,7 @@ pub(super) struct Prepared {
     pub policy: Policy,
     pub revision: u64,
     pub is_upgrade: bool,
+    pub is_remake: bool,
     /// None if a stored one has these inputs.
     pub render: Option<Render>,
     pub secrets: Vec<String>,
@@ -101,18 +103,25 @@ impl Job {
     pub(super) async fn run(mut self) -> Result<Prepared, Failure> {
         let mut policy = Policy::of(&self.options);
         let named = policy.service_account.take();
-        let mut origin = self.record.origin.clone();
-        if self.is_upgrade && !self.record.is_installed() {
-            origin = self.givers_record().await?.and_then(|record| record.origin);
-        }
+        let giver = self.find_giver().await?;
+        let mut origin = self.record.origin.clone().or_else(|| giver.as_ref()?.origin.clone());
         policy.service_account = self.account(named.as_deref(), origin.as_ref()).await?;
         let mut found = None;
-        if !self.is_upgrade && !self.is_remake {
+        if !self.is_upgrade {
             found = self.find_release(&self.context.api_for(&policy), &policy).await?;
-            origin = found.as_ref().map(|found| found.origin.clone()).or(origin);
         }
-        if found.is_some() {
-            policy.service_account = self.account(named.as_deref(), origin.as_ref()).await?;
+        if let Some(Found { origin: new, .. }) = &found {
+            let account = self.account(named.as_deref(), Some(new)).await?;
+            // A release can be forged, so it may only narrow the rights.
+            if let (Some(usual), Some(fleets)) = (&policy.service_account, &account)
+                && usual != fleets
+            {
+                return Err(Failure::Passing(format!(
+                    "Fleet deployed the release {} as the ServiceAccount {fleets}, and this bundle would use {usual}; set serviceAccount",
+                    new.release
+                )));
+            }
+            (policy.service_account, origin) = (policy.service_account.or(account), Some(new.clone()));
         }
         let api = self.context.api_for(&policy);
         let values = values::read(&api, &policy.values_from).await.map_err(|error| match error.may_pass {
@@ -131,12 +140,22 @@ impl Job {
             secrets: values.secrets,
             revision: 0,
             is_upgrade: false,
+            is_remake: false,
             render: None,
             forecast: None,
         };
-        values.layers.into_iter().for_each(|layer| self.options.helm.values.merge(layer));
+        // Only now is it known whether this would give the render that was lost.
+        let current = &self.record.current;
+        if self.may_remake && current.inputs == Some(prepared.inputs) {
+            (self.revision, self.is_upgrade) =
+                (current.revision.max(1), current.is_upgrade && current.revision > 1);
+            prepared.is_remake = true;
+        }
         let render = match self.stored.contains(&prepared.inputs) {
-            false => Some(self.make(&api, &mut prepared, found).await?),
+            false => Some(
+                self.make(&api, &mut prepared, values.layers, giver, found.filter(|found| !found.is_stale))
+                    .await?,
+            ),
             true if prepared.only_observes => {
                 let wanted = self.record.wanted();
                 Some(release::as_render(wanted, &self.context.state.read_render(&self.name, wanted).await?))
@@ -156,21 +175,26 @@ impl Job {
         &mut self,
         api: &Api,
         prepared: &mut Prepared,
+        layers: Vec<AnyObject>,
+        giver: Option<Record>,
         found: Option<Found>,
     ) -> Result<Render, Failure> {
-        if let Some(render) = self.take_from_giver(api, prepared).await? {
+        if let Some(giver) = giver
+            && let Some(render) = self.take_from(&giver, api, prepared).await?
+        {
             return Ok(render);
         }
+        layers.into_iter().for_each(|layer| self.options.helm.values.merge(layer));
         let mut render = match found {
             Some(found) => self.adopt(api, prepared, found).await?,
             None => self.render(api, prepared).await?,
         };
-        if self.is_remake {
+        if prepared.is_remake {
             self.steady(api, prepared, &mut render).await?;
         } else if self.record.name.is_empty() && !prepared.legacy.is_in_place {
             render = self.recover(api, prepared, render).await?;
         }
-        if !self.is_upgrade && !self.is_remake {
+        if !self.is_upgrade && !prepared.is_remake {
             self.refuse_other_releases(api, &prepared.policy, &render).await?;
         }
         Ok(render)

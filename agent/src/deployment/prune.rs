@@ -86,6 +86,7 @@ impl Deployment {
         {
             self.context.state.erase(&self.name).await?;
             (self.record, self.is_stored) = (Record::default(), false);
+            self.announce();
             tracing::info!("removed");
         }
         Ok(())

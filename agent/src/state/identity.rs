@@ -23,13 +23,10 @@ impl State {
         self.put_single(IDENTITY, &identity).await.map(|()| (identity, true))
     }
 
-    /// Empty if there is none.
+    /// Empty if it is missing or damaged.
     pub async fn position(&self) -> Result<String> {
         match self.read_single(POSITION).await {
-            Err(error @ StateError::Damaged(_)) => {
-                tracing::warn!("{error}; the upstream's next answer replaces it");
-                Ok(String::new())
-            }
+            Err(StateError::Damaged(_)) => Ok(String::new()),
             position => position.map(Option::unwrap_or_default),
         }
     }

@@ -6,6 +6,7 @@ use pinnace_render::ObjectKey;
 use super::{Result, State, StateError};
 
 const ROLE: &str = "kept";
+const LOST: &str = "pinnace-kept-lost";
 const MAX_ENTRIES: usize = 1000;
 
 pub struct Kept {
@@ -14,16 +15,20 @@ pub struct Kept {
 }
 
 impl Kept {
-    /// A damaged list is replaced by one that says so, with an entry that names no bundle.
-    pub async fn load(state: &State) -> Result<Self> {
+    /// A list that is lost is replaced by one that says so. That entry names no bundle, and like any other it goes with its object.
+    pub async fn load(state: &State, has_other_state: bool) -> Result<Self> {
+        let mut entries = Vec::new();
         match state.read_single(ROLE).await {
-            Err(StateError::Damaged(name)) => {
-                let reason = "the list of kept objects was damaged, so no Namespace or CRD is deleted".into();
-                let entries = vec![KeptResource { object: state.id(&name), bundle: String::new(), reason }];
-                state.put_single(ROLE, &entries).await.map(|()| Self { entries })
+            Ok(Some(entries)) => return Ok(Self { entries }),
+            Ok(None) if !has_other_state => {}
+            Ok(None) | Err(StateError::Damaged(_)) => {
+                state.create(LOST, "notice", &[]).await?;
+                let reason = "the list of kept objects was lost, so no Namespace or CRD is deleted until this Secret is".into();
+                entries.push(KeptResource { object: state.id(LOST), bundle: String::new(), reason });
             }
-            entries => Ok(Self { entries: entries?.unwrap_or_default() }),
+            Err(error) => return Err(error),
         }
+        state.put_single(ROLE, &entries).await.map(|()| Self { entries })
     }
 
     pub fn entries(&self) -> &[KeptResource] {

@@ -38,6 +38,8 @@ pub enum StateError {
     Damaged(String),
     #[error("cannot encode the agent's state for {0}")]
     Unwritable(String),
+    #[error("cannot give the release back to Fleet, whose agent therefore stays stopped: {0}")]
+    NotGivenBack(String),
     /// Going on would overwrite what a newer agent knows.
     #[error("the agent's Secret {0} has a newer format than this agent knows; run a newer agent")]
     TooNew(String),

@@ -58,6 +58,9 @@ pub struct Entry {
     /// It is from a chart's `crds/`, so it only has to exist.
     #[serde(default, skip_serializing_if = "is_default")]
     pub is_prerequisite: bool,
+    /// The cluster had this very declaration from another's hands, so any difference is drift.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_inherited: bool,
     /// It was not there at the last good release, so a rollback may delete it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub was_created: bool,
