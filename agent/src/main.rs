@@ -54,7 +54,7 @@ struct Arguments {
     #[arg(long, value_name = "MODE", env = "PINNACE_TLS_MODE")]
     tls_mode: Option<TlsMode>,
     /// The longest that a poll may be held. The agent finds out by itself how long the path allows
-    #[arg(long, value_name = "DURATION", default_value = "4m55s", value_parser = parse_wait, env = "PINNACE_POLL_WAIT")]
+    #[arg(long, value_name = "DURATION", default_value = "4m58s", value_parser = parse_wait, env = "PINNACE_POLL_WAIT")]
     poll_wait: Duration,
     /// Change nothing but the agent's own state, and report what would change
     #[arg(long, env = "PINNACE_OBSERVE")]

@@ -29,7 +29,7 @@ observe: false
 fleetNamespace: cattle-fleet-system
 
 # The longest that a poll may be held. The agent finds out by itself how long the path allows.
-pollWait: 4m55s
+pollWait: 4m58s
 renderTimeout: 1m
 logLevel: info
 logFormat: text

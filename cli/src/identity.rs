@@ -1,13 +1,13 @@
 //! `pinnace approve`, `deny` and `rotate`: verbs on some objects of one kind.
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use clap::CommandFactory;
 use clap::error::ErrorKind;
-use http::Method;
+use http::{Method, StatusCode};
 use pinnace_crds::Kind;
 use serde_json::{Value, json};
 
-use crate::client::Connection;
+use crate::client::{Connection, refusal_code};
 
 #[derive(clap::Args)]
 pub struct Selection {
@@ -86,7 +86,15 @@ impl Selection {
         body["selector"] = is_bulk.then(|| self.selector.join(",")).into();
         body["dryRun"] = self.dry_run.into();
         let client = self.connection.open().await?;
-        let reply = client.write(Method::POST, &client.own_route(route), &body).await?;
+        let hint = if route == "approve" {
+            "; for Clusters that a restore holds, write cluster/NAME, or clusters with -l or --all"
+        } else {
+            ""
+        };
+        let reply = match client.write(Method::POST, &client.own_route(route), &body).await {
+            Err(error) if refusal_code(&error) == Some(StatusCode::NOT_FOUND) => bail!("{error}{hint}"),
+            reply => reply?,
+        };
 
         let outcomes = reply["outcomes"].as_array().map(Vec::as_slice).unwrap_or_default();
         let (singular, mut left) = (kind.name().to_lowercase(), 0);
@@ -103,7 +111,7 @@ impl Selection {
             }
         }
         if outcomes.is_empty() {
-            eprintln!("there is nothing to {verb} in the namespace {}", client.namespace);
+            eprintln!("there is nothing to {verb} in the namespace {}{hint}", client.namespace);
         }
         ensure!(left == 0, "{left} of {} left undone", outcomes.len());
         Ok(())

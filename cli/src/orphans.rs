@@ -44,8 +44,7 @@ async fn list(connection: Connection, as_json: bool) -> Result<()> {
     let (client, mut rows, mut held) = (connection.open().await?, Vec::new(), 0);
     let take = |cluster: Value| {
         let Cluster { metadata, status, .. } = serde_json::from_value(cluster)?;
-        // One that gets no orders lists all that it has.
-        let is_held = status.agent.orphaned_deployments.is_empty() && !status.agent.deployed.is_empty();
+        let is_held = status.agent.frozen;
         held += usize::from(is_held);
         let orphans = status.agent.deployed.into_iter().filter(|_| !is_held);
         rows.extend(orphans.map(|orphan| [metadata.name.clone(), orphan.name, orphan.message]));
@@ -63,7 +62,11 @@ async fn list(connection: Connection, as_json: bool) -> Result<()> {
         );
         return crate::print(&serde_json::to_string_pretty(&json!({"orphans": Vec::from_iter(entries)}))?);
     } else if rows.is_empty() {
-        eprintln!("there are no orphans in the namespace {}", client.namespace);
+        eprintln!(
+            "there are no orphans on the {}clusters in the namespace {}",
+            if held > 0 { "other " } else { "" },
+            client.namespace
+        );
         return Ok(());
     }
     rows.insert(0, ["CLUSTER", "BUNDLE", "STATUS"].map(String::from));

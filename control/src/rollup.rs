@@ -19,18 +19,11 @@ pub(crate) struct Holder {
     credential: Digest,
     issued_at: i64,
     report: AgentStatus,
-    has_reported: bool,
 }
 
 impl From<Agent> for Holder {
     fn from(Agent { standing, credential, issued_at, report, .. }: Agent) -> Self {
-        Self {
-            standing,
-            credential,
-            issued_at,
-            has_reported: report.is_some(),
-            report: report.unwrap_or_default(),
-        }
+        Self { standing, credential, issued_at, report: report.unwrap_or_default() }
     }
 }
 
@@ -47,7 +40,7 @@ impl Holder {
                 "another box has this identity too, so neither gets changes; see `kubectl get clusterregistrations -l pinnace/reason=Clone`".into(),
             )),
             Standing { is_restored: true, .. } => {
-                let outlook = Consequences::of(self.has_reported.then_some(&self.report), placements);
+                let outlook = Consequences::of(Some(&self.report), placements);
                 Some((RESTORED.into(), format!("it has had orders that the upstream has lost, and gets none until `pinnace approve cluster/NAME`, which {outlook}")))
             }
             _ => None,
@@ -275,7 +268,9 @@ pub(crate) fn cluster_status<'a>(
                 "Ready",
                 false,
                 WAIT_CHECK_IN,
-                format!("{WAIT_CHECK_IN}: no agent has enrolled with this Cluster's spec.clientID"),
+                format!(
+                    "{WAIT_CHECK_IN}: no agent has enrolled with this Cluster's spec.clientID, or been approved for it"
+                ),
             );
         }
         Some(agent) => {

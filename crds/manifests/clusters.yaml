@@ -700,6 +700,9 @@ spec:
                           type: string
                       type: object
                     type: array
+                  frozen:
+                    description: The agent has heard that it gets no orders for now.
+                    type: boolean
                   keptResources:
                     description: The last ten objects that were left in place although no bundle declares them any more.
                     items:

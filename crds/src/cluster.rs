@@ -127,6 +127,8 @@ record! {
         orphaned_deployments: Vec<String>,
         /// What the agent has without an order for it: the orphans, or all while the cluster gets no orders.
         deployed: Vec<Deployed>,
+        /// The agent has heard that it gets no orders for now.
+        frozen: bool,
         /// The last ten objects that were left in place although no bundle declares them any more.
         kept_resources: Vec<KeptResource>,
     }

@@ -12,6 +12,11 @@ impl Credential {
         Self(hex::encode(rand::random::<[u8; 32]>()))
     }
 
+    /// For an agent, which sends it with every poll. 128 bits are as far out of reach.
+    pub fn generate_short() -> Self {
+        Self(hex::encode(rand::random::<[u8; 16]>()))
+    }
+
     pub fn new(text: impl Into<String>) -> Self {
         Self(text.into())
     }

@@ -53,7 +53,9 @@ impl CallError {
             }
             _ => {}
         }
-        if root.downcast_ref().map(std::io::Error::kind) == Some(std::io::ErrorKind::UnexpectedEof) {
+        if root.downcast_ref().map(std::io::Error::kind) == Some(std::io::ErrorKind::UnexpectedEof)
+            || cause.contains("close_notify")
+        {
             cause = "the connection was cut".into();
         }
         if cause.ends_with("unsuccessful") {

@@ -45,7 +45,7 @@ impl Identity {
             credential: if self.renewal == Some(why) {
                 self.credential.clone()
             } else {
-                Credential::generate()
+                Credential::generate_short()
             },
             former: Some(self.in_use().clone()),
             renewal: Some(why),

@@ -33,7 +33,7 @@ pub const MAX_STATUS_BYTES: usize = 1 << 20;
 /// The longest that the upstream holds a poll.
 pub const MAX_WAIT: Duration = Duration::from_secs(300);
 /// The longest that an agent asks for, unless it is told otherwise. Many NATs forget a connection after five minutes.
-pub const LONGEST_POLL: Duration = Duration::from_secs(295);
+pub const LONGEST_POLL: Duration = Duration::from_secs(298);
 
 /// Asks to enrol. Repeating it is harmless.
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -48,7 +48,8 @@ fn is_same_order(old: &DeploymentUpdate, new: &DeploymentUpdate) -> bool {
 
 /// The same for the cluster, where only its nodes change by themselves.
 fn differs_in_nodes_alone(old: &AgentStatus, new: &AgentStatus) -> bool {
-    (&old.trust, &old.deployed, &old.kept_resources) == (&new.trust, &new.deployed, &new.kept_resources)
+    (&old.trust, &old.deployed, &old.kept_resources, old.frozen)
+        == (&new.trust, &new.deployed, &new.kept_resources, new.frozen)
 }
 
 impl Ledger {
@@ -118,7 +119,7 @@ impl Ledger {
 
 /// Runs until the sender of `status` is gone.
 pub async fn keep_reported(upstream: Upstream, mut status: watch::Receiver<Status>) {
-    let mut ledger = Ledger::default();
+    let (mut ledger, mut resends) = (Ledger::default(), Backoff::for_upstream());
     // A refused report costs its bytes each time. The end of an outage cuts the wait short.
     let mut backoff = Backoff::new(Duration::from_millis(500), Duration::from_secs(300));
     loop {
@@ -133,11 +134,12 @@ pub async fn keep_reported(upstream: Upstream, mut status: watch::Receiver<Statu
         match upstream.report(&update).await {
             Ok(reply) if reply.resend => {
                 ledger = Ledger { resets: ledger.resets, ..Ledger::default() };
-                tokio::time::sleep(backoff.delay()).await;
+                tokio::time::sleep(resends.delay()).await;
             }
             Ok(_) => {
                 ledger.acknowledge(update);
                 backoff.reset();
+                resends.reset();
             }
             Err(error) => {
                 tracing::warn!("cannot report status: {error}");

@@ -130,7 +130,7 @@ impl Seat {
     }
 
     fn retag(&mut self) {
-        self.tag = Digest::of(serde_json::to_vec(&self.answer(String::new())).unwrap_or_default()).short(20);
+        self.tag = Digest::of(serde_json::to_vec(&self.answer(String::new())).unwrap_or_default()).short(14);
     }
 }
 

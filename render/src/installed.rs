@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::io::Read;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use pinnace_crds::{FLEET_FILES, MAX_CONTENT_BYTES, StringMap};
+use pinnace_crds::{AnyObject, FLEET_FILES, MAX_CONTENT_BYTES, StringMap};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -43,12 +43,13 @@ struct Hook {
 }
 
 /// How a bundle's chart and values compare with a release's.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Likeness {
     Same,
     /// A release has no record of its subcharts, or of what Kustomize made of it.
     SameAsFarAsRecorded,
-    Different,
+    /// With the first thing that differs. It names no value.
+    Different(String),
 }
 
 impl Installed {
@@ -108,44 +109,63 @@ impl Installed {
 
 impl Renderer {
     pub fn likeness(&self, release: &Installed) -> Likeness {
-        let values = Value::Object(self.options.helm.values.0.clone());
-        let has_values = is_equal(&values, &Value::Object(release.config.clone().unwrap_or_default()));
-        let Some(folder) = &self.style.chart else {
-            // Fleet makes a chart up around such files, so only the objects can tell.
-            return if has_values { Likeness::SameAsFarAsRecorded } else { Likeness::Different };
-        };
-        let Ok(own) = chart::prepare(&self.files, folder, &mut Vec::new()) else {
-            return Likeness::Different;
-        };
+        self.compare(release).unwrap_or_else(Likeness::Different)
+    }
+
+    fn compare(&self, release: &Installed) -> Result<Likeness, String> {
+        let chart =
+            self.style.chart.as_ref().map(|folder| chart::prepare(&self.files, folder, &mut Vec::new()));
+        let own = chart.transpose().map_err(|_| "the chart")?.unwrap_or_default();
         let read = |name: &str| {
             own.get(name)
                 .and_then(|bytes| pinnace_yaml::read(bytes).ok()?.into_iter().next())
                 .map(|found| found.value)
                 .unwrap_or_default()
         };
-        let (metadata, defaults, their_defaults) =
-            (read(CHART_FILE), read("values.yaml"), release.chart.values.clone().unwrap_or_default());
+        let (metadata, defaults) = (read(CHART_FILE), read("values.yaml"));
+        // A value that only repeats the chart's default changes nothing.
+        let [values, their_values] =
+            [self.options.helm.values.0.clone(), release.config.clone().unwrap_or_default()].map(|values| {
+                let mut all = AnyObject(defaults.as_object().cloned().unwrap_or_default());
+                all.merge(AnyObject(values));
+                Value::Object(all.0)
+            });
+        if let Some(path) = difference(&values, &their_values) {
+            return Err(format!("the value {}", path.trim_start_matches('.')));
+        } else if own.is_empty() {
+            // Fleet makes a chart up around such files, so only the objects can tell.
+            return Ok(Likeness::SameAsFarAsRecorded);
+        }
         let word = |value: &Value| value.as_str().map_or_else(|| value.to_string(), String::from);
-        let is_named_alike = ["name", "version", "appVersion"]
+        if let Some(key) = ["name", "version", "appVersion"]
             .iter()
-            .all(|key| word(&metadata[key]) == word(&release.chart.metadata[key]));
+            .find(|key| word(&metadata[key]) != word(&release.chart.metadata[key]))
+        {
+            return Err(format!("the chart's {key}"));
+        }
         // Helm merges the defaults of subcharts into those that it stores.
         let has_subcharts = own.keys().any(|name| name.starts_with("charts/"))
             || release.chart.metadata["dependencies"].is_array();
-        let has_defaults =
-            is_within(&defaults, &their_defaults) && (has_subcharts || is_within(&their_defaults, &defaults));
-
-        let [own, theirs] = [own, release.files()].map(comparable);
-        let is_template = |name: &&String| name.starts_with("templates/");
-        let has_files = own.keys().filter(is_template).eq(theirs.keys().filter(is_template))
-            && own.iter().all(|(name, bytes)| theirs.get(name).is_none_or(|other| other == bytes));
-        match has_values && is_named_alike && has_defaults && has_files {
-            false => Likeness::Different,
-            true if has_subcharts || self.style.kustomization.is_some() || !own.keys().eq(theirs.keys()) => {
-                Likeness::SameAsFarAsRecorded
-            }
-            true => Likeness::Same,
+        let their_defaults = release.chart.values.clone().unwrap_or_default();
+        if !is_within(&defaults, &their_defaults) || !has_subcharts && !is_within(&their_defaults, &defaults)
+        {
+            return Err("the file values.yaml".into());
         }
+
+        // One side may lack a file for its `.helmignore`, which matters only if the chart reads files.
+        let [own, theirs] = [own, release.files()].map(comparable);
+        let is_template = |name: &String| name.starts_with("templates/");
+        let reads_files = own
+            .iter()
+            .any(|(name, bytes)| is_template(name) && bytes.windows(6).any(|word| word == b".Files"));
+        let mut is_whole = !has_subcharts && self.style.kustomization.is_none();
+        for name in own.keys().chain(theirs.keys()).filter(|name| own.get(*name) != theirs.get(*name)) {
+            if is_template(name) || reads_files && own.contains_key(name) && theirs.contains_key(name) {
+                return Err(format!("the file {name}"));
+            }
+            is_whole &= !reads_files;
+        }
+        Ok(if is_whole { Likeness::Same } else { Likeness::SameAsFarAsRecorded })
     }
 }
 
@@ -160,18 +180,18 @@ fn comparable(mut files: Tree) -> BTreeMap<String, Vec<u8>> {
     files
 }
 
-/// Helm reads every number as a float.
-fn is_equal(a: &Value, b: &Value) -> bool {
+/// The path of the first. Helm reads every number as a float.
+fn difference(a: &Value, b: &Value) -> Option<String> {
     match (a, b) {
-        (Value::Object(a), Value::Object(b)) => {
-            a.len() == b.len()
-                && a.iter().all(|(key, value)| b.get(key).is_some_and(|other| is_equal(value, other)))
+        (Value::Object(a), Value::Object(b)) => a.keys().chain(b.keys()).find_map(|key| {
+            let below = a.get(key).zip(b.get(key)).map_or(Some(String::new()), |(a, b)| difference(a, b));
+            below.map(|below| format!(".{key}{below}"))
+        }),
+        (Value::Array(a), Value::Array(b)) if a.len() == b.len() => {
+            a.iter().zip(b).find_map(|(a, b)| difference(a, b)).map(|_| String::new())
         }
-        (Value::Array(a), Value::Array(b)) => {
-            a.len() == b.len() && a.iter().zip(b).all(|(a, b)| is_equal(a, b))
-        }
-        (Value::Number(a), Value::Number(b)) => a.as_f64() == b.as_f64(),
-        _ => a == b,
+        (Value::Number(a), Value::Number(b)) => (a.as_f64() != b.as_f64()).then(String::new),
+        _ => (a != b).then(String::new),
     }
 }
 
@@ -180,6 +200,62 @@ fn is_within(part: &Value, whole: &Value) -> bool {
     match part {
         Value::Null => true,
         Value::Object(map) => map.iter().all(|(key, value)| is_within(value, &whole[key])),
-        _ => is_equal(part, whole),
+        _ => difference(part, whole).is_none(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use pinnace_crds::DeploymentOptions;
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn only_what_can_shape_an_object_makes_a_release_differ() {
+        let likeness = |template: &str, values: Value, files: &[(&str, &str)]| {
+            let file = |name: &str, text: &str| json!({"name": name, "data": BASE64_STANDARD.encode(text)});
+            let release = json!({"config": {"size": 2.0}, "chart": {
+                "metadata": {"name": "shop", "version": "1.0.0"}, "values": {"size": 1, "tls": {"on": true}},
+                "templates": [file("templates/a.yaml", template)], "files": [file("notes.txt", "old"), file(".helmignore", "docs")],
+            }});
+            let release =
+                Installed::decode(&BASE64_STANDARD.encode(BASE64_STANDARD.encode(release.to_string())))
+                    .unwrap();
+            let own = [
+                (CHART_FILE, "{name: shop, version: 1.0.0}"),
+                ("values.yaml", "{size: 1, tls: {'on': true}}"),
+                ("templates/a.yaml", template),
+                ("notes.txt", "old"),
+            ];
+            let files = own
+                .iter()
+                .chain(files)
+                .map(|(name, text)| (name.to_string(), text.as_bytes().to_vec()))
+                .collect();
+            let options: DeploymentOptions =
+                serde_json::from_value(json!({"helm": {"values": values}})).unwrap();
+            Renderer::new(files, options).unwrap().likeness(&release)
+        };
+        let (same, different) = (|| json!({"size": 2}), |what: &str| Likeness::Different(what.into()));
+        for (template, values, files, expected) in [
+            ("a", json!({"size": 2, "tls": {"on": true}}), [("docs/a.md", "")], Likeness::Same),
+            ("a", same(), [("notes.txt", "new")], Likeness::Same),
+            (".Files", same(), [("docs/a.md", "")], Likeness::SameAsFarAsRecorded),
+            ("a", same(), [("charts/sub/Chart.yaml", "")], Likeness::SameAsFarAsRecorded),
+            ("a", same(), [("kustomization.yaml", "")], Likeness::SameAsFarAsRecorded),
+            (".Files", same(), [("notes.txt", "new")], different("the file notes.txt")),
+            ("a", same(), [("templates/b.yaml", "")], different("the file templates/b.yaml")),
+            ("a", same(), [("values.yaml", "size: 1")], different("the file values.yaml")),
+            ("a", same(), [(CHART_FILE, "{name: shop, version: 1.0.1}")], different("the chart's version")),
+            (
+                "a",
+                json!({"size": 2, "tls": {"on": null}}),
+                [("docs/a.md", "")],
+                different("the value tls.on"),
+            ),
+        ] {
+            assert_eq!(likeness(template, values, &files), expected, "{files:?}");
+        }
     }
 }

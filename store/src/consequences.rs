@@ -24,7 +24,7 @@ impl Consequences {
         report: Option<&AgentStatus>,
         placements: impl Iterator<Item = (&'a str, &'a Placement)>,
     ) -> Self {
-        let mut all = Self { is_unknown: report.is_none(), ..Self::default() };
+        let mut all = Self { is_unknown: !report.is_some_and(|report| report.frozen), ..Self::default() };
         let entries = report.into_iter().flat_map(|report| &report.deployed);
         let mut deployed: BTreeMap<_, _> = entries.map(|entry| (entry.name.as_str(), entry)).collect();
         for (name, placement) in placements {

@@ -142,8 +142,8 @@ impl Run {
         for bundle in bundles["items"].as_array().unwrap() {
             let folder = bundle["metadata"]["name"].as_str().unwrap().trim_start_matches("set-");
             for file in bundle["spec"]["resources"].as_array().unwrap() {
-                let (object, _) =
-                    pinnace_yaml::read_one(file["content"].as_str().unwrap().as_bytes()).unwrap();
+                let object =
+                    pinnace_yaml::read(file["content"].as_str().unwrap().as_bytes()).unwrap().remove(0).value;
                 if let Some(value) = object["data"]["key"].as_str() {
                     declared.insert(
                         object["metadata"]["name"].as_str().unwrap().into(),

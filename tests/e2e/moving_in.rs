@@ -187,7 +187,15 @@ fn an_observing_agent_changes_nothing_and_says_what_it_would() {
     site.publish_shop("app", VALUES);
     site.await_message("app", &["Pending", "--observe", "at revision 1 as it is, change no object"]);
     site.publish_shop("app", "helm: {values: {word: v2, env: [A]}}");
-    site.await_message("app", &["upgrade the Helm release", "change 3 object(s)", "run the hooks ConfigMap"]);
+    site.await_message(
+        "app",
+        &[
+            "upgrade the Helm release",
+            "(the value env differs)",
+            "change 3 object(s)",
+            "run the hooks ConfigMap",
+        ],
+    );
     let status = site.await_status("app", "/pending", true).to_string();
     assert_has(&status, &["data.key", "env[name=B] would be removed", "(hidden)"]);
 

@@ -100,7 +100,7 @@ fn an_upstream_that_knows_nothing_removes_nothing() {
     let fresh = Hub::new("");
     std::fs::copy(&fresh.bootstrap, &site.bootstrap).unwrap();
     site.restart_agent("");
-    await_field(&fresh.admin, "clusters", "/items/0/status/agent/deployed/0/name", "app");
+    await_field(&fresh.admin, "clusters", "/items/0/status/agent/frozen", true);
     fresh.pinnace("approve clusters --all").ok().unwrap();
     await_field(&fresh.admin, "clusters", "/items/0/status/agent/orphanedDeployments", json!(["app"]));
     site.prove_repair("a");

@@ -17,7 +17,7 @@ const MARK: &str = "PINNACE_TRAFFIC";
 const BUNDLES: usize = 20;
 /// Polls of 55, 110 and 220 seconds lead to the longest.
 const WARM_UP: Duration = Duration::from_secs(420);
-const LONGEST_POLL: Duration = Duration::from_secs(295);
+const LONGEST_POLL: Duration = Duration::from_secs(298);
 /// What each agent is measured for, the port that it calls, and its flags.
 const CASES: [(&str, u16, &str); 4] = [
     ("direct", 8443, ""),

@@ -82,9 +82,12 @@ fn unknown_kind(id: &ObjectRef) -> ApiError {
 }
 
 fn unreachable(error: anyhow::Error) -> ApiError {
-    let cause = error.root_cause();
-    let is_cut = cause.downcast_ref().map(std::io::Error::kind) == Some(std::io::ErrorKind::UnexpectedEof);
-    ApiError::Unreachable(if is_cut { "the connection was cut".into() } else { cause.to_string() })
+    let cause = error.root_cause().to_string();
+    ApiError::Unreachable(if cause.contains("close_notify") {
+        "the connection was cut".into()
+    } else {
+        cause
+    })
 }
 
 fn absent_as_none<T>(result: Result<T>) -> Result<Option<T>> {

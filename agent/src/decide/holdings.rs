@@ -36,7 +36,7 @@ impl Holdings {
             .stored
             .values()
             .filter(|entry| self.known.as_ref().is_some_and(|known| !known.contains(&entry.name)));
-        cluster.deployed = unknown.cloned().collect();
+        (cluster.deployed, cluster.frozen) = (unknown.cloned().collect(), self.is_frozen);
         cluster.orphaned_deployments =
             cluster.deployed.iter().filter(|_| !self.is_frozen).map(|entry| entry.name.clone()).collect();
     }

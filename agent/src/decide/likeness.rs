@@ -3,10 +3,11 @@
 use std::borrow::Cow;
 use std::collections::HashMap;
 
+use pinnace_crds::ObjectRef;
 use pinnace_render::{Object, ObjectKey, Render, Role};
 use serde_json::Value;
 
-use super::{items, text};
+use super::items;
 
 /// Wherever two renders from the same inputs differ, `first` takes the value that `earlier` has.
 pub fn steady(first: &mut Value, second: &Value, earlier: &Value) {
@@ -29,13 +30,13 @@ fn named_like<'a>(item: &Value, list: &'a Value) -> &'a Value {
     items(list).iter().find(|other| other["name"] == item["name"]).unwrap_or(&Value::Null)
 }
 
-/// Hooks do not count, since an adoption runs none.
-pub fn has_same_objects(ours: &Render, theirs: &Render) -> bool {
+/// The first object that differs, or that only one has. Hooks do not count, since an adoption runs none.
+pub fn first_difference(ours: &Render, theirs: &Render) -> Option<ObjectRef> {
     let (ours, theirs) = (managed(ours), managed(theirs));
-    let is_same = |(key, object): (&ObjectKey, &&Object)| {
-        theirs.get(key).is_some_and(|other| unmarked(other) == unmarked(object))
+    let differs = |(key, _): &(&ObjectKey, &&Object)| {
+        ours.get(key).map(|it| unmarked(it)) != theirs.get(key).map(|it| unmarked(it))
     };
-    ours.len() == theirs.len() && ours.iter().all(is_same)
+    ours.iter().chain(&theirs).filter(differs).map(|(_, object)| object.id.clone()).min()
 }
 
 /// Fleet puts this annotation on every CRD.
@@ -65,25 +66,38 @@ pub fn align(
             value.clone_from(&earlier.value);
         } else if let Some(second) = second.get(&key) {
             steady(value, &second.value, &earlier.value);
-            keep_checksums(value, &earlier.value, false);
+            overlook(value, &earlier.value, false);
         }
     }
 }
 
-/// A first install's checksum of a random Secret is of another draw than the Secret, so no later render gives it.
-/// Should what it is a checksum of have changed, that shows there.
-fn keep_checksums(value: &mut Value, earlier: &Value, is_annotation: bool) {
-    let is_checksum =
-        |value: &Value| text(value).len() >= 32 && text(value).bytes().all(|byte| byte.is_ascii_hexdigit());
-    for (key, child) in value.as_object_mut().into_iter().flatten() {
-        if is_annotation && is_checksum(child) && is_checksum(&earlier[key]) {
-            child.clone_from(&earlier[key]);
+/// Takes over two kinds of value that differ without a change to the chart:
+///
+/// - A first install's checksum of a random Secret is of another draw than the Secret, so no later render gives it.
+///   Should what it is a checksum of have changed, that shows there.
+/// - Helm 3, Helm 4 and Fleet each leave other line breaks after a block of text that ends a template.
+fn overlook(value: &mut Value, earlier: &Value, is_annotation: bool) {
+    let is_checksum = |text: &str| text.len() >= 32 && text.bytes().all(|byte| byte.is_ascii_hexdigit());
+    match (value, earlier) {
+        (Value::String(new), Value::String(old))
+            if is_annotation && is_checksum(new) && is_checksum(old)
+                || new.trim_end_matches('\n') == old.trim_end_matches('\n') =>
+        {
+            new.clone_from(old)
         }
-        keep_checksums(
-            child,
-            &earlier[key],
-            key.eq_ignore_ascii_case("annotations") || key == "podAnnotations",
-        );
+        (Value::Array(list), Value::Array(old)) => {
+            list.iter_mut().zip(old).for_each(|(item, old)| overlook(item, old, false))
+        }
+        (Value::Object(map), _) => {
+            for (key, child) in map {
+                overlook(
+                    child,
+                    &earlier[key],
+                    is_annotation || matches!(key.as_str(), "annotations" | "podAnnotations"),
+                );
+            }
+        }
+        _ => {}
     }
 }
 
@@ -153,8 +167,9 @@ mod tests {
             Render { objects: places.map(object).into(), ..Render::default() }
         };
         let (mut ours, second) = (render("ours", 'a'), render("ours", 'a'));
-        align(&mut ours, Some(&second), &render("ours", 'b'), None);
-        assert!(has_same_objects(&ours, &render("ours", 'b')));
+        align(&mut ours, Some(&second), &render("ours\n", 'b'), None);
+        assert_eq!(first_difference(&ours, &render("ours\n", 'b')), None);
+        let mut ours = render("ours", 'a');
         align(&mut ours, Some(&second), &render("forged", 'b'), Some(&"own".into()));
         assert!(
             ours.objects.iter().map(|object| &object.value["word"]).eq(["forged", "ours", "ours", "ours"])

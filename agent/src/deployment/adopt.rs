@@ -136,22 +136,23 @@ impl Job {
             Some(installed) => Some(self.renderer()?.likeness(&installed)),
             None => None,
         };
-        let mut unchanged = None;
-        if let Some(likeness) = likeness {
-            (self.revision, self.is_upgrade) = (revision.max(1), revision > 1);
-            unchanged = self.as_installed(api, prepared, &theirs, likeness).await?;
-        }
+        (self.revision, self.is_upgrade) = (revision.max(1), revision > 1);
+        let unchanged = match &likeness {
+            Some(likeness) => self.as_installed(api, prepared, &theirs, likeness).await?,
+            None => Err("it was not deployed in full, or the agent has changed it before".into()),
+        };
         self.is_upgrade = true;
         let render = match unchanged {
-            Some(render) => self.in_place(api, prepared, render, format!("adopt {title} as it is")).await?,
-            None => {
+            Ok(render) => self.in_place(api, prepared, render, format!("adopt {title} as it is")).await?,
+            Err(why) => {
                 self.revision = revision.saturating_add(1);
                 let mut render = self.render(api, prepared).await?;
                 // Nothing on record has changed, which is too little reason for a new password.
                 if likeness == Some(Likeness::SameAsFarAsRecorded) {
                     self.steady(api, prepared, &mut render).await?;
                 }
-                (prepared.legacy.earlier, prepared.legacy.story) = (theirs, Some(format!("upgrade {title}")));
+                (prepared.legacy.earlier, prepared.legacy.story) =
+                    (theirs, Some(format!("upgrade {title} ({why})")));
                 render
             }
         };
@@ -162,29 +163,26 @@ impl Job {
         Ok(render)
     }
 
-    /// The release's manifest as our render, unless the bundle is a change to it.
+    /// The release's manifest as our render, or why the bundle is a change to it.
     async fn as_installed(
         &self,
         api: &Api,
         prepared: &Prepared,
         theirs: &Render,
-        likeness: Likeness,
-    ) -> Result<Option<Render>, Failure> {
-        let mut ours = match self.render(api, prepared).await {
+        likeness: &Likeness,
+    ) -> Result<Result<Render, String>, Failure> {
+        let mut ours = match (self.render(api, prepared).await, likeness) {
+            (Ok(ours), _) if likeness::first_difference(&ours, theirs).is_none() => return Ok(Ok(ours)),
             // A chart may refuse to be rendered as a first install over its own objects.
-            Err(Failure::Tool(_)) if likeness == Likeness::Different => return Ok(None),
-            ours => ours?,
+            (Ok(_) | Err(Failure::Tool(_)), Likeness::Different(what)) => {
+                return Ok(Err(format!("{what} differs")));
+            }
+            (ours, _) => ours?,
         };
-        if likeness != Likeness::Different && !likeness::has_same_objects(&ours, theirs) {
-            let second = self.render_again(api, prepared).await?;
-            likeness::align(
-                &mut ours,
-                second.as_ref(),
-                theirs,
-                (likeness == Likeness::Same).then_some(&prepared.policy.namespace),
-            );
-        }
-        Ok((likeness == Likeness::Same || likeness::has_same_objects(&ours, theirs)).then_some(ours))
+        let (second, is_same) = (self.render_again(api, prepared).await?, *likeness == Likeness::Same);
+        likeness::align(&mut ours, second.as_ref(), theirs, is_same.then_some(&prepared.policy.namespace));
+        let difference = likeness::first_difference(&ours, theirs).filter(|_| !is_same);
+        Ok(difference.map_or(Ok(ours), |id| Err(format!("{id} differs"))))
     }
 
     /// A first install that would meet another release's objects runs no hook and creates nothing beside them.

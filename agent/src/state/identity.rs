@@ -19,7 +19,7 @@ impl State {
             }
             Err(error) => return Err(error),
         }
-        let identity = Identity::new(Credential::generate());
+        let identity = Identity::new(Credential::generate_short());
         self.put_single(IDENTITY, &identity).await.map(|()| (identity, true))
     }
 
