@@ -221,3 +221,21 @@ fn bundles_that_leave_together_do_not_take_each_others_data_along() {
     await_names(&site.admin, "bundledeployments -A", &[]);
     assert_eq!(site.edge.get(&format!("namespace {}", site.id)).unwrap()["status"]["phase"], "Active");
 }
+
+/// Whichever write a crash follows, the stored head then would bring back no object that is gone.
+#[test]
+fn a_removal_stores_that_there_is_no_way_back_before_it_deletes() {
+    let site = Site::new();
+    site.deploy("app", "", &config_map("a", "1"));
+    let before = site.writes().len();
+    site.remove("app");
+    let step = |write: &String| {
+        let thing = ["pinnace-head", "configmaps"].into_iter().find(|thing| write.contains(thing))?;
+        Some(format!("{} {thing}", write.split(' ').next()?))
+    };
+    let steps: Vec<_> = site.writes()[before..].iter().filter_map(step).collect();
+    assert_eq!(
+        steps,
+        ["patch pinnace-head", "patch pinnace-head", "delete configmaps", "delete pinnace-head"]
+    );
+}

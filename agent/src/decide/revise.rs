@@ -123,6 +123,10 @@ pub fn after_step(old: &Record) -> Record {
     record
 }
 
+pub fn can_be_called_off(record: &Record) -> bool {
+    record.removal.is_some() && (record.applied.is_some() || record.shelved.is_some())
+}
+
 /// A removal has begun to act, so a version that comes now is an install.
 pub fn past_return(record: &mut Record) {
     (record.applied, record.shelved) = (None, None);

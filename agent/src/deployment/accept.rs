@@ -118,7 +118,7 @@ impl Deployment {
         self.has_lost_render &= !is_remake;
         (self.have_values_changed, self.has_lost_source) = (false, false);
         self.settle(version);
-        tracing::info!(version = ?version.content, objects = self.record.latest().objects.len(), "received a new version");
+        tracing::info!(version = ?version.content, options = ?version.options, objects = self.record.latest().objects.len(), "received a new version");
         legacy.story.inspect(|story| tracing::info!("it goes on to {story}"));
         warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
         Ok(true)

@@ -36,6 +36,8 @@ enum Outcome {
     Done,
     Kept(&'static str),
     Waiting(String),
+    /// It is to be deleted, but the stored record would still let the removal be called off.
+    Unrecorded,
 }
 
 impl Deployment {
@@ -76,7 +78,13 @@ impl Deployment {
             return Ok(());
         }
         if !self.record.dropped.is_empty() && (!self.pruning.has_looked || !self.pruning.retry.is_waiting()) {
-            self.drop_objects().await?;
+            if !self.drop_objects().await? {
+                // Or a crash could bring back the old release, and with it what is about to go.
+                let mut record = self.record.clone();
+                revise::past_return(&mut record);
+                self.commit(record).await?;
+                self.drop_objects().await?;
+            }
             self.pruning.has_looked = true;
             self.pruning.retry.note(!self.record.dropped.is_empty());
         }
@@ -92,7 +100,8 @@ impl Deployment {
         Ok(())
     }
 
-    async fn drop_objects(&mut self) -> Result<(), StateError> {
+    /// Returns false if it has stopped at the first deletion of a removal.
+    async fn drop_objects(&mut self) -> Result<bool, StateError> {
         let mut reasons = HashMap::new();
         let mut finalizing = None;
         for stage in self.record.dropped.iter().map(order::stage).collect::<BTreeSet<_>>().into_iter().rev() {
@@ -111,10 +120,11 @@ impl Deployment {
             let undecided: Vec<_> = reasons.keys().map(ObjectKey::of).collect();
             let drops: Vec<_> = ids.iter().map(|id| self.drop_object(id, &undecided)).collect();
             let outcomes: Vec<_> = futures::stream::iter(drops).buffered(IN_FLIGHT).collect().await;
-            let mut kept = Vec::new();
+            let (mut kept, mut is_unrecorded) = (Vec::new(), false);
             for (id, outcome) in ids.into_iter().zip(outcomes) {
                 match outcome.unwrap_or_else(|error| Outcome::Waiting(self.explain_refusal(&error))) {
                     Outcome::Done => {}
+                    Outcome::Unrecorded => is_unrecorded = true,
                     Outcome::Kept(reason) => kept.push(KeptResource {
                         object: id.clone(),
                         bundle: self.name.to_string(),
@@ -129,6 +139,9 @@ impl Deployment {
             }
             // Recorded before the next stage could delete their namespace, and before the inventory forgets them.
             self.context.note_kept(kept).await?;
+            if is_unrecorded {
+                return Ok(false);
+            }
         }
         if reasons.len() < self.record.dropped.len() {
             self.record.dropped.retain(|id| reasons.contains_key(id));
@@ -144,7 +157,7 @@ impl Deployment {
             self.announce();
         }
         self.pruning.reasons = reasons;
-        Ok(())
+        Ok(true)
     }
 
     fn explain_refusal(&self, error: &ApiError) -> String {
@@ -217,6 +230,7 @@ impl Deployment {
                 tracing::info!("kept {id}: {reason}");
                 Outcome::Kept(reason)
             }
+            Fate::Delete if revise::can_be_called_off(&self.record) => Outcome::Unrecorded,
             Fate::Delete => {
                 let mut lingers = marks::is_terminating(&live);
                 if !lingers {

@@ -243,9 +243,10 @@ impl State {
         Ok(())
     }
 
+    /// The head goes first, so that a crash leaves none whose chunks are gone.
     pub async fn erase(&self, deployment: &str) -> Result<()> {
-        self.sweep(deployment, &[]).await?;
-        self.delete(&head_name(deployment)).await
+        self.delete(&head_name(deployment)).await?;
+        self.sweep(deployment, &[]).await
     }
 }
 
