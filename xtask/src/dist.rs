@@ -135,3 +135,15 @@ fn main_job(bin: &Path, examples: &Path, scratch: &Path) -> Result<()> {
         Ok(())
     })
 }
+
+/// Cargo takes a crate from git for unchanged whatever the commit, so only the others' builds may stay in its cache.
+pub fn forget_own_crates(cache: &Path) -> Result<()> {
+    let records = ["debug", "release"].map(|profile| cache.join(profile).join(".fingerprint").read_dir());
+    let mut own = records
+        .into_iter()
+        .flatten()
+        .flatten()
+        .flatten()
+        .filter(|record| record.file_name().as_encoded_bytes().starts_with(b"pinnace"));
+    Ok(own.try_for_each(|record| std::fs::remove_dir_all(record.path()))?)
+}

@@ -130,11 +130,9 @@ fn run(chore: Chore) -> Result<()> {
                 (programs.join("dist"), if debug { Compression::fast() } else { Compression::best() });
             dist::pack(&programs, &out, compression)?.iter().try_for_each(|path| print_size(path))?;
             if check {
-                let mut install = cargo("install --quiet")?;
-                install
-                    .arg("--target-dir")
-                    .arg(programs.with_file_name("install"))
-                    .args(debug.then_some("--debug"));
+                let (mut install, cache) = (cargo("install --quiet")?, programs.with_file_name("install"));
+                dist::forget_own_crates(&cache)?;
+                install.arg("--target-dir").arg(cache).args(debug.then_some("--debug"));
                 dist::check(&out, install)?;
             }
             Ok(())
