@@ -5,7 +5,7 @@ use pinnace_store::{Deployment, Standing, show_time};
 
 pub(crate) fn labels(row: &Deployment, bundle: &Bundle) -> StringMap {
     let mut labels = labels::of_deployments(&row.namespace, &row.name, &bundle.metadata.labels);
-    labels.insert(labels::CLUSTER.into(), row.cluster.clone());
+    labels.insert(labels::CLUSTER.into(), row.cluster.to_string());
     labels
 }
 
@@ -19,9 +19,9 @@ pub(crate) fn show(
     let goal = &row.placement.goal;
     BundleDeployment {
         metadata: ObjectMeta {
-            name: row.name.clone(),
+            name: row.name.to_string(),
             namespace: row.home.to_string(),
-            uid: row.placement.uid.clone(),
+            uid: row.placement.uid.to_string(),
             resource_version: row.revision.to_string(),
             generation: goal.generation,
             creation_timestamp: show_time(row.placement.created_at),
@@ -43,7 +43,7 @@ pub(crate) fn show(
 }
 
 fn status(row: &Deployment, options: &DeploymentOptions, cluster: Standing) -> BundleDeploymentStatus {
-    let (goal, report) = (&row.placement.goal, row.report.clone().unwrap_or_default());
+    let (goal, report) = (&row.placement.goal, row.report.as_deref().cloned().unwrap_or_default());
     let is_current = report.observed_generation == goal.generation && !cluster.is_offline;
     let (state, why) = match row.placement.is_removal() {
         false if cluster.is_offline => (State::Offline.to_string(), goal.explain_silence(Some(&report))),

@@ -112,6 +112,7 @@ impl From<pinnace_store::Error> for ApiError {
     fn from(error: pinnace_store::Error) -> Self {
         match error {
             pinnace_store::Error::Gone(_) => Self::new(StatusCode::GONE, "Expired", error),
+            pinnace_store::Error::Unstorable => Self::bad_request(error),
             pinnace_store::Error::TooLarge => Self::too_large(error),
             pinnace_store::Error::Full => {
                 tracing::error!("{error}");

@@ -154,7 +154,7 @@ impl<'a> Presenter<'a> {
 
     /// An empty one if the bundle is gone and its deployment is not yet.
     async fn bundle(&mut self, row: &Deployment) -> Result<&Bundle> {
-        let id = (row.namespace.clone(), row.name.clone());
+        let id = (row.namespace.to_string(), row.name.to_string());
         if !self.bundles.contains_key(&id)
             && let Some(record) = self.view.get(Kind::Bundle, &row.namespace, &row.name).await?
         {

@@ -29,8 +29,8 @@ pub(crate) async fn resume(
                 let rows = transaction
                     .deployments(Page { namespace: Some(&home), after: ("", ""), limit: i64::MAX })
                     .await?;
-                let placements = rows.iter().map(|row| (row.name.as_str(), &row.placement));
-                let consequences = Consequences::of(agent.report.as_ref(), placements);
+                let placements = rows.iter().map(|row| (&*row.name, &row.placement));
+                let consequences = Consequences::of(agent.report.as_deref(), placements);
                 if selection.is_bulk() && consequences.needs_a_look() {
                     Err(format!("an approval {consequences}; give it by name"))
                 } else {

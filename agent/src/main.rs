@@ -7,6 +7,7 @@ mod deployment;
 mod fleet;
 mod health;
 mod lock;
+mod memory;
 mod state;
 mod supervisor;
 
@@ -130,6 +131,7 @@ fn main() -> ExitCode {
 
 async fn run(arguments: Arguments) -> anyhow::Result<()> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    tokio::spawn(memory::give_back());
     let bootstrap = Bootstrap::load(&arguments.bootstrap, arguments.tls_mode)?;
     let (api, access) = cluster::connect(arguments.kubeconfig).await?;
     pinnace_render::sweep_scratch();

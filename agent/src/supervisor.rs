@@ -124,7 +124,7 @@ async fn act(
 
     let claim = Claim { client_id, labels: settings.labels, fleet_cluster };
     let state = if is_new { sync::State::Enrolling } else { sync::State::Polling { etag: None } };
-    let start = Start { state, identity, position, longest_poll: settings.poll_wait };
+    let start = Start { state, identity, position, polls: pinnace_protocol::FIRST_POLL..=settings.poll_wait };
     supervisor.follow(Sync::new(context.upstream.clone(), claim, context.state.clone(), start)).await
 }
 

@@ -56,9 +56,14 @@ fn digests(pem: &str) -> Vec<Digest> {
     certificates(pem).unwrap_or_default().iter().map(Digest::of).collect()
 }
 
+/// P-256, since a handshake with P-384 takes several times the work, and a whole fleet may shake hands at once.
+fn new_key() -> Result<KeyPair> {
+    Ok(KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?)
+}
+
 impl Ca {
     fn new() -> Result<Self> {
-        let key = KeyPair::generate()?;
+        let key = new_key()?;
         let name = format!("Pinnace CA {}", Digest::of(key.der_bytes()).short(8));
         Ok(Self { certificate: ca_params(&name)?.self_signed(&key)?.pem(), key: key.serialize_pem(), name })
     }
@@ -140,7 +145,7 @@ impl Authority {
         params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
         let latest = (params.not_after - params.not_before).unsigned_abs();
         params.not_after = params.not_before + until.min(latest);
-        let key = KeyPair::generate()?;
+        let key = new_key()?;
         let chain = self.current.sign(params, &key)? + &self.bridges.concat();
         let key = PrivateKeyDer::Pkcs8(key.serialize_der().into());
         let provider = rustls::crypto::aws_lc_rs::default_provider();

@@ -9,7 +9,7 @@ mod served;
 
 use std::time::Duration;
 
-use pinnace_store::{Interest, Store, Transaction, View};
+use pinnace_store::{Store, Transaction, View};
 use tokio::sync::watch;
 
 pub use crate::ca::Authority;
@@ -17,7 +17,7 @@ pub use crate::own::{OwnFiles, OwnMaterial};
 pub use crate::served::Served;
 
 const KEY: &str = "authority";
-/// The feed wakes at every commit, and nothing here is urgent.
+/// Every commit wakes us, and nothing here is urgent.
 const LOOK_INTERVAL: Duration = Duration::from_millis(200);
 
 #[derive(Debug, thiserror::Error)]
@@ -71,11 +71,11 @@ impl Authority {
         let (sender, receiver) = watch::channel(self);
         tokio::spawn(async move {
             loop {
-                let mut feed = store.feed(store.head(), Interest::default());
+                let mut commits = store.commits();
                 match async { Self::read(&mut store.view().await?).await }.await {
                     Ok(new) => {
                         sender.send_if_modified(|old| std::mem::replace(old, new.clone()) != new);
-                        feed.wait().await;
+                        let _ = commits.changed().await;
                     }
                     Err(error) => tracing::error!("cannot read the CA: {error}"),
                 }

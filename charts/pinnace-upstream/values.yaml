@@ -42,6 +42,18 @@ ingress:
 # Addresses or CIDRs whose X-Forwarded-For is believed, such as those of the Ingress's pods.
 trustedProxies: []
 
+# More than one needs `database`.
+replicas: 1
+# PostgreSQL in place of SQLite on a volume.
+database:
+  # A Secret whose key has the URL, such as postgres://pinnace:PASSWORD@db.example.com/pinnace?sslmode=verify-full.
+  secretName: ""
+  secretKey: uri
+  # A Secret with the CA of the server's certificate, if that is not publicly trusted.
+  caSecretName: ""
+  caSecretKey: ca.crt
+
+# For SQLite.
 persistence:
   # The database holds every key and every cluster's identity, so `helm uninstall` keeps the claim.
   size: 8Gi

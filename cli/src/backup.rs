@@ -5,6 +5,7 @@ use std::io::{IsTerminal, Read, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use pinnace_store::Destination;
 use tempfile::NamedTempFile;
 use zstd::stream::{raw, zio};
 
@@ -24,10 +25,13 @@ pub struct Restore {
     /// What `pinnace backup` wrote, or - for standard input
     file: PathBuf,
     /// The data folder to restore into. It is made if it is missing
-    #[arg(long, value_name = "DIR", env = "PINNACE_DATA")]
-    data: PathBuf,
-    /// Take the place of a database that is there, which moves to a folder beside it
-    #[arg(long)]
+    #[arg(long, value_name = "DIR", required_unless_present = "database_url", env = "PINNACE_DATA")]
+    data: Option<PathBuf>,
+    /// A new PostgreSQL database to restore into, in place of the folder
+    #[arg(long, value_name = "URL", env = "PINNACE_DATABASE_URL", hide_env_values = true)]
+    database_url: Option<String>,
+    /// Take the place of a database that is in the folder, which moves to a folder beside it
+    #[arg(long, conflicts_with = "database_url")]
     force: bool,
 }
 
@@ -72,11 +76,29 @@ async fn download(connection: Connection, out: &mut impl Write) -> Result<u64> {
     Ok(bytes)
 }
 
-pub async fn restore(Restore { file, data, force }: Restore) -> Result<()> {
+pub async fn restore(Restore { file, data, database_url, force }: Restore) -> Result<()> {
     let input: Box<dyn Read> = match file == Path::new("-") {
         true => Box::new(std::io::stdin()),
         false => Box::new(File::open(&file).with_context(|| format!("cannot read {}", file.display()))?),
     };
+    let fill = async |destination: Destination<'_>| {
+        let header = pinnace_store::restore(input, destination).await;
+        let header =
+            header.with_context(|| format!("cannot restore {}, so nothing has changed", file.display()))?;
+        anyhow::Ok(format!(
+            "restored the backup of {} (revision {})",
+            header.taken.escape_default(),
+            header.revision
+        ))
+    };
+    if let Some(url) = database_url {
+        let url = url.parse()?;
+        let done = fill(Destination::Server(&url)).await?;
+        return crate::print(&format!(
+            "{done} into {url}\nstart `pinnace serve` on it, under the --url that its agents know"
+        ));
+    }
+    let data = data.unwrap_or_default();
     let claim = folder::claim(&data)?;
     ensure!(
         force || ![DATABASE, RESTORED].iter().any(|name| data.join(name).exists()),
@@ -85,17 +107,11 @@ pub async fn restore(Restore { file, data, force }: Restore) -> Result<()> {
     );
     let unwritable = || format!("cannot write in {}", data.display());
     let scratch = tempfile::TempDir::with_prefix_in("restoring-", &data).with_context(unwritable)?;
-    let header = pinnace_store::restore(input, &scratch.path().join(DATABASE)).await;
-    let header =
-        header.with_context(|| format!("cannot restore {}, so nothing has changed", file.display()))?;
+    let done = fill(Destination::File(&scratch.path().join(DATABASE))).await?;
     std::fs::rename(scratch.path().join(DATABASE), data.join(RESTORED)).with_context(unwritable)?;
     File::open(&data).and_then(|folder| folder.sync_all()).with_context(unwritable)?;
 
-    crate::print(&format!(
-        "restored the backup of {} (revision {})",
-        header.taken.escape_default(),
-        header.revision
-    ))?;
+    crate::print(&done)?;
     if claim.is_none() {
         return crate::print(
             "`pinnace serve` is running on this folder, and takes the backup up when it next starts",

@@ -58,9 +58,14 @@ enum Command {
     Orphans(orphans::Command),
 }
 
-#[tokio::main]
-async fn main() -> ExitCode {
-    let outcome = match Arguments::parse().command {
+fn main() -> ExitCode {
+    let arguments = Arguments::parse();
+    pinnace_listener::runtime()
+        .map_or_else(|error| fail(error.into()), |runtime| runtime.block_on(run(arguments)))
+}
+
+async fn run(arguments: Arguments) -> ExitCode {
+    let outcome = match arguments.command {
         Command::Serve(arguments) => return serve::main(arguments).await,
         Command::Token(command) => token::run(command).await,
         Command::Approve(approval) => identity::approve(approval).await,
@@ -73,13 +78,12 @@ async fn main() -> ExitCode {
         Command::Restore(arguments) => backup::restore(arguments).await,
         Command::Orphans(command) => orphans::run(command).await,
     };
-    match outcome {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            eprintln!("error: {error:#}");
-            ExitCode::FAILURE
-        }
-    }
+    outcome.map_or_else(fail, |()| ExitCode::SUCCESS)
+}
+
+fn fail(error: anyhow::Error) -> ExitCode {
+    eprintln!("error: {error:#}");
+    ExitCode::FAILURE
 }
 
 /// Unlike `println!`, it fails without a panic when the reader has gone.

@@ -90,8 +90,28 @@ impl Keys<'_> {
     }
 }
 
+/// Most keys, such as a name's, have one item, and a set would take ten times its room.
+enum Items<T> {
+    One(T),
+    Many(HashSet<T>),
+}
+
+impl<T> Items<T> {
+    fn iter(&self) -> impl Iterator<Item = &T> {
+        let (one, many) = match self {
+            Self::One(item) => (Some(item), None),
+            Self::Many(items) => (None, Some(items)),
+        };
+        one.into_iter().chain(many.into_iter().flatten())
+    }
+
+    fn len(&self) -> usize {
+        if let Self::Many(items) = self { items.len() } else { 1 }
+    }
+}
+
 pub(crate) struct Index<T> {
-    by_key: HashMap<Key, HashSet<T>>,
+    by_key: HashMap<Key, Items<T>>,
     filed_under: HashMap<T, Vec<Key>>,
 }
 
@@ -104,14 +124,14 @@ impl<T> Default for Index<T> {
 impl<T> Index<T> {
     fn narrowest(&self, choices: Vec<Vec<Key>>) -> Vec<Key> {
         let size = |keys: &Vec<Key>| {
-            keys.iter().filter_map(|key| self.by_key.get(key)).map(HashSet::len).sum::<usize>()
+            keys.iter().filter_map(|key| self.by_key.get(key)).map(Items::len).sum::<usize>()
         };
         choices.into_iter().min_by_key(size).unwrap_or_default()
     }
 
     /// An item can come more than once.
     pub(crate) fn find(&self, keys: &[Key]) -> impl Iterator<Item = &T> {
-        keys.iter().filter_map(|key| self.by_key.get(key)).flatten()
+        keys.iter().filter_map(|key| self.by_key.get(key)).flat_map(Items::iter)
     }
 }
 
@@ -119,12 +139,20 @@ impl<T: Clone + Eq + Hash> Index<T> {
     /// Files an item under these keys and no others.
     pub(crate) fn file(&mut self, item: &T, keys: Vec<Key>) {
         for key in self.filed_under.remove(item).into_iter().flatten() {
-            if self.by_key.get_mut(&key).is_some_and(|items| items.remove(item) && items.is_empty()) {
+            let is_last = match self.by_key.get_mut(&key) {
+                Some(Items::Many(items)) => items.remove(item) && items.is_empty(),
+                one => one.is_some(),
+            };
+            if is_last {
                 self.by_key.remove(&key);
             }
         }
         for key in &keys {
-            self.by_key.entry(*key).or_default().insert(item.clone());
+            match self.by_key.entry(*key).or_insert_with(|| Items::One(item.clone())) {
+                Items::Many(items) => items.extend([item.clone()]),
+                Items::One(only) if only == item => {}
+                one => *one = Items::Many(one.iter().chain([item]).cloned().collect()),
+            }
         }
         if !keys.is_empty() {
             self.filed_under.insert(item.clone(), keys);

@@ -13,17 +13,21 @@ mod tests;
 mod tokens;
 
 use std::convert::Infallible;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use pinnace_crds::Kind;
 use pinnace_protocol::{TlsMode, Trust};
-use pinnace_store::{Interest, Result, Store, Transaction, Writes, now};
+use pinnace_store::{Error, Interest, Result, Store, Transaction, Writes, now};
 use tokio::sync::watch;
 
-use crate::fleet::{Effect, Fleet, Input};
+use crate::fleet::{Effects, Fleet, Input};
 
 /// How long a watch may be away and still resume.
 const TOMBSTONE_LIFE: Duration = Duration::from_secs(3600);
+
+/// After a step, changes gather for this many times as long as it took, so that a busy fleet gets fewer and larger ones.
+const REST_FACTOR: u32 = 10;
+const LONGEST_REST: Duration = Duration::from_millis(100);
 
 /// What agents do about drift where a bundle does not say.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -41,18 +45,35 @@ pub struct Settings {
     pub tls_mode: Option<TlsMode>,
 }
 
-/// Runs the controllers for ever.
+/// Runs the controllers whenever this process leads, for ever.
 pub async fn run(store: &Store, settings: &Settings) {
-    tokio::join!(
-        persist("placement", || place(store, settings.drift)),
-        persist("tokens", || tokens::run(store, settings)),
-        persist("sweep", || sweep::run(store)),
-        persist("compaction", || compact(store)),
-    );
+    persist("leader", || async {
+        let lead = store.lead().await?;
+        if store.is_shared() {
+            tracing::info!("this replica leads: it runs the controllers");
+        }
+        let store = &lead.store;
+        let controllers = async {
+            tokio::join!(
+                persist("placement", || place(store, settings.drift)),
+                persist("tokens", || tokens::run(store, settings)),
+                persist("sweep", || sweep::run(store)),
+                persist("compaction", || compact(store)),
+            )
+        };
+        tokio::select! {
+            lost = lead.keep() => lost,
+            (never, ..) = controllers => match never {},
+        }
+    })
+    .await;
 }
 
 /// After a failure a controller's memory may be ahead of the store, so it starts over from the store.
-async fn persist<F: Future<Output = Result<Infallible>>>(controller: &str, start: impl Fn() -> F) {
+async fn persist<F: Future<Output = Result<Infallible>>>(
+    controller: &str,
+    start: impl Fn() -> F,
+) -> Infallible {
     loop {
         let Err(error) = start().await;
         tracing::error!(controller, "starting over: {error}");
@@ -68,29 +89,31 @@ async fn place(store: &Store, drift: Drift) -> Result<Infallible> {
     );
     let mut fleet = Fleet::new(drift);
     loop {
-        let effects = fleet.step(Input::decode(feed.read().await?)?, now());
+        let (changes, started) = (feed.read().await?, Instant::now());
+        // A step over a large fleet would stall the requests that share its thread.
+        let step = move || {
+            let effects = fleet.step(Input::decode(changes, fleet.is_loading())?, now());
+            Result::Ok((fleet, effects))
+        };
+        let effects;
+        (fleet, effects) = tokio::task::spawn_blocking(step).await.map_err(|_| Error::Corrupt("fleet"))??;
+        let rest = (started.elapsed() * REST_FACTOR).min(LONGEST_REST);
         if !effects.is_empty() {
-            let mut transaction = store.begin().await?;
-            for effect in effects {
-                write(&mut transaction, effect).await?;
-            }
-            transaction.commit().await?;
+            write(store.begin().await?, effects).await?;
         }
-        if fleet.has_backlog() { tokio::task::yield_now().await } else { feed.wait().await }
+        tokio::time::sleep(rest).await;
+        if !fleet.has_backlog() {
+            feed.wait().await
+        }
     }
 }
 
-async fn write(transaction: &mut Transaction, effect: Effect) -> Result<()> {
-    match effect {
-        Effect::Options(json) => transaction.put_blob(json).await.map(drop),
-        Effect::Place { home, cluster, bundle, placement } => {
-            transaction.place(&home, &cluster.namespace, &cluster.name, &bundle, &placement).await
-        }
-        Effect::Forget { home, bundle } => transaction.forget_deployment(&home, &bundle).await,
-        Effect::Status { kind, id, uid, status } => {
-            transaction.put_status(kind, &id.namespace, &id.name, &uid, &status).await
-        }
-    }
+async fn write(mut transaction: Transaction, effects: Effects) -> Result<()> {
+    transaction.put_blobs(effects.options).await?;
+    transaction.forget_deployments(&effects.forgotten).await?;
+    transaction.place(&Vec::from_iter(effects.placed.into_values())).await?;
+    transaction.put_statuses(&effects.statuses).await?;
+    transaction.commit().await
 }
 
 async fn compact(store: &Store) -> Result<Infallible> {

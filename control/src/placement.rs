@@ -23,7 +23,7 @@ pub(crate) struct Situation<'a> {
 #[derive(Debug, PartialEq)]
 pub(crate) enum Step {
     Stay,
-    Place(Box<Placement>),
+    Place(Placement),
     Forget,
 }
 
@@ -40,14 +40,8 @@ pub(crate) fn next(situation: Situation<'_>, Moment { now, revision }: Moment) -
         let Some(Wanted { version: staged, hold }) = wanted else { return Step::Stay };
         let goal =
             Goal { generation: 1, live: (!is_paused && hold.is_none()).then_some(staged), staged, hold };
-        let uid = uuid::Uuid::new_v4().to_string();
-        return Step::Place(Box::new(Placement {
-            uid,
-            created_at: now,
-            goal,
-            changes: Revisions::placed_at(revision),
-            removed_at: 0,
-        }));
+        let (uid, changes) = (uuid::Uuid::new_v4(), Revisions::placed_at(revision).into());
+        return Step::Place(Placement { uid, created_at: now, goal: goal.into(), changes, removed_at: 0 });
     };
     let (goal, removed_at) = match wanted {
         // Placing a bundle again cancels its removal.
@@ -72,14 +66,15 @@ pub(crate) fn next(situation: Situation<'_>, Moment { now, revision }: Moment) -
             )
         }
     };
-    if goal == current.goal {
+    if goal == *current.goal {
         return Step::Stay;
     }
     let is_at_rest = current.goal.live == Some(current.goal.staged)
         && report
             .is_some_and(|report| current.goal.is_applied(report) && report.resource_counts.orphaned == 0);
-    let changes = if is_at_rest { Revisions::default() } else { current.changes.clone() }.and(revision);
-    Step::Place(Box::new(Placement { goal, changes, removed_at, ..current.clone() }))
+    let changes =
+        if is_at_rest { Revisions::default() } else { Revisions::clone(&current.changes) }.and(revision);
+    Step::Place(Placement { goal: goal.into(), changes: changes.into(), removed_at, ..*current })
 }
 
 #[cfg(test)]
@@ -107,7 +102,7 @@ mod tests {
 
     fn placed(step: Step) -> Placement {
         let Step::Place(placement) = step else { panic!("{step:?}") };
-        *placement
+        placement
     }
 
     #[test]
@@ -137,14 +132,14 @@ mod tests {
             applied_deployment_id: second.goal.staged.to_string(),
             ..Default::default()
         };
-        assert_eq!(second.changes, Revisions::placed_at(1).and(2));
+        assert_eq!(*second.changes, Revisions::placed_at(1).and(2));
         assert_eq!(
-            placed(step(Some(&second), version("c"), false, Some(&report))).changes,
+            *placed(step(Some(&second), version("c"), false, Some(&report))).changes,
             Revisions::default().and(3)
         );
         report.resource_counts.orphaned = 1;
         assert_eq!(
-            placed(step(Some(&second), version("c"), false, Some(&report))).changes,
+            *placed(step(Some(&second), version("c"), false, Some(&report))).changes,
             Revisions::placed_at(1).and(2).and(3)
         );
     }

@@ -6,7 +6,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use pinnace_crds::*;
-use pinnace_store::{Agent, Consequences, Home, Placement, Standing, show_time};
+use pinnace_store::{Agent, Consequences, Home, Placement, Shared, Standing, show_time};
 
 const WAIT_CHECK_IN: &str = "WaitCheckIn";
 const REMOVING: &str = "Removing";
@@ -23,7 +23,7 @@ pub(crate) struct Holder {
 
 impl From<Agent> for Holder {
     fn from(Agent { standing, credential, issued_at, report, .. }: Agent) -> Self {
-        Self { standing, credential, issued_at, report: report.unwrap_or_default() }
+        Self { standing, credential, issued_at, report: *report.unwrap_or_default() }
     }
 }
 
@@ -58,7 +58,7 @@ impl Holder {
 
 pub(crate) struct Deployment {
     pub placement: Placement,
-    pub report: Option<Box<DeploymentReport>>,
+    pub report: Option<Shared<DeploymentReport>>,
     /// That of its cluster.
     pub standing: Standing,
 }
@@ -198,6 +198,30 @@ pub(crate) struct Share {
     is_ready: bool,
 }
 
+impl Share {
+    pub(crate) fn of<'a>(holder: Option<&Holder>, deployments: impl Iterator<Item = &'a Deployment>) -> Self {
+        let is_ready =
+            holder.is_some_and(|holder| !holder.standing.is_offline && !holder.standing.is_frozen());
+        let mut share = Self { is_ready, ..Self::default() };
+        for deployment in deployments {
+            share.is_ready &= deployment.stalled_removal().is_none();
+            let Some(state) = deployment.state() else { continue };
+            share.is_ready &= state == State::Ready;
+            share.states += StateCounts::one(state);
+            let counts = deployment.report.as_ref().map(|report| report.resource_counts).unwrap_or_default();
+            share.resources += match deployment.standing.is_offline {
+                true => ResourceCounts {
+                    desired_ready: counts.desired_ready,
+                    unknown: counts.desired_ready,
+                    ..Default::default()
+                },
+                false => counts,
+            };
+        }
+        share
+    }
+}
+
 /// A cluster's deployments that are not ready, the worst first.
 pub(crate) fn non_ready<'a>(
     deployments: impl Iterator<Item = (&'a str, &'a Deployment)>,
@@ -218,21 +242,8 @@ pub(crate) fn cluster_status<'a>(
     generation: i64,
     holder: Option<&Holder>,
     deployments: impl Iterator<Item = (&'a str, &'a Deployment)> + Clone,
-) -> (ClusterStatus, Share) {
-    let mut share = Share::default();
-    for (_, deployment) in deployments.clone() {
-        let Some(state) = deployment.state() else { continue };
-        share.states += StateCounts::one(state);
-        let counts = deployment.report.as_ref().map(|report| report.resource_counts).unwrap_or_default();
-        share.resources += match deployment.standing.is_offline {
-            true => ResourceCounts {
-                desired_ready: counts.desired_ready,
-                unknown: counts.desired_ready,
-                ..Default::default()
-            },
-            false => counts,
-        };
-    }
+) -> ClusterStatus {
+    let share = Share::of(holder, deployments.clone().map(|(_, deployment)| deployment));
     let summary =
         Summary { counts: share.states, non_ready_resources: non_ready(deployments.clone()).collect() };
     let mut display = ClusterDisplay {
@@ -293,8 +304,8 @@ pub(crate) fn cluster_status<'a>(
             }
         }
     }
-    share.is_ready = ready.holds();
-    let status = ClusterStatus {
+    debug_assert_eq!(share.is_ready, ready.holds());
+    ClusterStatus {
         observed_generation: generation,
         conditions: vec![ready],
         namespace: home.into(),
@@ -304,8 +315,7 @@ pub(crate) fn cluster_status<'a>(
         resource_counts: Some(share.resources),
         display,
         ..ClusterStatus::default()
-    };
-    (status, share)
+    }
 }
 
 /// The members of one group, and the sum of their shares.

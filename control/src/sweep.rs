@@ -20,12 +20,16 @@ pub(crate) async fn run(store: &Store) -> Result<Infallible> {
     let (mut since, mut last_look) = (now(), now());
     loop {
         tokio::time::sleep(INTERVAL).await;
-        let mut transaction = store.begin().await?;
+        let mut view = store.view().await?;
         let now = now();
         (since, last_look) = (serving_since(since, last_look, now), now);
-        transaction.mark_silent(since, now - LAG).await?;
-        transaction.expire_requests(now).await?;
-        transaction.commit().await?;
+        if view.has_silent(since, now - LAG).await? || view.has_expired_requests(now).await? {
+            drop(view);
+            let mut transaction = store.begin().await?;
+            transaction.mark_silent(since, now - LAG).await?;
+            transaction.expire_requests(now).await?;
+            transaction.commit().await?;
+        }
     }
 }
 

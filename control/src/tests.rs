@@ -4,13 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use pinnace_bundle::Candidate;
 use pinnace_crds::*;
-use pinnace_store::{Agent, Deployment, Placement, Standing};
+use pinnace_store::{Agent, Deployment, Placement, Placing, Standing};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use serde_json::{Value, from_value, json};
 
 use crate::Drift;
-use crate::fleet::{Effect, Fleet, Id, Input};
+use crate::fleet::{ClusterInput, Effects, Fleet, Id, Input};
 
 /// What the store would hold.
 #[derive(Default)]
@@ -41,7 +41,7 @@ impl World {
             Kind::Bundle => input.bundles.push((from_value(object).unwrap(), Digest::of("files"))),
             Kind::ClusterGroup => input.groups.push(from_value(object).unwrap()),
             _ => {
-                input.clusters.push(from_value(object).unwrap());
+                input.clusters.push(ClusterInput::new(from_value(object).unwrap(), None));
                 self.add_agent(input, name);
             }
         }
@@ -67,15 +67,15 @@ impl World {
         input.deployments.extend(self.rows.clone().into_iter().map(|((home, name), (placement, report))| {
             Deployment {
                 home: home.into(),
-                name,
+                name: name.into(),
                 namespace: "ns".into(),
-                cluster: String::new(),
+                cluster: "".into(),
                 placement,
                 revision: 1,
                 created: 1,
                 placed: 1,
                 reported_at: 1,
-                report,
+                report: report.map(Into::into),
             }
         }));
     }
@@ -127,23 +127,17 @@ impl World {
         input
     }
 
-    fn write(&mut self, effects: Vec<Effect>) {
-        for effect in effects {
-            match effect {
-                Effect::Place { home, bundle, placement, .. } => {
-                    self.rows
-                        .entry((home.to_string(), bundle.to_string()))
-                        .or_insert(((*placement).clone(), None))
-                        .0 = (*placement).clone();
-                }
-                Effect::Forget { home, bundle } => {
-                    drop(self.rows.remove(&(home.to_string(), bundle.to_string())))
-                }
-                Effect::Status { kind, id, status, .. } => {
-                    self.objects.get_mut(&(kind, id.name.to_string())).unwrap()["status"] = status
-                }
-                Effect::Options(_) => {}
-            }
+    fn write(&mut self, effects: Effects) {
+        for (home, name) in effects.forgotten {
+            self.rows.remove(&(home.to_string(), name.to_string()));
+        }
+        for ((home, name), Placing { placement, .. }) in effects.placed {
+            self.rows.entry((home.to_string(), name.to_string())).or_insert((placement.clone(), None)).0 =
+                placement.clone();
+        }
+        for status in effects.statuses {
+            self.objects.get_mut(&(status.kind, status.name.to_string())).unwrap()["status"] =
+                serde_json::from_str(&status.json).unwrap();
         }
     }
 
@@ -260,7 +254,7 @@ fn an_event_costs_what_it_touches() {
         let before = fleet.examined;
         let effects = fleet.step(world.change(vec![change]), 2);
         assert_eq!(fleet.examined - before, 2);
-        assert_eq!(effects.iter().filter(|effect| matches!(effect, Effect::Place { .. })).count(), 2);
+        assert_eq!(effects.placed.len(), 2);
     }
 }
 
@@ -330,5 +324,33 @@ fn costly_templates_take_turns_while_other_bundles_go_at_once() {
     world.add_rows(&mut snapshot);
     let restart = Fleet::new(Drift::Correct).step(snapshot, 2);
     let same_again = fleet.step(world.change(vec![bundle("costly", costly)]), 2);
-    assert!(!restart.iter().chain(&same_again).any(|effect| matches!(effect, Effect::Place { .. })));
+    assert!(restart.placed.is_empty() && same_again.placed.is_empty());
+}
+
+#[test]
+fn the_statuses_of_many_clusters_take_turns_and_their_group_is_exact_meanwhile() {
+    let (mut world, mut fleet) = (World::default(), Fleet::new(Drift::Correct));
+    let cluster = |index: usize| Change::Put(Kind::Cluster, format!("c{index}"), json!({}));
+    let mut changes: Vec<_> = (0..1000).map(cluster).collect();
+    changes.push(Change::Put(Kind::ClusterGroup, "all".into(), json!({"spec": {"selector": {}}})));
+    changes.push(Change::Put(
+        Kind::Bundle,
+        "app".into(),
+        json!({"spec": {"targets": [{"clusterGroup": "all"}]}}),
+    ));
+    let mut step = |changes| {
+        let input = world.change(changes);
+        world.write(fleet.step(input, 1));
+        let shown = world
+            .all::<Cluster>()
+            .into_iter()
+            .filter(|cluster| cluster.status.display.state == "WaitApplied");
+        assert_eq!(world.all::<ClusterGroup>()[0].status.display.ready_bundles, "0/1000");
+        (shown.map(|cluster| cluster.metadata.name).collect::<Vec<_>>(), fleet.has_backlog())
+    };
+    assert_eq!(step(changes).0.len(), 256);
+    assert!(step(vec![cluster(999)]).0.contains(&"c999".into()), "an edit goes ahead of the crowd");
+    assert!(step(Vec::new()).1);
+    let (shown, has_backlog) = step(Vec::new());
+    assert_eq!((shown.len(), has_backlog), (1000, false));
 }

@@ -56,6 +56,7 @@ record! {
     }
 
     /// What an agent says about one deployment.
+    #[derive(Eq, Hash)]
     struct DeploymentReport {
         /// The generation that this status describes.
         observed_generation: i64,
@@ -99,6 +100,7 @@ record! {
     }
 
     /// An object that is failing or still on its way.
+    #[derive(Eq, Hash)]
     struct NonReadyResource {
         #[serde(flatten)]
         object: ObjectRef,
@@ -109,6 +111,7 @@ record! {
     }
 
     /// Why an object is not ready.
+    #[derive(Eq, Hash)]
     struct ResourceSummary {
         /// `error` or `in-progress`.
         state: String,
@@ -121,6 +124,7 @@ record! {
     }
 
     /// An object that differs from the bundle.
+    #[derive(Eq, Hash)]
     struct ModifiedResource {
         #[serde(flatten)]
         object: ObjectRef,
@@ -135,6 +139,7 @@ record! {
     }
 
     /// Fields of an object that the bundle does not declare.
+    #[derive(Eq, Hash)]
     struct AddedFields {
         #[serde(flatten)]
         object: ObjectRef,
@@ -145,6 +150,7 @@ record! {
     }
 
     /// An object that was left in place although no bundle declares it any more.
+    #[derive(Eq, Hash)]
     struct KeptResource {
         #[serde(flatten)]
         object: ObjectRef,
@@ -164,7 +170,7 @@ record! {
 }
 
 /// What the upstream wants of a deployment, as far as its state depends on that.
-#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 pub struct Goal {
     /// Rises whenever the cluster has something new to do. Reports echo it.
     pub generation: i64,
@@ -176,7 +182,7 @@ pub struct Goal {
     pub hold: Option<Hold>,
 }
 
-#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Hold {
     /// The templates are costly, and this cluster's turn has not come.

@@ -70,7 +70,7 @@ impl From<Digest> for String {
 }
 
 /// One version of a deployment. Written as `content:options`, it is the deployment ID.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Version {
     pub content: Digest,
     pub options: Digest,

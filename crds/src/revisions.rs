@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 const MAX_SPANS: usize = 8;
 
 /// The upstream's revisions that changed a deployment since it was last at rest.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Revisions {
     /// The one that placed it. That can take objects over, but gives none up.
@@ -28,6 +28,11 @@ impl Revisions {
             self.changed.iter_mut().take(1).for_each(|span| span.0 = first);
         }
         self
+    }
+
+    /// The newest of them.
+    pub fn last(&self) -> Option<i64> {
+        self.changed.last().map(|span| span.1).or(self.placed)
     }
 
     /// Whether what these changes gave up may have gone to the deployment with the other changes.

@@ -45,7 +45,7 @@ impl fmt::Display for State {
 macro_rules! counters {
     ($($(#[$meta:meta])* struct $name:ident { $($(#[$field_meta:meta])* $field:ident,)* })*) => {$(
         $(#[$meta])*
-        #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
         #[serde(default, rename_all = "camelCase")]
         pub struct $name {$($(#[$field_meta])* pub $field: i64,)*}
 

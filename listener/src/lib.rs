@@ -8,24 +8,29 @@ mod budget;
 mod connection;
 mod linger;
 mod lobby;
+mod memory;
 mod peer;
 
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use axum::Router;
 use ipnet::IpNet;
 use tokio::net::{TcpListener, TcpSocket};
-use tokio::sync::{mpsc, watch};
+use tokio::sync::{Semaphore, mpsc, watch};
 use tokio_rustls::TlsAcceptor;
 
 use crate::budget::Budgets;
 use crate::lobby::Lobby;
+pub use crate::memory::runtime;
 pub use crate::peer::Peer;
 
 /// Room for a whole fleet that reconnects at once.
 const BACKLOG: u32 = 8192;
+/// What HTTP/2 remembers of a connection's headers. Those of a poll must fit, or each poll would spell them out.
+pub const HEADER_TABLE_BYTES: u32 = 640;
+const WARNING_INTERVAL: Duration = Duration::from_secs(60);
 
 pub struct Settings {
     pub tls: TlsAcceptor,
@@ -33,6 +38,8 @@ pub struct Settings {
     pub trusted_proxies: Vec<IpNet>,
     /// How many connections may be open that have shown no credential yet.
     pub max_strangers: usize,
+    /// How many may be open in all. A further one is closed at once, so that its agent tries another replica.
+    pub max_connections: usize,
     /// How long an HTTP/2 peer may be silent before it is pinged.
     pub max_silence: Duration,
 }
@@ -68,6 +75,8 @@ pub async fn serve(
 ) {
     let (_open, mut all_closed) = mpsc::channel::<()>(1);
     let lobby = Arc::new(Lobby::new(settings.max_strangers));
+    let (room, mut warned) =
+        (Arc::new(Semaphore::new(settings.max_connections.min(Semaphore::MAX_PERMITS))), None);
     // This builds the routes now, which would otherwise happen again for every request.
     let router: Router = router.layer(axum::middleware::map_request(linger::linger)).with_state(());
     let listener = Arc::new(Listener {
@@ -80,16 +89,26 @@ pub async fn serve(
     loop {
         let accept = async {
             let (stream, address) = socket.accept().await?;
-            let address = address.ip().to_canonical();
-            std::io::Result::Ok((stream, address, lobby.enter(address).await))
+            let (address, Ok(place)) = (address.ip().to_canonical(), room.clone().try_acquire_owned()) else {
+                return Ok(None);
+            };
+            std::io::Result::Ok(Some((stream, address, lobby.enter(address).await, place)))
         };
         let accepted = tokio::select! {
             accepted = accept => accepted,
             _ = stopping.changed() => break,
         };
         match accepted {
-            Ok((stream, address, seat)) => {
-                drop(tokio::spawn(connection::serve(listener.clone(), stream, address, seat)))
+            Ok(Some((stream, address, seat, place))) => {
+                drop(tokio::spawn(connection::serve(listener.clone(), stream, address, seat, place)))
+            }
+            Ok(None) if warned.is_some_and(|last: Instant| last.elapsed() < WARNING_INTERVAL) => {}
+            Ok(None) => {
+                warned = Some(Instant::now());
+                tracing::warn!(
+                    "turning agents away, since the limit on open files leaves room for only {} connections; raise `ulimit -Hn`, or add replicas",
+                    listener.settings.max_connections
+                );
             }
             Err(error) => {
                 tracing::error!("cannot accept a connection: {error}; each agent needs one file descriptor");

@@ -16,6 +16,8 @@ use crate::peer::network;
 
 /// No seat is taken away sooner, so a fleet that returns at once waits at the door and loses no handshake.
 const TENURE: Duration = Duration::from_secs(3);
+/// While callers are showing credentials, a seat lasts twice as long as the last of them needed, which is long on a busy machine.
+const RECENT: Duration = Duration::from_secs(1);
 const LOOK_INTERVAL: Duration = Duration::from_millis(10);
 
 pub(crate) struct Lobby {
@@ -30,6 +32,8 @@ struct Crowds {
     ranks: BTreeSet<(usize, u64, IpAddr)>,
     taken: usize,
     issued: u64,
+    /// When a caller last showed a credential, and after how long.
+    last_proof: Option<(Instant, Duration)>,
 }
 
 /// Dropping it frees it.
@@ -37,6 +41,7 @@ pub(crate) struct Seat {
     lobby: Arc<Lobby>,
     network: IpAddr,
     number: u64,
+    since: Instant,
     expelled: Arc<Notify>,
 }
 
@@ -61,8 +66,10 @@ impl Crowds {
 
     fn expel_one(&mut self) -> bool {
         let Some(&(.., network)) = self.ranks.last() else { return false };
+        let needed = self.last_proof.filter(|(at, _)| at.elapsed() < RECENT).map(|(_, needed)| needed);
+        let tenure = TENURE.max(2 * needed.unwrap_or_default());
         self.change(network, |seats| {
-            let oldest = seats.first_entry().filter(|oldest| oldest.get().0.elapsed() >= TENURE);
+            let oldest = seats.first_entry().filter(|oldest| oldest.get().0.elapsed() >= tenure);
             oldest.map(|oldest| oldest.remove().1.notify_one()).is_some()
         })
     }
@@ -82,7 +89,7 @@ impl Lobby {
                     let (network, number, expelled) =
                         (network(address), crowds.issued, Arc::new(Notify::new()));
                     crowds.change(network, |seats| seats.insert(number, (Instant::now(), expelled.clone())));
-                    return Seat { lobby: self.clone(), network, number, expelled };
+                    return Seat { lobby: self.clone(), network, number, since: Instant::now(), expelled };
                 }
             }
             tokio::time::sleep(LOOK_INTERVAL).await;
@@ -91,6 +98,10 @@ impl Lobby {
 }
 
 impl Seat {
+    pub(crate) fn leave_proven(self) {
+        self.lobby.crowds.lock().last_proof = Some((Instant::now(), self.since.elapsed()));
+    }
+
     pub(crate) fn expelled(&self) -> Arc<Notify> {
         self.expelled.clone()
     }
@@ -120,5 +131,17 @@ mod tests {
         assert_eq!(expelled, [false, true, false, false]);
         seats.clear();
         assert!(lobby.crowds.lock().taken == 0 && lobby.crowds.lock().seats.is_empty());
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn nobody_is_expelled_for_being_as_slow_as_those_who_get_in() {
+        let (lobby, address) = (Arc::new(Lobby::new(2)), IpAddr::from([192, 0, 2, 1]));
+        let (quick, slow) = (lobby.enter(address).await, lobby.enter(address).await);
+        tokio::time::advance(2 * TENURE).await;
+        quick.leave_proven();
+        let (proven_at, _third) = (Instant::now(), lobby.enter(address).await);
+        let _fourth = lobby.enter(address).await;
+        assert!(proven_at.elapsed() >= RECENT, "but only while some do");
+        assert!(tokio::time::timeout(TENURE, slow.expelled.notified()).await.is_ok());
     }
 }

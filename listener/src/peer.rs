@@ -44,7 +44,7 @@ impl Peer {
     /// Lifts the limits on strangers from this request and its connection.
     pub fn prove(&self) {
         self.proof.0.store(true, Ordering::Relaxed);
-        self.proof.1.seat.lock().take();
+        self.proof.1.seat.lock().take().into_iter().for_each(Seat::leave_proven);
     }
 
     pub(crate) fn is_proven(&self) -> bool {

@@ -51,6 +51,11 @@ pub enum InvalidBootstrap {
 pub struct LoadError(String);
 
 impl Bootstrap {
+    /// Whether its URL has a name, and not an address.
+    pub fn names_a_host(&self) -> bool {
+        reqwest::Url::parse(&self.url).is_ok_and(|url| url.domain().is_some())
+    }
+
     /// Reads a values file and checks it, without connecting. `tls_mode` overrides the file's.
     pub fn load(path: &Path, tls_mode: Option<TlsMode>) -> Result<Self, LoadError> {
         let at = |error: &dyn Display| LoadError(format!("{}: {error}", path.display()));

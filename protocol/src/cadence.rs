@@ -1,9 +1,9 @@
 //! How long the next poll should be held. A longer one costs fewer bytes, until something on the path cuts it.
 
+use std::ops::RangeInclusive;
 use std::time::Duration;
 
-/// Under the minute after which most proxies and load balancers cut an idle request. All is in seconds.
-const FIRST: u64 = 55;
+/// All is in seconds.
 const SHORTEST: u64 = 2;
 const DAY: u64 = 86_400;
 
@@ -22,11 +22,11 @@ pub(crate) struct Cadence {
 }
 
 impl Cadence {
-    pub(crate) fn new(longest: Duration) -> Self {
-        let longest = longest.as_secs().max(SHORTEST);
+    pub(crate) fn new(first_to_longest: RangeInclusive<Duration>) -> Self {
+        let longest = first_to_longest.end().as_secs().max(SHORTEST);
         Self {
             longest,
-            wait: FIRST.min(longest),
+            wait: first_to_longest.start().as_secs().clamp(SHORTEST, longest),
             proven: 0,
             suspect: None,
             limit: None,
@@ -115,7 +115,7 @@ mod tests {
     #[test]
     fn it_settles_close_under_any_limit_and_seldom_tries_again() {
         for (limit, is_silent) in (5..300).flat_map(|limit| [(limit, false), (limit, true)]) {
-            let mut cadence = Cadence::new(LONGEST_POLL);
+            let mut cadence = Cadence::new(crate::FIRST_POLL..=LONGEST_POLL);
             assert!(live_a_day(&mut cadence, limit, is_silent) <= 8, "{limit} {is_silent}");
             assert!(live_a_day(&mut cadence, limit, is_silent) <= 2, "{limit} {is_silent}");
             assert!((limit / 2..limit).contains(&cadence.proven), "{limit} {is_silent} {}", cadence.proven);
@@ -128,7 +128,7 @@ mod tests {
     #[test]
     fn a_link_that_drops_out_at_random_does_not_wear_the_poll_down() {
         for (seed, is_silent) in (0..20).flat_map(|seed| [(seed, false), (seed, true)]) {
-            let (mut cadence, mut time, mut polls) = (Cadence::new(LONGEST_POLL), 0, 0);
+            let (mut cadence, mut time, mut polls) = (Cadence::new(crate::FIRST_POLL..=LONGEST_POLL), 0, 0);
             while time < 30 * DAY {
                 // Twice an hour, on average.
                 let luck =
@@ -148,7 +148,7 @@ mod tests {
 
     #[test]
     fn it_reaches_the_longest_in_three_polls_and_cuts_at_odd_times_change_nothing() {
-        let mut cadence = Cadence::new(LONGEST_POLL);
+        let mut cadence = Cadence::new(crate::FIRST_POLL..=LONGEST_POLL);
         for _ in 0..3 {
             cadence.held();
         }

@@ -11,7 +11,7 @@ use tokio::time::Instant;
 
 use crate::link::{Call, Link, Route, Verification, http_client};
 use crate::messages::*;
-use crate::{Bootstrap, CallError, Credential, Identity, InvalidBootstrap, Trust};
+use crate::{Bootstrap, CallError, Credential, Identity, InvalidBootstrap, Probe, Trust};
 
 /// A connection to the upstream. Clones share it.
 #[derive(Clone)]
@@ -47,8 +47,16 @@ fn json(body: &impl Serialize) -> Option<Vec<u8>> {
 
 impl Upstream {
     pub fn new(bootstrap: &Bootstrap, identity: &Identity) -> Result<Self, InvalidBootstrap> {
+        Self::probed(bootstrap, identity, None)
+    }
+
+    pub fn probed(
+        bootstrap: &Bootstrap,
+        identity: &Identity,
+        probe: Option<Arc<Probe>>,
+    ) -> Result<Self, InvalidBootstrap> {
         Ok(Self(Arc::new(Shared {
-            link: Link::new(bootstrap, identity.trust())?,
+            link: Link::new(bootstrap, identity.trust(), probe)?,
             process: hex::encode(rand::random::<[u8; 8]>()),
             credential: identity.in_use().clone().into(),
             reported: Mutex::default(),
@@ -86,7 +94,7 @@ impl Upstream {
     pub(crate) async fn try_trust(&self, trust: &Trust) -> Result<(), CallError> {
         let Some(verification) = self.with_trust(trust) else { return Ok(()) };
         let mut call = self.call(Route::Identity, TRUST_PATH).await;
-        call.http = http_client(&self.link().bootstrap, &verification)
+        call.http = http_client(&self.link().bootstrap, &verification, self.link().probe.as_ref())
             .ok_or_else(|| self.link().garbled("its CAs cannot be read", None))?;
         call.send(None, Duration::ZERO).await.map(drop)
     }

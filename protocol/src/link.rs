@@ -1,5 +1,6 @@
 //! The connection to the upstream, and the deadlines and pauses that hold for every call over it.
 
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use parking_lot::Mutex;
@@ -10,7 +11,7 @@ use tokio::sync::{Notify, watch};
 use tokio::time::Instant;
 
 use crate::tls::{OWN_CA_PROTOCOL, Verifier, root_store};
-use crate::{Bootstrap, CallError, InvalidBootstrap, MAX_WAIT, Trust, proxy};
+use crate::{BASE_HEADER, Bootstrap, CallError, InvalidBootstrap, MAX_WAIT, Probe, Trust, proxy};
 
 /// How long an answer, or its next part, may be overdue while nothing else arrives either.
 pub(crate) const SILENCE: Duration = Duration::from_secs(30);
@@ -21,7 +22,7 @@ const MAX_REPLY_BYTES: usize = 16 << 20;
 
 /// Each has its own `Retry-After`, so that a pause in reports stops no order.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Route {
+pub enum Route {
     Identity,
     Poll,
     Content,
@@ -37,6 +38,7 @@ pub(crate) struct Verification {
 pub(crate) struct Link {
     pub bootstrap: Bootstrap,
     proxy: Option<String>,
+    pub probe: Option<Arc<Probe>>,
     pub verification: Mutex<Verification>,
     /// A new client stands for a new connection.
     pub http: watch::Sender<reqwest::Client>,
@@ -48,11 +50,19 @@ pub(crate) struct Link {
 }
 
 /// None if a CA cannot be read.
-pub(crate) fn http_client(bootstrap: &Bootstrap, verification: &Verification) -> Option<reqwest::Client> {
+pub(crate) fn http_client(
+    bootstrap: &Bootstrap,
+    verification: &Verification,
+    probe: Option<&Arc<Probe>>,
+) -> Option<reqwest::Client> {
     let roots = root_store(verification.trust.roots(&bootstrap.ca)?)?;
     let mut tls = Verifier::new(bootstrap.tls_mode(), move || roots.clone()).into_config().ok()?;
     tls.alpn_protocols.extend(verification.asks_for_own_ca.then(|| OWN_CA_PROTOCOL.into()));
-    reqwest::Client::builder()
+    let mut builder = reqwest::Client::builder();
+    if let Some(probe) = probe.filter(|probe| !probe.addresses.is_empty()) {
+        builder = builder.no_proxy().dns_resolver(probe.clone());
+    }
+    builder
         .tls_backend_preconfigured(tls)
         .redirect(reqwest::redirect::Policy::none())
         .connect_timeout(SILENCE - Duration::from_secs(2))
@@ -79,11 +89,18 @@ fn retry_after(headers: &HeaderMap) -> Option<Duration> {
 }
 
 impl Link {
-    pub(crate) fn new(bootstrap: &Bootstrap, trust: Trust) -> Result<Self, InvalidBootstrap> {
+    pub(crate) fn new(
+        bootstrap: &Bootstrap,
+        trust: Trust,
+        probe: Option<Arc<Probe>>,
+    ) -> Result<Self, InvalidBootstrap> {
         let (verification, now) = (Verification { trust, asks_for_own_ca: false }, Instant::now());
         Ok(Self {
             proxy: proxy::for_url(&bootstrap.url)?,
-            http: watch::Sender::new(http_client(bootstrap, &verification).ok_or(InvalidBootstrap::Ca)?),
+            http: watch::Sender::new(
+                http_client(bootstrap, &verification, probe.as_ref()).ok_or(InvalidBootstrap::Ca)?,
+            ),
+            probe,
             verification: verification.into(),
             bootstrap: bootstrap.clone(),
             last_moved: now.into(),
@@ -94,7 +111,7 @@ impl Link {
 
     /// Later calls go over a new connection.
     pub(crate) fn reconnect(&self) {
-        if let Some(http) = http_client(&self.bootstrap, &self.verification.lock()) {
+        if let Some(http) = http_client(&self.bootstrap, &self.verification.lock(), self.probe.as_ref()) {
             self.http.send_replace(http);
         }
     }
@@ -143,7 +160,8 @@ impl<'a> Call<'a> {
         if let Ok(mut value) = HeaderValue::from_str(value)
             && !value.is_empty()
         {
-            value.set_sensitive(name == "authorization");
+            // That also keeps a header that never comes twice out of HTTP/2's table.
+            value.set_sensitive(name == "authorization" || name == BASE_HEADER);
             self.headers.insert(name, value);
         }
     }
@@ -160,9 +178,11 @@ impl<'a> Call<'a> {
         self.header(CONTENT_TYPE.as_str(), if body.is_some() { "application/json" } else { "" });
         (*request.headers_mut(), *request.body_mut()) =
             (std::mem::take(&mut self.headers), body.map(Into::into));
+        let sent = Instant::now();
         let response = self.patiently(held + upload, self.http.execute(request)).await?;
         let (link, status) = (self.link, response.status());
         if matches!(status, StatusCode::OK | StatusCode::PARTIAL_CONTENT | StatusCode::NOT_MODIFIED) {
+            link.probe.iter().for_each(|probe| (probe.on_answer)(self.route, sent.elapsed()));
             return Ok(Reply { call: self, response });
         }
         // Up to as much again, so that those who were refused together do not return together.

@@ -32,6 +32,8 @@ pub const MAX_REGISTER_BYTES: usize = 64 << 10;
 pub const MAX_STATUS_BYTES: usize = 1 << 20;
 /// The longest that the upstream holds a poll.
 pub const MAX_WAIT: Duration = Duration::from_secs(300);
+/// Under the minute after which most proxies and load balancers cut an idle request.
+pub const FIRST_POLL: Duration = Duration::from_secs(55);
 /// The longest that an agent asks for, unless it is told otherwise. Many NATs forget a connection after five minutes.
 pub const LONGEST_POLL: Duration = Duration::from_secs(298);
 

@@ -1,5 +1,6 @@
 //! The state machine that enrols, follows the desired state, and keeps the agent's identity current.
 
+use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use pinnace_crds::StringMap;
@@ -74,7 +75,8 @@ pub struct Start {
     pub state: State,
     pub identity: Identity,
     pub position: String,
-    pub longest_poll: Duration,
+    /// The lengths of the first and of the longest.
+    pub polls: RangeInclusive<Duration>,
 }
 
 /// What the upstream asks of the identity. Each is tried once after a poll, so one that fails holds up no order.
@@ -107,7 +109,7 @@ pub struct Sync<K> {
 impl<K: Keeper> Sync<K> {
     /// `upstream` must have been made with this identity.
     pub fn new(upstream: Upstream, claim: Claim, keeper: K, start: Start) -> Self {
-        let Start { state, identity, position, longest_poll } = start;
+        let Start { state, identity, position, polls } = start;
         Self {
             state: if identity.renewal.is_some() { State::Enrolling } else { state },
             upstream,
@@ -118,7 +120,7 @@ impl<K: Keeper> Sync<K> {
             due: Vec::new(),
             outlived: None,
             desired: Desired { position, ..Desired::default() },
-            cadence: Cadence::new(longest_poll),
+            cadence: Cadence::new(polls),
             is_unsure: false,
             backoff: Backoff::for_upstream(),
             not_before: Instant::now(),
@@ -127,6 +129,11 @@ impl<K: Keeper> Sync<K> {
 
     pub fn fingerprint(&self) -> String {
         self.identity.credential.digest().fingerprint()
+    }
+
+    /// Of the last announcement of CAs that it has learnt.
+    pub fn trust_tag(&self) -> &str {
+        self.identity.learnt.as_ref().map_or("", |learnt| &learnt.tag)
     }
 
     /// Does the one thing that the state asks for.
@@ -252,8 +259,7 @@ impl<K: Keeper> Sync<K> {
         } else if desired.position != self.desired.position {
             self.keeper.keep_position(&desired.position).await.map_err(CallError::Unplaced)?;
         }
-        let known = self.identity.learnt.as_ref().map_or("", |learnt| &learnt.tag);
-        let is_news = !desired.trust.is_empty() && desired.trust != known;
+        let is_news = !desired.trust.is_empty() && desired.trust != self.trust_tag();
         self.asked = [desired.rotate.then_some(Chore::Rotate), is_news.then_some(Chore::Learn)]
             .into_iter()
             .flatten()

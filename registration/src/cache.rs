@@ -6,8 +6,10 @@ use std::sync::Arc;
 use axum::body::Bytes;
 use parking_lot::Mutex;
 use pinnace_crds::Digest;
-use pinnace_protocol::{Packed, delta};
-use pinnace_store::{Error, Result, Store};
+use pinnace_protocol::{Packed, Refusal, delta};
+
+use crate::reader::Reader;
+use crate::writer::unavailable;
 
 const MAX_BYTES: usize = 64 << 20;
 const MAX_BLOBS: usize = 256;
@@ -23,23 +25,22 @@ pub(crate) struct Blob {
     pub is_delta: bool,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Cache {
-    /// The last used first. That one stays even if it alone is over the limit.
-    blobs: Mutex<VecDeque<(Key, Blob)>>,
-    /// So that a crowd that misses causes one read, and one delta is in the making at a time.
-    reading: tokio::sync::Mutex<()>,
+    /// The last used first. The newest stays even if it alone is over the limit.
+    blobs: Arc<Mutex<VecDeque<(Key, Blob)>>>,
+    /// One delta is in the making at a time.
     computing: Arc<tokio::sync::Mutex<()>>,
 }
 
 impl Blob {
-    fn new(bytes: Vec<u8>, is_delta: bool) -> Self {
+    pub(crate) fn new(bytes: Vec<u8>, is_delta: bool) -> Self {
         Self { etag: format!("\"{}\"", Digest::of(&bytes).short(12)).into(), bytes: bytes.into(), is_delta }
     }
 }
 
 impl Cache {
-    pub(crate) fn cached(&self, digest: Digest, base: Option<Digest>) -> Option<Blob> {
+    pub(crate) fn get(&self, digest: Digest, base: Option<Digest>) -> Option<Blob> {
         let mut blobs = self.blobs.lock();
         let place = blobs.iter().position(|(key, _)| *key == (digest, base))?;
         let entry = blobs.remove(place)?;
@@ -48,19 +49,24 @@ impl Cache {
     }
 
     /// It is the whole wherever a delta cannot be made, or would be no smaller.
-    pub(crate) async fn load(&self, store: &Store, digest: Digest, base: Option<Digest>) -> Result<Blob> {
-        let whole = self.whole(store, digest).await?;
+    pub(crate) async fn load(
+        &self,
+        reader: &Reader,
+        digest: Digest,
+        base: Option<Digest>,
+    ) -> Result<Blob, Refusal> {
+        let whole = reader.read(digest).await?.ok_or_else(|| {
+            tracing::error!(%digest, "the database lacks content that is assigned to a cluster");
+            unavailable()
+        })?;
         let Some(base) = base else { return Ok(whole) };
+        // If it is missing, the database was restored from before it.
+        let Some(old) = reader.read(base).await? else { return Ok(self.keep(digest, Some(base), whole)) };
         let turn = self.computing.clone().lock_owned().await;
-        if let Some(blob) = self.cached(digest, Some(base)) {
+        if let Some(blob) = self.get(digest, Some(base)) {
             return Ok(blob);
         }
-        let old = match store.view().await?.packed_blob(base).await {
-            // The database was restored from before it.
-            Err(Error::Corrupt(_)) => return Ok(self.keep((digest, Some(base)), whole)),
-            old => old?,
-        };
-        let packed = [(base, old), (digest, whole.bytes.to_vec())];
+        let packed = [(base, old.bytes.to_vec()), (digest, whole.bytes.to_vec())];
         // The turn goes with the work, which goes on even if the caller hangs up.
         let made = tokio::task::spawn_blocking(move || {
             let [old, new] = packed.map(|(digest, bytes)| {
@@ -71,28 +77,19 @@ impl Cache {
         let Ok((delta, _turn)) = made.await else { return Ok(whole) };
         let delta = delta.filter(|delta| delta.len() < whole.bytes.len());
         tracing::debug!(%digest, %base, bytes = delta.as_ref().map(Vec::len), whole = whole.bytes.len(), "made a delta");
-        Ok(self.keep((digest, Some(base)), delta.map_or(whole, |delta| Blob::new(delta, true))))
+        Ok(self.keep(digest, Some(base), delta.map_or(whole, |delta| Blob::new(delta, true))))
     }
 
-    async fn whole(&self, store: &Store, digest: Digest) -> Result<Blob> {
-        let _turn = self.reading.lock().await;
-        match self.cached(digest, None) {
-            Some(blob) => Ok(blob),
-            None => {
-                Ok(self
-                    .keep((digest, None), Blob::new(store.view().await?.packed_blob(digest).await?, false)))
-            }
-        }
-    }
-
-    fn keep(&self, key: Key, blob: Blob) -> Blob {
+    /// It goes in halfway down, so that a run of blobs that are each used once leaves the well-used ones be.
+    pub(crate) fn keep(&self, digest: Digest, base: Option<Digest>, blob: Blob) -> Blob {
         let (mut blobs, mut total) = (self.blobs.lock(), blob.bytes.len());
         blobs.truncate(MAX_BLOBS - 1);
         blobs.retain(|(_, older)| {
             total += older.bytes.len();
             total <= MAX_BYTES
         });
-        blobs.push_front((key, blob.clone()));
+        let place = blobs.len().min(MAX_BLOBS / 2);
+        blobs.insert(place, ((digest, base), blob.clone()));
         blob
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use aws_lc_rs::{constant_time, hmac};
 use axum::extract::{Path, State};
-use axum::http::{HeaderMap, StatusCode, header};
+use axum::http::{HeaderMap, HeaderName, HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use pinnace_crds::Digest;
 use pinnace_protocol::{BASE_HEADER, Credential, DELTA_TYPE, RECEIPT_HEADER, Reason, Refusal};
@@ -49,21 +49,28 @@ pub(crate) async fn content(
     headers: HeaderMap,
 ) -> Result<Response, Refused> {
     // Another cluster's content gets the same answer as content that does not exist.
-    let digest = digest.parse().ok().filter(|digest| caller.seat.borrow().may_read(*digest));
-    let digest = digest.ok_or_else(|| {
+    let assigned = || digest.parse().ok().filter(|digest| caller.seat.borrow().may_read(*digest));
+    if assigned().is_none() {
+        // Another process may have given the order.
+        Box::pin(service.catch_up()).await?;
+    }
+    let digest = assigned().ok_or_else(|| {
         Refusal::new(Reason::NotFound, "no content with this digest is assigned to the cluster")
     })?;
     let base = text(&headers, BASE_HEADER).and_then(|base| service.receipts.base(&caller.home, base));
-    let Blob { bytes, etag, is_delta } = match service.content.cached(digest, base) {
+    let Blob { bytes, etag, is_delta } = match service.cache.get(digest, base) {
         Some(blob) => blob,
-        None => service.queue.run(service.content.load(&service.store, digest, base)).await??,
+        None => Box::pin(service.queue.run(service.cache.load(&service.reader, digest, base))).await??,
     };
     let (length, is_same) = (bytes.len(), text(&headers, "if-range").is_none_or(|known| *known == *etag));
     let about = [
-        (header::CONTENT_TYPE.as_str(), if is_delta { DELTA_TYPE } else { "application/zstd" }),
-        (header::CACHE_CONTROL.as_str(), "no-store"),
-        (header::ETAG.as_str(), &etag),
-        (RECEIPT_HEADER, &service.receipts.issue(&caller.home, digest)),
+        (
+            header::CONTENT_TYPE,
+            HeaderValue::from_static(if is_delta { DELTA_TYPE } else { "application/zstd" }),
+        ),
+        (header::CACHE_CONTROL, HeaderValue::from_static("no-store")),
+        (header::ETAG, unindexed(&etag)),
+        (HeaderName::from_static(RECEIPT_HEADER), unindexed(&service.receipts.issue(&caller.home, digest))),
     ];
     Ok(match text(&headers, "range").filter(|_| is_same).and_then(|header| range(header, length)) {
         None => (about, bytes).into_response(),
@@ -76,6 +83,13 @@ pub(crate) async fn content(
             (StatusCode::PARTIAL_CONTENT, about, range, bytes.slice(part)).into_response()
         }
     })
+}
+
+/// HTTP/2 would otherwise remember it for the life of the connection, although it never comes twice.
+fn unindexed(ascii: &str) -> HeaderValue {
+    let mut value = HeaderValue::from_str(ascii).unwrap_or(HeaderValue::from_static(""));
+    value.set_sensitive(true);
+    value
 }
 
 /// The part that a `Range` header asks for, which is empty if it lies past the end.

@@ -6,20 +6,23 @@
 mod cache;
 mod content;
 mod enrol;
+mod follow;
 mod lane;
 mod poll;
 mod processes;
 mod queue;
+mod reader;
 mod roster;
 mod routes;
+mod seat;
 mod writer;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use pinnace_protocol::{Refusal, Trust};
-use pinnace_store::{Interest, Revision, SEEN_INTERVAL, Store, Writes};
-use tokio::sync::watch;
+use pinnace_store::{Revision, Store};
+use tokio::sync::{Notify, watch};
 
 use crate::roster::Roster;
 
@@ -51,7 +54,10 @@ struct Service {
     settings: Settings,
     announced: watch::Receiver<Announcement>,
     roster: Roster,
-    content: cache::Cache,
+    /// Tells the roster's follower that a request waits for it.
+    hurry: Notify,
+    cache: cache::Cache,
+    reader: reader::Reader,
     receipts: content::Receipts,
     queue: queue::Queue,
     lane: lane::Lane,
@@ -60,16 +66,25 @@ struct Service {
 }
 
 impl Service {
-    /// Waits until the roster has all that is committed by now.
+    /// Waits until the roster has all that any process has committed by now.
     async fn catch_up(&self) -> Result<(), Refusal> {
-        let caught_up = self.roster.caught_up(self.store.head());
+        let latest = tokio::time::timeout(CATCH_UP_DEADLINE, self.store.latest()).await;
+        self.reach(latest.ok().and_then(Result::ok).ok_or_else(writer::unavailable)?).await
+    }
+
+    async fn reach(&self, revision: Revision) -> Result<(), Refusal> {
+        if self.roster.revision() >= revision {
+            return Ok(());
+        }
+        self.hurry.notify_one();
+        let caught_up = self.roster.caught_up(revision);
         tokio::time::timeout(CATCH_UP_DEADLINE, caught_up).await.map_err(|_| writer::unavailable())
     }
 
-    /// The revision of a position that an agent was given. None if the store has lost it.
+    /// The revision of a position that an agent was given, maybe by another process. None if the store has lost it.
     async fn locate(&self, position: &str) -> Result<Option<Revision>, Refusal> {
         if self.roster.history.read().locate(position).is_none() {
-            self.catch_up().await?;
+            Box::pin(self.catch_up()).await?;
         }
         Ok(self.roster.history.read().locate(position))
     }
@@ -83,57 +98,25 @@ pub async fn start(
     announced: watch::Receiver<Announcement>,
     stopping: watch::Receiver<bool>,
 ) -> pinnace_store::Result<axum::Router> {
-    let interest = Interest { deployments: Writes::Orders, agents: Writes::Orders, ..Interest::default() };
-    let mut feed = store.feed(0, interest.clone());
     let (receipts, queue) = (content::Receipts::load(&store).await?, queue::Queue::new(settings.max_queue));
     let writer = writer::Writer::start(store.clone(), settings, queue.clone());
+    let cache = cache::Cache::default();
     let service = Arc::new(Service {
+        reader: reader::Reader::start(store.clone(), cache.clone()),
         store,
         settings,
         announced,
         lane: lane::Lane::new(),
         roster: Roster::default(),
-        content: cache::Cache::default(),
+        hurry: Notify::new(),
+        cache,
         receipts,
         queue,
         writer,
         stopping,
     });
-    service.roster.replace(feed.read().await?);
-
-    let follower = service.clone();
-    tokio::spawn(async move {
-        loop {
-            feed.wait().await;
-            let outcome = match feed.read().await {
-                Err(pinnace_store::Error::Gone(_)) => {
-                    let mut fresh = follower.store.feed(0, interest.clone());
-                    fresh.read().await.map(|snapshot| {
-                        follower.roster.replace(snapshot);
-                        feed = fresh;
-                    })
-                }
-                changes => changes.map(|changes| follower.roster.apply(changes)),
-            };
-            if let Err(error) = outcome {
-                tracing::error!("cannot follow the store, so agents get what was last read: {error}");
-                tokio::time::sleep(Duration::from_secs(1)).await;
-            }
-        }
-    });
-    tokio::spawn(record_last_seen(service.clone()));
+    let feed = follow::take_snapshot(&service).await?;
+    tokio::spawn(follow::follow(service.clone(), feed));
+    tokio::spawn(follow::record_last_seen(service.clone()));
     Ok(routes::router(service))
-}
-
-async fn record_last_seen(service: Arc<Service>) {
-    loop {
-        tokio::time::sleep(SEEN_INTERVAL).await;
-        for (period, homes) in service.roster.take_seen() {
-            if let Err(error) =
-                service.store.mark_seen(&homes, period.as_secs() as i64, pinnace_store::now()).await
-            {
-                tracing::warn!("cannot record when agents were last seen: {error}");
-            }
-        }
-    }
 }

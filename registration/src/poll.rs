@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Json;
-use axum::extract::State;
+use axum::extract::{FromRequestParts, Request, State};
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use pinnace_protocol::{
@@ -12,19 +12,57 @@ use pinnace_protocol::{
 };
 use pinnace_store::Revision;
 
-use crate::roster::{Caller, Seat};
+use crate::roster::Caller;
 use crate::routes::{Refused, mark, process_of, text, unknown_credential};
+use crate::seat::{Orders, Seat};
 use crate::writer::Arrival;
 use crate::{Service, processes};
 
 /// How long a new process waits to see whether the one that was polling is still there.
 const RIVAL_WAIT: Duration = Duration::from_secs(5);
 
+/// All that a poll keeps while it is held.
+struct Held {
+    caller: Caller,
+    process: String,
+    /// The ETag that the caller has.
+    known: Option<String>,
+    wait: Duration,
+    takes_difference: bool,
+    /// The revision that the caller has had, in the history of that epoch.
+    reached: Revision,
+    epoch: Option<u64>,
+}
+
 pub(crate) async fn desired(
     State(service): State<Arc<Service>>,
-    mut caller: Caller,
-    headers: HeaderMap,
+    request: Request,
 ) -> Result<Response, Refused> {
+    // Boxed, since a held poll should not carry the room for it.
+    let mut held = Box::pin(admit(&service, request)).await?;
+    let (mut stopping, mut announced) = (service.stopping.clone(), service.announced.clone());
+    let (trust, Held { caller, process, known, wait, takes_difference, .. }) =
+        (announced.borrow_and_update().tag.clone(), &mut held);
+    let is_news = |seat: &Seat| {
+        seat.credential != Some(caller.credential)
+            || seat.processes.current != *process
+            || Some(seat.etag(&trust)) != *known
+    };
+    let earlier = Some(caller.seat.borrow())
+        .filter(|seat| *takes_difference && !is_news(seat))
+        .and_then(|seat| seat.plain_orders());
+    tokio::select! {
+        _ = caller.seat.wait_for(is_news) => {}
+        _ = announced.changed() => {}
+        _ = stopping.wait_for(|stopping| *stopping) => {}
+        () = tokio::time::sleep(*wait) => {}
+    }
+    answer(&service, held, earlier)
+}
+
+async fn admit(service: &Arc<Service>, request: Request) -> Result<Held, Refused> {
+    let (mut parts, _) = request.into_parts();
+    let (mut caller, headers) = (Caller::from_request_parts(&mut parts, service).await?, parts.headers);
     let preferences =
         || text(&headers, "prefer").into_iter().flat_map(|prefer| prefer.split(',')).map(str::trim);
     let wait = preferences().find_map(|item| item.strip_prefix("wait=")?.parse().ok());
@@ -32,42 +70,33 @@ pub(crate) async fn desired(
         (Duration::from_secs(wait.unwrap_or(0)).min(MAX_WAIT), preferences().any(|item| item == DIFFERENCE));
     // A proxy that compresses marks the tag as weak.
     let known = text(&headers, "if-none-match").map(|etag| etag.trim_start_matches("W/").to_owned());
-    let process = process_of(&headers)?;
-    // Boxed, since a held poll should not carry the room for it.
-    let reached = Box::pin(greet(&service, &mut caller, &process, headers)).await?;
+    let (process, epoch) = (process_of(&headers)?, service.roster.epoch());
+    let reached = greet(service, &mut caller, &process, headers).await?;
     service.roster.note_seen(&caller.home, wait);
+    Ok(Held { caller, process, known, wait, takes_difference, reached, epoch })
+}
 
-    let (mut stopping, mut announced) = (service.stopping.clone(), service.announced.clone());
-    let trust = announced.borrow_and_update().tag.clone();
-    let is_news = |seat: &Seat| {
-        seat.credential != Some(caller.credential)
-            || seat.processes.current != process
-            || Some(seat.etag(&trust)) != known
-    };
-    let earlier = Some(caller.seat.borrow())
-        .filter(|seat| takes_difference && !is_news(seat))
-        .and_then(|seat| seat.shared_orders());
-    tokio::select! {
-        _ = caller.seat.wait_for(is_news) => {}
-        _ = announced.changed() => {}
-        _ = stopping.wait_for(|stopping| *stopping) => {}
-        () = tokio::time::sleep(wait) => {}
-    }
-    let (seat, trust) = (caller.seat.borrow(), announced.borrow().tag.clone());
-    if seat.credential != Some(caller.credential) {
+/// `earlier` are the orders that the caller has, if it takes a difference from those.
+fn answer(service: &Service, held: Held, earlier: Option<Orders>) -> Result<Response, Refused> {
+    let (seat, trust) = (held.caller.seat.borrow(), service.announced.borrow().tag.clone());
+    if seat.credential != Some(held.caller.credential) {
         return Err(unknown_credential());
     }
-    processes::check(&seat.processes, &process)?;
+    processes::check(&seat.processes, &held.process)?;
     let etag = seat.etag(&trust);
-    if Some(&etag) == known.as_ref() {
+    if Some(&etag) == held.known.as_ref() {
         return Ok(StatusCode::NOT_MODIFIED.into_response());
     }
     let mut answer = seat.answer(trust);
     if answer.frozen.is_empty() {
-        answer.position = service.roster.history.read().position(seat.placed.max(reached));
+        answer.position = service.roster.history.read().position(seat.placed.max(held.reached));
     }
-    if let Some((earlier, known)) = earlier.zip(known) {
-        answer = answer.difference(&earlier, known);
+    if let Some((earlier, known)) = earlier.zip(held.known) {
+        answer = answer.difference(&earlier.desired(), known);
+    }
+    // The caller's past was checked against a history that may be gone.
+    if held.epoch.is_none() || held.epoch != service.roster.epoch() {
+        return Err(Refusal::new(Reason::Unavailable, "it has just read its database anew").into());
     }
     let headers = [(header::ETAG, etag.as_str()), (header::CACHE_CONTROL, "no-store")];
     Ok((headers, Json(answer)).into_response())
@@ -82,6 +111,8 @@ async fn greet(
 ) -> Result<Revision, Refused> {
     let position = mark(&headers, POSITION_HEADER)?;
     let reached = service.locate(&position).await?;
+    // Another process may have given it orders that are newer than its seat here.
+    service.reach(reached.unwrap_or(0)).await?;
     let ahead =
         Some(position).filter(|position| reached.is_none() && *position != caller.seat.borrow().ahead);
     arrive(service, caller, process, text(&headers, OUTLIVED_HEADER).map(String::from), ahead).await?;
@@ -111,7 +142,8 @@ async fn arrive(
         processes::after_poll(&seat.processes, process, outlived.as_deref())?;
         seat.processes.current != process && outlived.is_none()
     };
-    let has_rival = is_new && service.roster.callers(&caller.home) > 1;
+    let has_rival =
+        is_new && (service.roster.callers(&caller.home) > 1 || may_poll_elsewhere(service, caller));
     service
         .writer
         .arrive(Arrival { credential: caller.credential, process: process.into(), outlived, ahead })
@@ -123,4 +155,10 @@ async fn arrive(
         let _ = tokio::time::timeout(RIVAL_WAIT, caller.seat.wait_for(is_settled)).await;
     }
     Ok(())
+}
+
+/// Whether the cluster's last process could be at another replica.
+fn may_poll_elsewhere(service: &Service, caller: &Caller) -> bool {
+    let seat = caller.seat.borrow();
+    service.store.is_shared() && !seat.standing.is_offline && !seat.processes.current.is_empty()
 }

@@ -111,7 +111,7 @@ impl FromRequestParts<Arc<Service>> for Caller {
         let mut caller = service.roster.caller(credential);
         if caller.is_none() {
             // It may have enrolled a moment ago.
-            service.catch_up().await?;
+            Box::pin(service.catch_up()).await?;
             caller = service.roster.caller(credential);
         }
         let caller = caller.ok_or_else(unknown_credential)?;
@@ -191,12 +191,14 @@ async fn status(
     body: Body,
 ) -> Result<Json<StatusReply>, Refused> {
     let mut update: StatusUpdate = read_json(&headers, body, MAX_STATUS_BYTES, STATUS_DEADLINE).await?;
-    let desired = caller.seat.borrow().desired.clone();
+    let is_own = |sent: &DeploymentUpdate| caller.seat.borrow().orders.has(&sent.name, &sent.uid);
+    if !update.deployments.iter().all(is_own) {
+        // Another process may have given the order.
+        Box::pin(service.catch_up()).await?;
+    }
     // Each of the cluster's own deployments at most once, so that one caller's work is bounded.
-    let own = desired.deployments.iter().chain(&desired.removals);
-    let mut own: std::collections::HashSet<_> =
-        own.map(|order| (order.name.clone(), order.uid.clone())).collect();
-    update.deployments.retain(|deployment| own.remove(&(deployment.name.clone(), deployment.uid.clone())));
+    let mut names = std::collections::HashSet::new();
+    update.deployments.retain(|sent| is_own(sent) && names.insert(sent.name.clone()));
     update.deployments.iter_mut().for_each(|deployment| deployment.report.bound());
     update.cluster.iter_mut().for_each(Bounded::bound);
     let has_lost_reports = service.locate(&mark(&headers, REPORTED_HEADER)?).await?.is_none();

@@ -1,8 +1,10 @@
 //! Commits enrolments and reports, many to a transaction, and answers each only once it is durable.
 
+use std::collections::{BTreeMap, HashMap};
+
 use pinnace_crds::Digest;
-use pinnace_protocol::{Enrolled, Reason, Refusal, StatusReply, StatusUpdate};
-use pinnace_store::{Agent, Result, Store, Transaction};
+use pinnace_protocol::{DeploymentUpdate, Enrolled, Reason, Refusal, StatusReply, StatusUpdate};
+use pinnace_store::{Agent, Reported, Result, Store, Transaction};
 use tokio::sync::{mpsc, oneshot};
 
 use crate::queue::Queue;
@@ -10,7 +12,7 @@ use crate::routes::unknown_credential;
 use crate::{Settings, enrol, processes};
 
 /// Small enough that an operator's write does not wait long behind a batch.
-const BATCH: usize = 256;
+const BATCH: usize = 1024;
 
 type Answer<T> = std::result::Result<T, Refusal>;
 type Reply<T> = oneshot::Sender<Answer<T>>;
@@ -43,7 +45,7 @@ pub(crate) fn unavailable() -> Refusal {
 
 impl Writer {
     pub(crate) fn start(store: Store, settings: Settings, queue: Queue) -> Self {
-        let (sender, mut waiting) = mpsc::channel(4 * BATCH);
+        let (sender, mut waiting) = mpsc::channel(BATCH);
         tokio::spawn(async move {
             let mut jobs: Vec<Box<Job>> = Vec::new();
             while waiting.recv_many(&mut jobs, BATCH).await > 0 {
@@ -83,7 +85,7 @@ async fn commit(store: &Store, settings: &Settings, jobs: impl Iterator<Item = J
         Box::new(move || drop(reply.send(answer)))
     }
     let mut transaction = store.begin().await?;
-    let (mut replies, mut reports) = (Vec::new(), Vec::new());
+    let (mut replies, mut reports, mut reporters) = (Vec::new(), Vec::new(), Vec::new());
     for job in jobs {
         match job {
             Job::Enrol(call, reply) => {
@@ -92,13 +94,16 @@ async fn commit(store: &Store, settings: &Settings, jobs: impl Iterator<Item = J
             Job::Arrive(arrival, reply) => {
                 replies.push(later(reply, arrive(&mut transaction, arrival).await?))
             }
-            Job::Report(sent, reply) => reports.push((reply, report(&mut transaction, sent).await?)),
+            Job::Report(report, reply) => {
+                reports.push(report);
+                reporters.push(reply);
+            }
         }
     }
-    transaction.commit().await?;
+    let answers = report(&mut transaction, reports).await?;
+    let position = transaction.commit_with_position().await?;
     replies.into_iter().for_each(|reply| reply());
-    let position = if reports.is_empty() { String::new() } else { store.view().await?.position().await? };
-    for (reply, answer) in reports {
+    for (reply, answer) in reporters.into_iter().zip(answers) {
         let _ = reply.send(answer.map(|resend| StatusReply { resend, position: position.clone() }));
     }
     Ok(())
@@ -135,31 +140,43 @@ async fn arrive(transaction: &mut Transaction, arrival: Arrival) -> Result<Answe
     Ok(decided.map(drop))
 }
 
-/// Answers whether all must be sent again.
-async fn report(
-    transaction: &mut Transaction,
-    Report { credential, process, update }: Report,
-) -> Result<Answer<bool>> {
-    let checked = |agent: Agent| processes::check(&agent.processes, &process).map(|()| agent);
-    let mut agent = match agent(transaction, credential).await?.and_then(checked) {
-        Ok(agent) => agent,
-        Err(refusal) => return Ok(Err(refusal)),
-    };
-    // While it is held, they are about orders that we do not have.
-    for deployment in update.deployments.iter().filter(|_| !agent.standing.is_restored) {
-        transaction
-            .report_deployment(&agent.home, &deployment.name, &deployment.uid, &deployment.report)
-            .await?;
-    }
-    if let Some(cluster) = &update.cluster {
-        transaction.report_cluster(&agent.home, cluster).await?;
+/// Answers for each whether all must be sent again. Of two reports about one thing, the later counts.
+async fn report(transaction: &mut Transaction, reports: Vec<Report>) -> Result<Vec<Answer<bool>>> {
+    let credentials: Vec<_> = reports.iter().map(|report| report.credential).collect();
+    let agents = transaction.agents_with_credentials(&credentials).await?;
+    let mut agents: HashMap<_, _> = agents.into_iter().map(|agent| (agent.credential, agent)).collect();
+    let (mut answers, mut clusters, mut deployments) = (Vec::new(), BTreeMap::new(), BTreeMap::new());
+    for Report { credential, process, update } in reports {
+        let agent = agents.get_mut(&credential).ok_or_else(|| unknown_credential().0);
+        let agent = match agent.and_then(|agent| processes::check(&agent.processes, &process).map(|()| agent))
+        {
+            Ok(agent) => agent,
+            Err(refusal) => {
+                answers.push(Err(refusal));
+                continue;
+            }
+        };
+        // An agent's first update describes its cluster. If that is not on record, more may be missing.
+        answers.push(Ok(update.cluster.is_none() && agent.report.is_none()));
+        // While it is held, they are about orders that we do not have.
+        for DeploymentUpdate { name, uid, report } in
+            update.deployments.into_iter().filter(|_| !agent.standing.is_restored)
+        {
+            deployments.insert(
+                (agent.home.clone(), name.clone()),
+                Reported { home: agent.home.clone(), name, uid, report },
+            );
+        }
+        let Some(cluster) = update.cluster else { continue };
         if !agent.evictions.is_empty() {
             agent.evictions.retain(|name, uid| {
                 cluster.deployed.iter().any(|entry| (&entry.name, &entry.uid) == (name, uid))
             });
             transaction.put_evictions(&agent.home, &agent.evictions).await?;
         }
+        clusters.insert(agent.home.clone(), cluster);
     }
-    // An agent's first update describes its cluster. If that is not on record, more may be missing.
-    Ok(Ok(update.cluster.is_none() && agent.report.is_none()))
+    transaction.report_deployments(&Vec::from_iter(deployments.into_values())).await?;
+    transaction.report_clusters(&Vec::from_iter(clusters)).await?;
+    Ok(answers)
 }

@@ -1,138 +1,159 @@
-//! One simulated agent. It runs the real sync and reporting, and only pretends to apply.
+//! One simulated agent, through all its restarts. It runs the real sync and reporting.
 
-use std::collections::HashSet;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Instant;
 
-use pinnace_crds::{AgentStatus, DeploymentReport, Digest};
+use parking_lot::Mutex;
+use pinnace_crds::AgentStatus;
 use pinnace_protocol::report::{self, Status};
 use pinnace_protocol::sync::{Claim, Event, Keeper, Start, State, Sync};
-use pinnace_protocol::{
-    Backoff, CallError, DeploymentUpdate, Desired, Download, Identity, LONGEST_POLL, Order, Upstream,
-};
-use tokio::sync::{OwnedSemaphorePermit, mpsc, watch};
+use pinnace_protocol::{Desired, FIRST_POLL, Identity, InvalidBootstrap, LONGEST_POLL, Upstream};
+use tokio::sync::{OwnedSemaphorePermit, watch};
 
-/// What all agents add up to.
-pub struct Totals {
-    pub enrolled: AtomicUsize,
-    pub ready: AtomicUsize,
-    pub downloads: AtomicUsize,
-    /// Dropped when full: the first few tell the story.
-    pub failures: mpsc::Sender<CallError>,
+use crate::Fleet;
+use crate::cluster::Cluster;
+use crate::saved::Entry;
+use crate::totals::Timing;
+
+/// What outlasts the agent's process.
+struct Memory<'a> {
+    fleet: &'a Fleet,
+    entry: Mutex<Entry>,
 }
 
-/// A simulated agent's identity lasts as long as its process.
-struct Forgetful;
-
-impl Keeper for Forgetful {
-    async fn keep(&self, _: &Identity) -> Result<(), String> {
-        Ok(())
-    }
-
-    async fn keep_position(&self, _: &str) -> Result<(), String> {
-        Ok(())
+impl Memory<'_> {
+    fn change(&self, edit: impl FnOnce(&mut Entry)) -> Result<(), String> {
+        let mut entry = self.entry.lock();
+        edit(&mut entry);
+        self.fleet.log.iter().try_for_each(|log| log.lock().append(&entry)).map_err(|error| error.to_string())
     }
 }
 
-/// `turn` is given back once the agent has enrolled.
+impl Keeper for &Memory<'_> {
+    async fn keep(&self, identity: &Identity) -> Result<(), String> {
+        self.change(|entry| entry.identity = identity.clone())
+    }
+
+    async fn keep_position(&self, position: &str) -> Result<(), String> {
+        self.change(|entry| entry.position = position.into())
+    }
+}
+
+/// How the agent counts in the totals.
+struct Presence<'a> {
+    fleet: &'a Fleet,
+    is_enrolled: bool,
+    is_connected: bool,
+    lost_at: Option<Instant>,
+    /// Given back at the upstream's first answer, so that another agent may start.
+    turn: Option<OwnedSemaphorePermit>,
+}
+
+impl Presence<'_> {
+    fn answered(&mut self) {
+        if !self.is_connected {
+            let mut totals = self.fleet.totals.lock();
+            totals.counts.connected += 1;
+            totals.counts.enrolled += u64::from(!self.is_enrolled);
+            if let Some(lost_at) = self.lost_at.take() {
+                totals.counts.reconnects += 1;
+                totals.time(Timing::Reconnect, lost_at.elapsed());
+            }
+            (self.is_enrolled, self.is_connected, self.turn) = (true, true, None);
+        }
+    }
+
+    fn lost(&mut self) {
+        if std::mem::take(&mut self.is_connected) {
+            self.fleet.totals.lock().counts.connected -= 1;
+            self.lost_at = Some(Instant::now());
+        }
+    }
+}
+
 pub async fn run(
-    upstream: Upstream,
-    claim: Claim,
-    identity: Identity,
-    totals: Arc<Totals>,
-    turn: OwnedSemaphorePermit,
+    fleet: Arc<Fleet>,
+    entry: Entry,
+    turn: Option<OwnedSemaphorePermit>,
+) -> Result<(), InvalidBootstrap> {
+    let (fleet, dice) = (&*fleet, fleet.behaviour.dice(entry.agent));
+    let (client_id, memory) =
+        (format!("{}-{}", fleet.prefix, entry.agent), Memory { fleet, entry: entry.into() });
+    let mut presence = Presence { fleet, is_enrolled: false, is_connected: false, lost_at: None, turn };
+    let mut cluster = Cluster::new(fleet, dice);
+    for life in 0.. {
+        let Entry { identity, position, .. } = memory.entry.lock().clone();
+        let upstream = Upstream::probed(&fleet.bootstrap, &identity, Some(fleet.probe.clone()))?;
+        let state = if position.is_empty() { State::Enrolling } else { State::Polling { etag: None } };
+        let polls = fleet.behaviour.poll_wait.map_or(FIRST_POLL..=LONGEST_POLL, |wait| wait..=wait);
+        let claim = Claim { client_id: client_id.clone(), labels: dice.labels(), fleet_cluster: None };
+        let sync = Sync::new(upstream.clone(), claim, &memory, Start { state, identity, position, polls });
+        let ((status, reported), (desired, orders)) =
+            (watch::channel(Status::default()), watch::channel(Desired::default()));
+        let live = async {
+            tokio::join!(
+                follow(sync, &client_id, &mut presence, &status, desired),
+                cluster.obey(&upstream, orders, &status),
+                report::keep_reported(upstream.clone(), reported)
+            )
+        };
+        let _ = tokio::time::timeout(dice.uptime(life).unwrap_or(std::time::Duration::MAX), live).await;
+        drop(upstream);
+        presence.lost();
+        presence.lost_at = None;
+        tokio::time::sleep(dice.downtime(life)).await;
+        fleet.totals.lock().counts.restarts += 1;
+    }
+    Ok(())
+}
+
+async fn follow(
+    mut sync: Sync<&Memory<'_>>,
+    node: &str,
+    presence: &mut Presence<'_>,
+    status: &watch::Sender<Status>,
+    desired: watch::Sender<Desired>,
 ) {
     let mut cluster = AgentStatus {
         ready_nodes: Some(1),
         non_ready_nodes: Some(0),
-        ready_node_names: vec![claim.client_id.clone()],
+        ready_node_names: vec![node.into()],
         ..AgentStatus::default()
     };
-    let (status, reported) = watch::channel(Status::default());
-    let (desired, orders) = watch::channel(Desired::default());
-    let start =
-        Start { state: State::Enrolling, identity, position: String::new(), longest_poll: LONGEST_POLL };
-    let mut sync = Sync::new(upstream.clone(), claim, Forgetful, start);
-    let mut turn = Some(turn);
-    let follow = async {
-        loop {
-            match sync.step().await {
-                Event::Enrolled(_) => {
-                    totals.enrolled.fetch_add(usize::from(turn.take().is_some()), Ordering::Relaxed);
-                    status.send_modify(|status| {
-                        (status.cluster, status.resets) = (Some(cluster.clone()), status.resets + 1)
-                    });
-                }
-                Event::Learnt(tag) => {
-                    cluster.trust = tag;
-                    status.send_modify(|status| status.cluster = Some(cluster.clone()));
-                }
-                Event::Superseded | Event::ReportsLost => status.send_modify(|status| status.resets += 1),
-                Event::Desired { desired: new, .. } if new.frozen.is_empty() => {
-                    drop(desired.send_replace(new))
-                }
-                Event::Desired { .. } | Event::Unchanged | Event::Renewed(_) | Event::Shortened(_) => {}
-                Event::Failed(error) => drop(totals.failures.try_send(error)),
-            }
-        }
-    };
-    tokio::join!(
-        follow,
-        obey(&upstream, orders, &status, &totals),
-        report::keep_reported(upstream.clone(), reported)
-    );
-}
-
-async fn obey(
-    upstream: &Upstream,
-    mut orders: watch::Receiver<Desired>,
-    status: &watch::Sender<Status>,
-    totals: &Totals,
-) {
-    let mut held: HashSet<Digest> = HashSet::new();
-    let mut backoff = Backoff::for_upstream();
-    while orders.changed().await.is_ok() {
-        let desired = orders.borrow_and_update().clone();
-        let needed: HashSet<_> =
-            desired.deployments.iter().flat_map(|order| [order.options, order.content]).collect();
-        held.retain(|digest| needed.contains(digest));
-        for digest in &needed - &held {
-            match Download::new(digest, None).run(upstream).await {
-                Ok(_) => {
-                    held.insert(digest);
-                    totals.downloads.fetch_add(1, Ordering::Relaxed);
-                }
-                Err(error) => drop(totals.failures.try_send(error)),
-            }
-        }
-        let has = |order: &&Order| held.contains(&order.options) && held.contains(&order.content);
-        let applied = desired.deployments.iter().filter(has).map(|order| {
-            update(
-                order,
-                DeploymentReport { applied_deployment_id: order.version().to_string(), ..Default::default() },
-            )
-        });
-        let removed = desired
-            .removals
-            .iter()
-            .map(|order| update(order, DeploymentReport { removed: true, ..Default::default() }));
+    cluster.trust = sync.trust_tag().into();
+    let tell = |cluster: &AgentStatus, resets: u64| {
         status.send_modify(|status| {
-            let ready =
-                |status: &Status| status.deployments.values().filter(|update| !update.report.removed).count();
-            totals.ready.fetch_sub(ready(status), Ordering::Relaxed);
-            status.deployments = applied.chain(removed).collect();
-            totals.ready.fetch_add(ready(status), Ordering::Relaxed);
-        });
-        if held == needed {
-            backoff.reset();
-        } else {
-            let _ = tokio::time::timeout(backoff.delay(), orders.changed()).await;
-            orders.mark_changed();
+            (status.cluster, status.resets) = (Some(cluster.clone()), status.resets + resets)
+        })
+    };
+    loop {
+        match sync.step().await {
+            Event::Enrolled(_) => {
+                presence.answered();
+                presence.fleet.totals.lock().counts.enrolments += 1;
+                tell(&cluster, 1);
+            }
+            Event::Learnt(tag) => {
+                cluster.trust = tag;
+                tell(&cluster, 0);
+            }
+            Event::Superseded | Event::ReportsLost => tell(&cluster, 1),
+            Event::Desired { desired: new, .. } => {
+                presence.answered();
+                if status.borrow().cluster.is_none() {
+                    tell(&cluster, 0);
+                }
+                if new.frozen.is_empty() {
+                    desired.send_replace(new);
+                }
+            }
+            Event::Unchanged => presence.answered(),
+            Event::Renewed(_) => {}
+            Event::Shortened(_) => presence.lost(),
+            Event::Failed(error) => {
+                presence.lost();
+                presence.fleet.totals.lock().fail(&error);
+            }
         }
     }
-}
-
-fn update(order: &Order, report: DeploymentReport) -> (String, DeploymentUpdate) {
-    let report = DeploymentReport { observed_generation: order.generation, ..report };
-    (order.name.clone(), DeploymentUpdate { name: order.name.clone(), uid: order.uid.clone(), report })
 }

@@ -1,30 +1,46 @@
 //! `pinnace-sim`: many agents in one process, each with its own TLS connection.
 
 mod agent;
+mod behaviour;
+mod cluster;
+mod progress;
+mod saved;
+mod totals;
 
-use std::path::PathBuf;
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::Write;
+use std::net::IpAddr;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use clap::Parser;
-use pinnace_crds::{Digest, labels};
-use pinnace_protocol::sync::Claim;
-use pinnace_protocol::{Bootstrap, CallError, Credential, Identity, Upstream};
+use parking_lot::Mutex;
+use pinnace_crds::{Digest, duration};
+use pinnace_protocol::{Bootstrap, Credential, Identity, Probe, Route};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::sync::{Semaphore, mpsc};
+use tokio::sync::Semaphore;
+use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep, sleep_until};
 
-use crate::agent::Totals;
+use crate::behaviour::Behaviour;
+use crate::cluster::Shelf;
+use crate::saved::{Entry, Log};
+use crate::totals::{Timing, Totals};
 
-/// How many agents enrol at once.
-const RAMP: usize = 128;
+/// Without --ramp: how many agents wait for their first answer at once.
+const AT_ONCE: usize = 256;
 const SPARE_DESCRIPTORS: u64 = 64;
 
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// Simulates many agents against a Pinnace upstream. They enrol, poll, fetch and verify content,
-/// and report every bundle as ready. Nothing is applied anywhere.
+/// and report. Nothing is applied anywhere.
 #[derive(Parser)]
 #[command(version)]
 struct Arguments {
@@ -34,12 +50,48 @@ struct Arguments {
     /// How many agents to run
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..), env = "PINNACE_AGENTS")]
     agents: u32,
-    /// A label for every simulated Cluster; may be repeated
-    #[arg(long = "label", value_name = "KEY=VALUE", value_parser = labels::parse_pair, value_delimiter = ',', env = "PINNACE_LABEL")]
-    labels: Vec<(String, String)>,
+    /// How many agents start each second [default: as many as the upstream takes]
+    #[arg(long, value_name = "PER_SECOND", value_parser = parse_ramp, env = "PINNACE_RAMP")]
+    ramp: Option<f64>,
     /// Starts each client ID. A later run with the same prefix and token resumes the same Clusters [default: a random one]
     #[arg(long, value_name = "TEXT", env = "PINNACE_PREFIX")]
     prefix: Option<String>,
+    /// Keep the agents' identities here, so that a later run is the same fleet, also after rotations or without the token
+    #[arg(long, value_name = "FILE", env = "PINNACE_STATE")]
+    state: Option<PathBuf>,
+    /// An address for the host in the values' URL, in place of DNS. Repeat it to spread the agents over replicas
+    #[arg(long = "address", value_name = "IP", value_delimiter = ',', env = "PINNACE_ADDRESS")]
+    addresses: Vec<IpAddr>,
+    /// Stop after this long [default: at Ctrl-C]
+    #[arg(long, value_name = "DURATION", value_parser = duration::parse, env = "PINNACE_DURATION")]
+    duration: Option<Duration>,
+    /// text on standard error, or lines of json on standard output
+    #[arg(long, value_name = "STYLE", default_value = "text", env = "PINNACE_PROGRESS")]
+    progress: progress::Style,
+    /// At the end, write counts and percentiles here as JSON, or to standard output for -
+    #[arg(long, value_name = "FILE", env = "PINNACE_REPORT")]
+    report: Option<PathBuf>,
+    #[command(flatten)]
+    behaviour: Behaviour,
+}
+
+fn parse_ramp(text: &str) -> Result<f64, &'static str> {
+    behaviour::parse_rate(text)
+        .ok()
+        .filter(|rate| *rate >= 0.01)
+        .ok_or("it must be a number from 0.01 to 1000000")
+}
+
+/// What the agents share.
+struct Fleet {
+    agents: u32,
+    prefix: String,
+    bootstrap: Bootstrap,
+    behaviour: Behaviour,
+    probe: Arc<Probe>,
+    totals: Arc<Mutex<Totals>>,
+    shelf: Mutex<Shelf>,
+    log: Option<Mutex<Log>>,
 }
 
 #[tokio::main]
@@ -51,65 +103,127 @@ async fn main() -> ExitCode {
 }
 
 async fn run(arguments: Arguments) -> Result<()> {
+    let Arguments {
+        bootstrap,
+        agents,
+        ramp,
+        prefix,
+        state,
+        addresses,
+        duration,
+        progress,
+        report,
+        behaviour,
+    } = arguments;
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    let bootstrap = Bootstrap::load(&arguments.bootstrap, None)?;
-    let limit = getrlimit(Resource::Nofile);
-    setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit })?;
-    if let Some(most) = limit.maximum.filter(|most| *most < u64::from(arguments.agents) + SPARE_DESCRIPTORS) {
-        bail!(
-            "each agent needs a file descriptor, and this process may have only {most}; raise `ulimit -Hn`, or run several simulators"
-        );
-    }
-    let (failures, failed) = mpsc::channel(16);
-    let totals = Arc::new(Totals { enrolled: 0.into(), ready: 0.into(), downloads: 0.into(), failures });
+    claim_descriptors(agents)?;
+    let bootstrap = Bootstrap::load(&bootstrap, None)?;
+    ensure!(
+        addresses.is_empty() || bootstrap.names_a_host(),
+        "--address stands in for a name's addresses, and {} has no name",
+        bootstrap.url
+    );
+    let (prefix, log, entries) = identities(prefix, state.as_deref())?;
+    // Opened now, so that a long run does not end in a path that cannot be written.
+    let report = report
+        .map(|path| open_report(&path).with_context(|| format!("cannot write {}", path.display())))
+        .transpose()?;
+    let totals = Arc::new(Mutex::new(Totals::new()));
+    let probe = Arc::new(probe(addresses, totals.clone()));
+    let fleet = Arc::new(Fleet {
+        agents,
+        prefix,
+        bootstrap,
+        behaviour,
+        probe,
+        totals,
+        shelf: Mutex::default(),
+        log: log.map(Mutex::new),
+    });
+
+    let mut tasks = JoinSet::new();
     tokio::select! {
-        Err(error) = start(&arguments, &bootstrap, &totals) => Err(error),
-        error = narrate(arguments.agents, &totals, failed) => Err(error.into()),
-        _ = terminate.recv() => Ok(()),
-        _ = interrupt.recv() => Ok(()),
+        Err(error) = start(&fleet, ramp, entries, &mut tasks) => return Err(error),
+        error = progress::narrate(&fleet, progress) => return Err(error),
+        () = sleep(duration.unwrap_or(Duration::MAX)) => {}
+        _ = terminate.recv() => {}
+        _ = interrupt.recv() => {}
     }
+    let summary = fleet.totals.lock().report(agents);
+    progress::finish(progress);
+    report.into_iter().try_for_each(|mut out| writeln!(out, "{summary:#}")).context("cannot write the report")
 }
 
-async fn start(arguments: &Arguments, bootstrap: &Bootstrap, totals: &Arc<Totals>) -> Result<()> {
-    let prefix = arguments
-        .prefix
-        .clone()
-        .unwrap_or_else(|| format!("sim-{}", Credential::generate().digest().short(6)));
-    let turns = Arc::new(Semaphore::new(RAMP));
-    for number in 0..arguments.agents {
-        let turn = turns.clone().acquire_owned().await?;
-        let client_id = format!("{prefix}-{number}");
-        let credential = Credential::new(Digest::of(format!("{} {client_id}", bootstrap.token.reveal())));
-        let identity = Identity::new(credential);
-        let upstream = Upstream::new(bootstrap, &identity)?;
-        let claim =
-            Claim { client_id, labels: arguments.labels.iter().cloned().collect(), fleet_cluster: None };
-        tokio::spawn(agent::run(upstream, claim, identity, totals.clone(), turn));
-    }
-    Ok(())
-}
-
-/// Prints each second what has changed. It gives up at a failure that comes before any agent has enrolled.
-async fn narrate(agents: u32, totals: &Totals, mut failed: mpsc::Receiver<CallError>) -> CallError {
-    let (mut last_line, mut last_failure) = (String::new(), String::new());
-    loop {
-        tokio::time::sleep(Duration::from_secs(1)).await;
-        let [enrolled, ready, downloads] =
-            [&totals.enrolled, &totals.ready, &totals.downloads].map(|count| count.load(Ordering::Relaxed));
-        let line = format!(
-            "{enrolled}/{agents} agents enrolled, {ready} deployments ready, {downloads} downloads verified"
+fn claim_descriptors(agents: u32) -> Result<()> {
+    let (limit, needed) = (getrlimit(Resource::Nofile), u64::from(agents) + SPARE_DESCRIPTORS);
+    if let Some(most) = limit.maximum.filter(|most| *most < needed) {
+        bail!(
+            "{agents} agents need {needed} file descriptors, and this process may have only {most}; \
+             raise `ulimit -Hn`, or run several simulators with at most {} agents each",
+            most.saturating_sub(SPARE_DESCRIPTORS)
         );
-        match std::iter::from_fn(|| failed.try_recv().ok()).take(16).last() {
-            Some(error) if enrolled == 0 => return error,
-            Some(error) if error.to_string() != last_failure => {
-                last_failure = error.to_string();
-                eprintln!("warning: {last_failure}");
-            }
-            _ => {}
-        }
-        if line != last_line {
-            eprintln!("{line}");
-            last_line = line;
-        }
     }
+    setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit })
+        .context("cannot raise the limit on open files")
+}
+
+fn identities(
+    wished: Option<String>,
+    state: Option<&Path>,
+) -> Result<(String, Option<Log>, BTreeMap<u32, Entry>)> {
+    let prefix =
+        wished.clone().unwrap_or_else(|| format!("sim-{}", Credential::generate().digest().short(6)));
+    let Some(path) = state else { return Ok((prefix, None, BTreeMap::new())) };
+    let (log, saved) =
+        Log::open(path, &prefix).with_context(|| format!("cannot use {} as --state", path.display()))?;
+    ensure!(
+        wished.is_none_or(|wished| wished == saved.prefix),
+        "{} has the agents of the prefix {:?}; leave --prefix out, or use another file",
+        path.display(),
+        saved.prefix
+    );
+    Ok((saved.prefix, Some(log), saved.entries))
+}
+
+fn open_report(path: &Path) -> std::io::Result<Box<dyn Write>> {
+    Ok(if path == Path::new("-") { Box::new(std::io::stdout()) } else { Box::new(File::create(path)?) })
+}
+
+fn probe(addresses: Vec<IpAddr>, totals: Arc<Mutex<Totals>>) -> Probe {
+    let on_answer = move |route, took| match route {
+        Route::Identity => totals.lock().time(Timing::Identity, took),
+        Route::Content => totals.lock().time(Timing::Content, took),
+        Route::Status => totals.lock().time(Timing::Status, took),
+        Route::Poll => {}
+    };
+    Probe { addresses, on_answer: Box::new(on_answer) }
+}
+
+/// It returns only if an agent cannot start.
+async fn start(
+    fleet: &Arc<Fleet>,
+    ramp: Option<f64>,
+    mut saved: BTreeMap<u32, Entry>,
+    tasks: &mut JoinSet<Result<(), pinnace_protocol::InvalidBootstrap>>,
+) -> Result<()> {
+    let (turns, began) = (Arc::new(Semaphore::new(AT_ONCE)), Instant::now());
+    for agent in 0..fleet.agents {
+        let mut turn = None;
+        match ramp {
+            Some(rate) => sleep_until(began + Duration::from_secs_f64(f64::from(agent) / rate)).await,
+            None => turn = Some(turns.clone().acquire_owned().await?),
+        }
+        let entry = saved.remove(&agent).unwrap_or_else(|| {
+            let secret = format!("{} {}-{agent}", fleet.bootstrap.token.reveal(), fleet.prefix);
+            Entry {
+                agent,
+                identity: Identity::new(Credential::new(Digest::of(secret))),
+                position: String::new(),
+            }
+        });
+        tasks.spawn(agent::run(fleet.clone(), entry, turn));
+        tasks.try_join_next().transpose()?.transpose()?;
+    }
+    tasks.join_next().await.transpose()?.transpose()?;
+    Ok(())
 }

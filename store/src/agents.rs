@@ -1,22 +1,29 @@
-//! The agents that hold Clusters: their credentials, their standing and their reports.
+//! The agents that hold Clusters: their credentials and their standing.
 
 use pinnace_crds::{AgentStatus, DeploymentReport, Digest, Goal, StringMap};
 use serde::{Deserialize, Serialize};
 use sqlx::Row;
 use sqlx::any::AnyRow;
 
+use crate::batch::Batch;
 use crate::{Home, Result, Revision, Transaction, View, Writes, from_json, optional, parse, to_json};
 
 pub(crate) const TOMBSTONE: &str = "agent";
 
-macro_rules! select {
+macro_rules! selection {
     ($rest:literal) => {
-        sqlx::query(concat!(
+        concat!(
             "SELECT home, namespace, cluster, credential, last_seen, report, issued_at, processes, offline, rotating, contested,
              restored, ahead, evictions
              FROM agents ",
             $rest
-        ))
+        )
+    };
+}
+
+macro_rules! select {
+    ($rest:literal) => {
+        sqlx::query(selection!($rest))
     };
 }
 
@@ -34,7 +41,7 @@ pub struct Agent {
     pub ahead: String,
     /// The orphans that it is to remove, with their UIDs.
     pub evictions: StringMap,
-    pub report: Option<AgentStatus>,
+    pub report: Option<Box<AgentStatus>>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -115,10 +122,17 @@ impl View {
         query.fetch_optional(self.connection()).await?.map(Agent::from_row).transpose()
     }
 
+    /// Those of them that are known, in any order.
+    pub async fn agents_with_credentials(&mut self, credentials: &[Digest]) -> Result<Vec<Agent>> {
+        let batch =
+            Batch { columns: "wanted", sql: selection!("WHERE credential IN (SELECT wanted FROM batch)") };
+        self.read_batch(batch, credentials, |credential| [credential], Agent::from_row).await
+    }
+
     /// A stretch of all agents, in the order of their homes.
     pub async fn agents_after(&mut self, home: &str, limit: i64) -> Result<Vec<Agent>> {
         let query = select!("WHERE home > $1 ORDER BY home LIMIT $2").bind(home).bind(limit);
-        query.fetch_all(self.connection()).await?.into_iter().map(Agent::from_row).collect()
+        self.read(query, Agent::from_row).await
     }
 
     pub(crate) async fn agents_since(&mut self, since: Revision, writes: Writes) -> Result<Vec<Agent>> {
@@ -127,18 +141,11 @@ impl View {
             Writes::Orders => select!("WHERE revision > $1 AND enrolled > $1"),
             Writes::Reports | Writes::All => select!("WHERE revision > $1"),
         };
-        query.bind(since).fetch_all(self.connection()).await?.into_iter().map(Agent::from_row).collect()
+        self.read(query.bind(since), Agent::from_row).await
     }
 }
 
 impl Transaction {
-    /// The report is dropped if it says nothing new.
-    pub async fn report_cluster(&mut self, home: &str, report: &AgentStatus) -> Result<()> {
-        let query =
-            sqlx::query("UPDATE agents SET report = $1, revision = $2 WHERE home = $3 AND report <> $1");
-        self.write(query.bind(to_json(report)?).bind(self.revision).bind(home)).await
-    }
-
     pub async fn put_evictions(&mut self, home: &str, evictions: &StringMap) -> Result<()> {
         let query = sqlx::query(
             "UPDATE agents SET evictions = $1, revision = $2, enrolled = $2 WHERE home = $3 AND evictions <> $1",

@@ -29,7 +29,9 @@ impl Consequences {
         let mut deployed: BTreeMap<_, _> = entries.map(|entry| (entry.name.as_str(), entry)).collect();
         for (name, placement) in placements {
             let list = match (placement.goal.live, deployed.remove(name)) {
-                (_, Some(entry)) if placement.is_removal() && entry.uid == placement.uid => &mut all.removed,
+                (_, Some(entry)) if placement.is_removal() && entry.uid.parse() == Ok(placement.uid) => {
+                    &mut all.removed
+                }
                 _ if placement.is_removal() => continue,
                 (Some(live), Some(entry)) if entry.deployment_id == live.to_string() => continue,
                 (Some(live), Some(_)) if live != placement.goal.staged => &mut all.set_back,

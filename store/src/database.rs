@@ -1,37 +1,44 @@
-//! Connections and transactions.
+//! The store, and its views and transactions.
 
-use std::fs::OpenOptions;
 use std::ops::{Deref, DerefMut};
-use std::os::unix::fs::OpenOptionsExt;
-use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicI64, Ordering};
-use std::time::Duration;
 
-use sqlx::any::AnyPoolOptions;
-use sqlx::{Any, AnyConnection, AnyPool, Connection, Executor};
-use tokio::sync::watch;
+use sqlx::{Any, AnyPool};
+use tokio::sync::{Mutex, watch};
+use tokio::time::Instant;
 
-use crate::history::TIMELINE_LIFE;
+use crate::dialect::Dialect;
+use crate::link::{Guarded, Pools, Severance, Writer};
 use crate::{Error, Result, Revision, migrations, now};
 
-/// `synchronous = FULL` syncs the log at every commit, so an acknowledged write survives a power cut.
-const SQLITE_SETTINGS: &str =
-    "PRAGMA busy_timeout = 30000; PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 67108864";
+/// What a view starts with. The format is among it, since another replica may have migrated the database.
+macro_rules! counter {
+    ($before:literal, $after:literal) => {
+        concat!($before, " revision, compacted, (SELECT MAX(format) FROM migrations) ", $after)
+    };
+}
 
 #[derive(Clone)]
 pub struct Store {
-    /// One connection, so that writers queue in order and never meet SQLite's lock.
-    writer: AnyPool,
-    readers: AnyPool,
-    pub(crate) committed: watch::Sender<Revision>,
-    /// When this process last began one.
-    timeline_began: Arc<AtomicI64>,
+    pub(crate) shared: Arc<Shared>,
+    /// The connection that holds the leader's lock, if this handle is the leader's.
+    pub(crate) lead: Option<Writer>,
+}
+
+pub(crate) struct Shared {
+    pub dialect: Dialect,
+    pub pools: watch::Sender<Pools>,
+    /// The last revision that was heard of. Each change wakes the feeds.
+    pub heard: watch::Sender<Revision>,
+    /// When the counter was last asked for, and what it was.
+    looked: Mutex<(Instant, Revision)>,
 }
 
 /// A consistent view of the store at one revision.
 pub struct View {
     inner: sqlx::Transaction<'static, Any>,
+    severance: Severance,
+    pub(crate) dialect: Dialect,
     pub(crate) revision: Revision,
     pub(crate) compacted: Revision,
 }
@@ -40,136 +47,159 @@ pub struct View {
 pub struct Transaction {
     view: View,
     store: Store,
+    writer: Writer,
     pub(crate) wrote: bool,
 }
 
-fn unopened(path: &Path, cause: impl ToString) -> Error {
-    Error::Open { path: path.display().to_string(), cause: cause.to_string() }
-}
-
-/// It creates the file if that is missing.
-fn url(path: &Path) -> Result<String> {
-    sqlx::any::install_default_drivers();
-    // It holds the keys. SQLite gives its side files the same mode.
-    let file = OpenOptions::new().append(true).create(true).mode(0o600).open(path);
-    let absolute = file.and_then(|_| path.canonicalize()).map_err(|error| unopened(path, error))?;
-    let escape = |&byte: &u8| if byte == b'/' { "/".into() } else { format!("%{byte:02X}") };
-    Ok(format!("sqlite://{}", absolute.as_os_str().as_encoded_bytes().iter().map(escape).collect::<String>()))
-}
-
-pub(crate) async fn connect(path: &Path) -> Result<AnyPool> {
-    pool(1).connect(&url(path)?).await.map_err(|error| unopened(path, error))
-}
-
-/// A connection that may write would fold the log into a newer database as it closes.
-async fn refuse_newer(url: &str) -> Result<()> {
-    let Ok(mut connection) = AnyConnection::connect(&format!("{url}?mode=ro")).await else { return Ok(()) };
-    let format = migrations::format(&mut connection).await;
-    let _ = connection.close().await;
-    if let Err(error @ Error::TooNew { .. }) = format { Err(error) } else { Ok(()) }
-}
-
 impl Store {
-    /// Opens or creates a SQLite database, and brings it to the current format.
-    pub async fn open(path: &Path) -> Result<Self> {
-        // Closing any handle on a file drops all of the process's locks on it, so this comes before the first connection.
-        let url = url(path)?;
-        refuse_newer(&url).await?;
-        let open = async {
-            let writer = pool(1).connect(&url).await?;
-            migrations::run(&writer, migrations::MIGRATIONS.len() as i64).await?;
-            writer.execute("PRAGMA journal_mode = WAL").await?;
-            let (readers, committed) = (pool(4).connect(&url).await?, watch::Sender::new(0));
-            let store = Self { writer, readers, committed, timeline_began: Arc::default() };
-            store.committed.send_replace(store.view().await?.revision);
-            Ok(store)
-        };
-        open.await.map_err(|error| match error {
-            Error::Database(cause) => unopened(path, cause),
-            Error::Full => unopened(path, "the disk is full"),
-            other => other,
-        })
+    pub(crate) fn new(dialect: Dialect, pools: Pools) -> Self {
+        let (pools, heard, looked) =
+            (watch::Sender::new(pools), watch::Sender::new(0), (Instant::now(), 0).into());
+        Self { shared: Arc::new(Shared { dialect, pools, heard, looked }), lead: None }
+    }
+
+    /// Whether other processes may be using the database.
+    pub fn is_shared(&self) -> bool {
+        self.shared.dialect == Dialect::Postgres
+    }
+
+    pub(crate) fn pools(&self) -> (Pools, Severance) {
+        let mut pools = self.shared.pools.subscribe();
+        let current = pools.borrow_and_update().clone();
+        (current, Severance(pools))
     }
 
     pub async fn view(&self) -> Result<View> {
-        View::start(&self.readers, "SELECT revision, compacted FROM counter").await
+        let ((pools, severance), dialect) = (self.pools(), self.shared.dialect);
+        self.start(&pools.readers, severance, dialect.begin_reading(), counter!("SELECT", "FROM counter"))
+            .await
     }
 
     pub async fn begin(&self) -> Result<Transaction> {
-        let view = View::start(
-            &self.writer,
-            "UPDATE counter SET revision = revision + 1 RETURNING revision, compacted",
-        )
-        .await?;
-        Ok(Transaction { view, store: self.clone(), wrote: false })
+        let raise = match self.lead {
+            None => counter!("UPDATE counter SET revision = revision + 1 RETURNING", ""),
+            // The pool would replace a broken connection with one that has no lock.
+            Some(_) => counter!(
+                "UPDATE counter SET revision = revision + 1
+                 WHERE EXISTS (SELECT 1 FROM pg_locks WHERE locktype = 'advisory' AND pid = pg_backend_pid()) RETURNING",
+                ""
+            ),
+        };
+        self.begin_by(raise).await
     }
 
-    /// The last revision known to be committed.
-    pub fn head(&self) -> Revision {
-        *self.committed.borrow()
+    /// For the one write that takes no revision. It still takes its turn, so that it cannot deadlock with others.
+    pub(crate) async fn begin_unnumbered(&self) -> Result<Transaction> {
+        self.begin_by(counter!("UPDATE counter SET revision = revision RETURNING", "")).await
     }
 
-    /// For the one write that takes no revision.
-    pub(crate) fn writer(&self) -> &AnyPool {
-        &self.writer
+    async fn begin_by(&self, lock_counter: &'static str) -> Result<Transaction> {
+        let (pools, severance) = self.pools();
+        let writer = self.lead.clone().unwrap_or(pools.writer);
+        let view =
+            self.start(&writer.pool, severance, self.shared.dialect.begin_writing(), lock_counter).await?;
+        Ok(Transaction { view, store: self.clone(), writer, wrote: false })
     }
 
-    /// Waits for open transactions, and folds the log into the database file.
+    async fn start(
+        &self,
+        pool: &AnyPool,
+        severance: Severance,
+        begin: &'static str,
+        read_counter: &'static str,
+    ) -> Result<View> {
+        let inner = severance.guard(pool.begin_with(begin)).await?;
+        let mut view = View { inner, severance, dialect: self.shared.dialect, revision: 0, compacted: 0 };
+        let counter = sqlx::query_as(read_counter).fetch_optional(view.connection()).await?;
+        let (revision, compacted, format) = counter.ok_or(Error::Deposed)?;
+        migrations::refuse_newer(format)?;
+        Ok(View { revision, compacted, ..view })
+    }
+
+    /// A revision that is no older than any commit that had ended, in any process, when this was called.
+    /// Callers who come together share one look.
+    pub async fn latest(&self) -> Result<Revision> {
+        if !self.is_shared() {
+            return Ok(*self.shared.heard.borrow());
+        }
+        let asked = Instant::now();
+        let mut looked = self.shared.looked.lock().await;
+        if looked.0 <= asked {
+            *looked = (Instant::now(), self.view().await?.revision);
+            self.hear(looked.1);
+        }
+        Ok(looked.1)
+    }
+
+    /// It changes at each commit, and at times without one.
+    pub fn commits(&self) -> watch::Receiver<Revision> {
+        self.shared.heard.subscribe()
+    }
+
+    /// A shared database can go back, after a failover or a restore, so there any difference is news.
+    pub(crate) fn hear(&self, revision: Revision) {
+        self.shared.heard.send_if_modified(|heard| {
+            let is_news = revision > *heard || self.is_shared() && revision != *heard;
+            *heard = if is_news { revision } else { *heard };
+            is_news
+        });
+    }
+
+    /// Waits for open transactions. SQLite then folds its log into the database file.
     pub async fn close(&self) {
-        self.readers.close().await;
-        self.writer.close().await;
+        self.pools().0.close().await;
     }
-}
-
-fn pool(connections: u32) -> AnyPoolOptions {
-    AnyPoolOptions::new()
-        .max_connections(connections)
-        .acquire_timeout(Duration::from_secs(60))
-        .test_before_acquire(false)
-        .idle_timeout(None)
-        .max_lifetime(None)
-        .after_connect(|connection, _| {
-            Box::pin(async { connection.execute(SQLITE_SETTINGS).await.map(drop) })
-        })
 }
 
 impl View {
-    async fn start(pool: &AnyPool, read_counter: &'static str) -> Result<Self> {
-        let mut inner = pool.begin().await?;
-        let (revision, compacted) = sqlx::query_as(read_counter).fetch_one(&mut *inner).await?;
-        Ok(Self { inner, revision, compacted })
-    }
-
     /// The newest revision in this view. In a transaction, that is the one being written.
     pub fn revision(&self) -> Revision {
         self.revision
     }
 
-    pub(crate) fn connection(&mut self) -> &mut AnyConnection {
-        &mut self.inner
+    pub(crate) fn connection(&mut self) -> Guarded<'_> {
+        Guarded { connection: &mut self.inner, severance: &self.severance }
     }
 }
 
 impl Transaction {
     /// Makes the writes durable. Without any, it uses up no revision and touches no disk.
-    pub async fn commit(mut self) -> Result<()> {
-        if !self.wrote {
-            return Ok(self.view.inner.rollback().await?);
-        }
-        let began = self.store.timeline_began.load(Ordering::Relaxed);
-        let begins = Some(now()).filter(|now| began == 0 || now.abs_diff(began) > TIMELINE_LIFE);
+    pub async fn commit(self) -> Result<()> {
+        self.finish(false).await.map(drop)
+    }
+
+    /// The same, and returns a position in the history that has all that the transaction saw and wrote.
+    pub async fn commit_with_position(self) -> Result<String> {
+        self.finish(true).await
+    }
+
+    async fn finish(mut self, wants_position: bool) -> Result<String> {
+        let begins = self.writer.due_timeline(now()).filter(|_| self.wrote);
         if begins.is_some() {
             self.begin_timeline().await?;
         }
-        let Self { view, store: Store { committed, timeline_began, .. }, .. } = self;
+        self.view.revision -= Revision::from(!self.wrote);
+        let position = if wants_position { self.position().await? } else { String::new() };
+        if self.wrote && self.store.is_shared() {
+            let notify = sqlx::query("SELECT 1 FROM pg_notify($1, $2)").bind(crate::postgres::CHANNEL);
+            notify.bind(self.revision.to_string()).execute(self.connection()).await?;
+        }
+        let Self { view: View { inner, severance, revision, .. }, store, writer, wrote } = self;
+        if !wrote {
+            return Ok(severance.guard(inner.rollback()).await.map(|()| position)?);
+        }
         // In a task of its own, so that a caller who hangs up cannot part a commit from its announcement.
         let task = tokio::spawn(async move {
-            view.inner.commit().await?;
-            begins.inspect(|now| timeline_began.store(*now, Ordering::Relaxed));
-            committed.send_modify(|head| *head = view.revision.max(*head));
-            Ok(())
+            severance.guard(inner.commit()).await?;
+            begins.inspect(|timeline| writer.began(*timeline));
+            store.hear(revision);
+            Ok(position)
         });
         task.await.map_err(|_| sqlx::Error::WorkerCrashed)?
+    }
+
+    pub(crate) async fn commit_unnumbered(self) -> Result<()> {
+        Ok(self.view.severance.guard(self.view.inner.commit()).await?)
     }
 
     pub(crate) async fn write(

@@ -45,35 +45,48 @@ pub struct Feed {
     store: Store,
     interest: Interest,
     cursor: Revision,
-    committed: watch::Receiver<Revision>,
+    /// The cursor's place in the history, once it has been read there.
+    position: Option<String>,
+    commits: watch::Receiver<Revision>,
+    /// Nothing has been heard of since the last read, which succeeded.
+    is_current: bool,
 }
 
 impl Store {
     /// From revision zero, the first read is a snapshot, with the deleted objects that are still on record.
     pub fn feed(&self, since: Revision, interest: Interest) -> Feed {
-        Feed { store: self.clone(), interest, cursor: since, committed: self.committed.subscribe() }
+        Feed {
+            store: self.clone(),
+            interest,
+            cursor: since,
+            position: None,
+            commits: self.commits(),
+            is_current: false,
+        }
     }
 }
 
 impl Feed {
-    /// Waits for a commit that has not been read. It is safe to cancel.
+    /// Waits until there may be a commit that has not been read. It is safe to cancel.
     pub async fn wait(&mut self) {
-        let cursor = self.cursor;
-        // The feed's own store keeps the sender alive, so this cannot fail.
-        let _ = self.committed.wait_for(|head| *head > cursor).await;
+        if self.is_current {
+            // The feed's own store keeps the sender alive, so this cannot fail.
+            let _ = self.commits.changed().await;
+            self.is_current = false;
+        }
     }
 
     pub async fn read(&mut self) -> Result<Changes> {
         let (since, Interest { kinds, objects, deployments, agents }) = (self.cursor, &self.interest);
+        self.is_current = false;
+        self.commits.mark_unchanged();
         let mut view = self.store.view().await?;
-        if since != 0 && !(view.compacted..=view.revision).contains(&since) {
+        let history = view.history_since(since).await?;
+        let is_lost = self.position.as_ref().is_some_and(|position| *position != history.position(since));
+        if since != 0 && (is_lost || !(view.compacted..=view.revision).contains(&since)) {
             return Err(Error::Gone(since));
         }
-        let mut changes = Changes {
-            revision: view.revision,
-            history: view.history_since(since).await?,
-            ..Changes::default()
-        };
+        let mut changes = Changes { revision: view.revision, history, ..Changes::default() };
         for &kind in kinds {
             changes.deleted_objects.extend(view.tombstones_since(kind.name(), since).await?);
             changes.objects.extend(
@@ -88,7 +101,8 @@ impl Feed {
             changes.revoked_agents = view.tombstones_since(agents::TOMBSTONE, since).await?;
         }
         changes.agents = view.agents_since(since, *agents).await?;
-        self.cursor = changes.revision;
+        (self.cursor, self.is_current) = (changes.revision, true);
+        self.position = Some(changes.history.position(self.cursor));
         Ok(changes)
     }
 }

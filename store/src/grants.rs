@@ -189,7 +189,7 @@ impl Transaction {
     async fn revoke(&mut self, agent: &Agent, client_id: &str) -> Result<()> {
         self.retire(agent, client_id).await?;
         self.write(sqlx::query("DELETE FROM agents WHERE home = $1").bind(&*agent.home)).await?;
-        self.bury(agents::TOMBSTONE, &agent.home).await
+        self.bury(agents::TOMBSTONE, std::slice::from_ref(&agent.home)).await
     }
 
     /// From now on the credential can only ask, and so its clones contest nothing.

@@ -1,14 +1,11 @@
 //! Tells a point in this database's past from one in a past that it has lost.
 //!
-//! A copy that is put back counts the same revisions again. So each process begins a timeline with a
+//! A copy that is put back counts the same revisions again. So each connection begins a timeline with a
 //! random ID at its first write, and a position is a revision together with the ID of its timeline.
 
 use std::collections::BTreeMap;
 
 use crate::{Result, Revision, Transaction, View};
-
-/// A process begins a new one this often, in seconds, since a snapshot of a machine may bring the process back too.
-pub(crate) const TIMELINE_LIFE: u64 = 3600;
 
 /// The timelines by the revision that began each, and how far they go.
 #[derive(Default)]
@@ -41,8 +38,12 @@ impl History {
 }
 
 impl View {
+    /// From the timeline that `since` is in.
     pub(crate) async fn history_since(&mut self, since: Revision) -> Result<History> {
-        let query = sqlx::query_as("SELECT revision, id FROM timelines WHERE revision > $1").bind(since);
+        let query = sqlx::query_as(
+            "SELECT revision, id FROM timelines WHERE revision >= (SELECT COALESCE(MAX(revision), 0) FROM timelines WHERE revision <= $1)",
+        )
+        .bind(since);
         let timelines: Vec<(Revision, String)> = query.fetch_all(self.connection()).await?;
         Ok(History { timelines: timelines.into_iter().collect(), end: self.revision })
     }

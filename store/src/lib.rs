@@ -6,34 +6,46 @@
 
 mod agents;
 mod backup;
+mod batch;
 mod blobs;
 mod consequences;
 mod database;
 mod deployments;
+mod dialect;
 mod feed;
 mod grants;
 mod history;
 mod keys;
+mod lead;
+mod link;
 mod migrations;
 mod objects;
+mod postgres;
 mod presence;
+mod reports;
 mod requests;
+mod restore;
+mod sqlite;
 #[cfg(test)]
 mod tests;
 mod tokens;
 mod tombstones;
 
 pub use agents::{Agent, Processes, Standing};
-pub use backup::restore;
 pub use consequences::Consequences;
 pub use database::{Store, Transaction, View};
-pub use deployments::{Deployment, Placement};
+pub use deployments::{Deployment, Placement, Placing};
 pub use feed::{Changes, Feed, Interest, Writes};
 pub use grants::Applicant;
 pub use history::History;
-pub use objects::{Page, Record};
+pub use internment::ArcIntern as Shared;
+pub use lead::Lead;
+pub use objects::{Page, Record, StatusWrite};
+pub use postgres::DatabaseUrl;
 pub use presence::SEEN_INTERVAL;
+pub use reports::Reported;
 pub use requests::Request;
+pub use restore::{Destination, restore};
 pub use tokens::Token;
 
 /// Counts transactions. It is every object's `resourceVersion`.
@@ -51,8 +63,16 @@ pub enum Error {
     Full,
     #[error("{0}")]
     Backup(String),
-    #[error("cannot open the database {path}: {cause}")]
-    Open { path: String, cause: String },
+    #[error("cannot open the database {database}: {cause}")]
+    Open { database: String, cause: String },
+    #[error(
+        "--database-url is not like postgres://USER:PASSWORD@HOST:5432/NAME; in a password, write @ as %40, / as %2F, ? as %3F and # as %23"
+    )]
+    BadUrl,
+    #[error("this process no longer holds the leader's lock")]
+    Deposed,
+    #[error("the database cannot hold a name that has a NUL character, or is thousands of bytes long")]
+    Unstorable,
     #[error(
         "the database has format {found}, and this program knows formats up to {known}; run a newer pinnace"
     )]
@@ -68,9 +88,10 @@ pub enum Error {
 
 impl From<sqlx::Error> for Error {
     fn from(error: sqlx::Error) -> Self {
-        // SQLITE_FULL, and SQLITE_IOERR_SHMSIZE for the log's index that cannot grow.
         match error.as_database_error().and_then(|error| error.code()).as_deref() {
-            Some("13" | "4874") => Self::Full,
+            // SQLITE_FULL, SQLITE_IOERR_SHMSIZE for the log's index that cannot grow, and PostgreSQL's own.
+            Some("13" | "4874" | "53100") => Self::Full,
+            Some("22021" | "22P05" | "54000") => Self::Unstorable,
             _ => Self::Database(error),
         }
     }
@@ -104,5 +125,5 @@ fn optional<T>(text: &str, read: impl FnOnce(&str) -> Result<T>) -> Result<Optio
 }
 
 fn parse<T: std::str::FromStr>(text: &str) -> Result<T> {
-    text.parse().map_err(|_| Error::Corrupt("digest"))
+    text.parse().map_err(|_| Error::Corrupt("digest or UID"))
 }

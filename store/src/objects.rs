@@ -1,11 +1,14 @@
 //! The objects that the admin API shows, other than BundleDeployments.
 
+use std::sync::Arc;
+
 use pinnace_crds::{Digest, Files, Kind, Resource, StringMap, names};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use sqlx::Row;
 use sqlx::any::AnyRow;
 
+use crate::batch::Batch;
 use crate::{
     Error, Result, Revision, Transaction, View, from_json, now, optional, parse, show_time, to_json,
 };
@@ -34,6 +37,15 @@ pub struct Record {
     labels: String,
     body: String,
     status: String,
+}
+
+#[derive(Debug)]
+pub struct StatusWrite {
+    pub kind: Kind,
+    pub namespace: Arc<str>,
+    pub name: Arc<str>,
+    pub uid: String,
+    pub json: String,
 }
 
 /// A stretch of a list, in the order of namespace and name.
@@ -68,6 +80,11 @@ impl Record {
 
     pub fn labels(&self) -> Result<StringMap> {
         from_json(&self.labels, "object")
+    }
+
+    /// Of the status as it is stored.
+    pub fn status_digest(&self) -> Digest {
+        Digest::of(&self.status)
     }
 
     /// The object with its status and `resourceVersion`, but without its files.
@@ -106,7 +123,7 @@ impl View {
             .bind(page.namespace.unwrap_or(page.after.0))
             .bind(page.after.1)
             .bind(page.limit);
-        query.fetch_all(self.connection()).await?.into_iter().map(Record::from_row).collect()
+        self.read(query, Record::from_row).await
     }
 
     pub async fn cluster_with_client_id(
@@ -129,7 +146,7 @@ impl View {
             .bind(kind.name())
             .bind(since)
             .bind(edited_since);
-        query.fetch_all(self.connection()).await?.into_iter().map(Record::from_row).collect()
+        self.read(query, Record::from_row).await
     }
 }
 
@@ -210,18 +227,23 @@ impl Transaction {
         uid: &str,
         status: &impl Serialize,
     ) -> Result<()> {
-        let query = sqlx::query(
-            "UPDATE objects SET status = $1, revision = $2
-             WHERE kind = $3 AND namespace = $4 AND name = $5 AND uid = $6 AND status <> $1",
-        );
-        self.write(
-            query
-                .bind(to_json(status)?)
-                .bind(self.revision)
-                .bind(kind.name())
-                .bind(namespace)
-                .bind(name)
-                .bind(uid),
+        let (namespace, name, uid) = (namespace.into(), name.into(), uid.into());
+        self.put_statuses(&[StatusWrite { kind, namespace, name, uid, json: to_json(status)? }]).await
+    }
+
+    /// The same for many objects.
+    pub async fn put_statuses(&mut self, writes: &[StatusWrite]) -> Result<()> {
+        let batch = Batch {
+            columns: "kind namespace name uid status",
+            sql: "UPDATE objects SET status = batch.status, revision = $2 FROM batch
+                  WHERE objects.kind = batch.kind AND objects.namespace = batch.namespace AND objects.name = batch.name
+                    AND objects.uid = batch.uid AND objects.status <> batch.status",
+        };
+        self.write_batch(
+            batch,
+            &[self.revision],
+            writes,
+            |StatusWrite { kind, namespace, name, uid, json }| (kind.name(), namespace, name, uid, json),
         )
         .await
     }
@@ -243,7 +265,7 @@ impl Transaction {
             }
             _ => {}
         }
-        self.bury(&record.kind, &last).await
+        self.bury(&record.kind, &[last]).await
     }
 
     /// Does nothing if there is no such object.

@@ -2,40 +2,50 @@
 
 use std::time::Duration;
 
-use sqlx::AssertSqlSafe;
-
-use crate::{Home, Processes, Result, Store, Transaction, now, to_json};
+use crate::batch::Batch;
+use crate::{Home, Processes, Result, Store, Transaction, View, now, to_json};
 
 /// How often last-seen times are written, and so how exact they are.
 pub const SEEN_INTERVAL: Duration = Duration::from_secs(10);
 
+/// The agents that let two of their periods pass, all between the times `$1` and `$2`.
+macro_rules! silent {
+    () => {
+        "offline = 0 AND last_seen + 2 * period < $2 AND $1 + 2 * period < $2"
+    };
+}
+
 impl Store {
-    /// Notes that these agents have started a poll of `period` seconds, where zero leaves their period
+    /// Notes that these agents have each started a poll of so many seconds, where zero leaves its period
     /// as it is. It takes no revision, so nothing wakes.
-    pub async fn mark_seen(&self, homes: &[Home], period: i64, at: i64) -> Result<()> {
-        let mut transaction = self.writer().begin().await?;
-        for homes in homes.chunks(256) {
-            let places: Vec<_> = (3..).take(homes.len()).map(|place| format!("${place}")).collect();
-            let sql = format!(
-                "UPDATE agents SET last_seen = $1, period = CASE WHEN $2 = 0 THEN period ELSE $2 END WHERE home IN ({})",
-                places.join(", ")
-            );
-            let query = sqlx::query(AssertSqlSafe(sql)).bind(at).bind(period);
-            let query = homes.iter().fold(query, |query, home| query.bind(&**home));
-            query.persistent(false).execute(&mut *transaction).await?;
-        }
-        Ok(transaction.commit().await?)
+    pub async fn mark_seen(&self, polls: &[(Home, i64)], at: i64) -> Result<()> {
+        let batch = Batch {
+            columns: "home #period",
+            sql: "UPDATE agents SET last_seen = $2, period = CASE WHEN batch.period = 0 THEN agents.period ELSE batch.period END
+                  FROM batch WHERE agents.home = batch.home",
+        };
+        let mut transaction = self.begin_unnumbered().await?;
+        transaction.write_batch(batch, &[at], polls, |poll| poll).await?;
+        transaction.commit_unnumbered().await
+    }
+}
+
+impl View {
+    /// Whether [`Transaction::mark_silent`] would mark any.
+    pub async fn has_silent(&mut self, from: i64, until: i64) -> Result<bool> {
+        let query = sqlx::query(concat!("SELECT 1 FROM agents WHERE ", silent!(), " LIMIT 1"));
+        Ok(query.bind(from).bind(until).fetch_optional(self.connection()).await?.is_some())
     }
 }
 
 impl Transaction {
     /// Marks as offline the agents that let two of their periods pass, all between these times.
     pub async fn mark_silent(&mut self, from: i64, until: i64) -> Result<()> {
-        let query = sqlx::query(
-            "UPDATE agents SET offline = 1, revision = $1, enrolled = $1
-             WHERE offline = 0 AND last_seen + 2 * period < $3 AND $2 + 2 * period < $3",
-        );
-        self.write(query.bind(self.revision).bind(from).bind(until)).await
+        let query = sqlx::query(concat!(
+            "UPDATE agents SET offline = 1, revision = $3, enrolled = $3 WHERE ",
+            silent!()
+        ));
+        self.write(query.bind(from).bind(until).bind(self.revision)).await
     }
 
     /// Notes a call from an agent that was offline, or whose process is another.

@@ -56,6 +56,11 @@ impl View {
         query.fetch_all(self.connection()).await?.into_iter().map(Request::from_row).collect()
     }
 
+    pub async fn has_expired_requests(&mut self, now: i64) -> Result<bool> {
+        let query = select!("WHERE expires_at BETWEEN 1 AND $1 LIMIT 1").bind(now);
+        Ok(query.fetch_optional(self.connection()).await?.is_some())
+    }
+
     /// Denied ones do not count: only an operator makes those, and they never expire.
     pub async fn count_requests(&mut self, sponsor: &str) -> Result<i64> {
         let query =

@@ -2,8 +2,10 @@
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use sqlx::Row;
 
-use crate::{Result, Revision, Transaction, View, from_json, now, to_json};
+use crate::batch::{Batch, Json};
+use crate::{Result, Revision, Transaction, View, from_json, now};
 
 impl View {
     pub(crate) async fn tombstones_since<T: DeserializeOwned>(
@@ -11,18 +13,19 @@ impl View {
         kind: &str,
         since: Revision,
     ) -> Result<Vec<T>> {
-        let query = sqlx::query_scalar(
-            "SELECT last FROM tombstones WHERE kind = $1 AND revision > $2 ORDER BY revision",
-        );
-        let rows: Vec<String> = query.bind(kind).bind(since).fetch_all(self.connection()).await?;
-        rows.iter().map(|json| from_json(json, "tombstone")).collect()
+        let query =
+            sqlx::query("SELECT last FROM tombstones WHERE kind = $1 AND revision > $2 ORDER BY revision");
+        self.read(query.bind(kind).bind(since), |row| from_json(row.try_get(0)?, "tombstone")).await
     }
 }
 
 impl Transaction {
-    pub(crate) async fn bury(&mut self, kind: &str, last: &impl Serialize) -> Result<()> {
-        let query = sqlx::query("INSERT INTO tombstones VALUES ($1, $2, $3, $4)");
-        self.write(query.bind(kind).bind(self.revision).bind(now()).bind(to_json(last)?)).await
+    pub(crate) async fn bury<T: Serialize + Sync>(&mut self, kind: &str, rows: &[T]) -> Result<()> {
+        let batch = Batch {
+            columns: "kind last",
+            sql: "INSERT INTO tombstones SELECT kind, $2, $3, last FROM batch",
+        };
+        self.write_batch(batch, &[self.revision, now()], rows, |last| (kind, Json(last))).await
     }
 
     /// Drops the tombstones from before a time. A reader that has not seen them all is then too old.

@@ -124,6 +124,20 @@ fn two_bundles_cannot_hold_one_object_but_can_hand_it_over() {
 }
 
 #[test]
+fn a_first_install_takes_one_request_for_each_object_and_reads_no_whole_kind_from_etcd() {
+    let site = Site::new();
+    site.deploy("app", "", &config_map("fresh", "1"));
+    let requests = site.requests();
+    let first = requests.iter().find(|request| request.contains("/configmaps/fresh")).unwrap();
+    assert!(first.starts_with("patch ") && !first.contains("dryRun"), "{requests:#?}");
+    let searches =
+        Vec::from_iter(requests.iter().filter(|request| {
+            request.starts_with("list /api/v1/configmaps") && request.contains("deployment")
+        }));
+    assert!(searches.len() == 1 && searches[0].contains("resourceVersion=0"), "{requests:#?}");
+}
+
+#[test]
 fn an_object_that_is_not_ours_is_neither_overwritten_nor_deleted() {
     let site = Site::new();
     site.edge.run(&format!("create namespace {}", site.id)).unwrap();

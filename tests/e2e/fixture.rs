@@ -214,6 +214,17 @@ impl Hub {
         answer(self.http().post(self.agent_url("/v1/register")).body(body.to_string()))
     }
 
+    pub fn simulator(&self, flags: &str) -> Command {
+        let mut sim = command("pinnace-sim").unwrap();
+        sim.current_dir(self.path("")).arg("--bootstrap").arg(&self.bootstrap).args(flags.split_whitespace());
+        sim
+    }
+
+    pub fn simulate(&self, flags: &str) -> Process {
+        let log = tempfile::NamedTempFile::with_prefix_in("sim-", self.path("")).unwrap().keep().unwrap().1;
+        Process::start(&mut self.simulator(flags), &log).unwrap()
+    }
+
     /// Makes a Cluster, and claims it by speaking the protocol by hand.
     pub fn caller(&self, name: &str, labels: Value) -> Caller {
         self.admin.apply(&resource("Cluster", name, labels, json!({"clientID": name}))).unwrap();
@@ -264,6 +275,15 @@ pub struct Caller {
 }
 
 impl Caller {
+    /// The same cluster, at the upstream on another port.
+    pub fn at(&self, port: u16) -> Self {
+        Self {
+            http: self.http.clone(),
+            url: format!("https://127.0.0.1:{port}"),
+            credential: self.credential.clone(),
+        }
+    }
+
     pub fn request(&self, method: Method, path: &str) -> RequestBuilder {
         self.http.request(method, format!("{}{path}", self.url)).bearer_auth(&self.credential)
     }

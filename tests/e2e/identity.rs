@@ -223,12 +223,7 @@ fn a_stopped_agent_shows_as_offline_and_leaves_the_ready_count() {
         ("a.yaml", &config_map("a", "2")),
     ]);
     assert_has(&refused(site.upstream.apply("app", &directory, "--wait")), &["all its clusters are offline"]);
-    let mut sim = command("pinnace-sim").unwrap();
-    let mut sim = Process::start(
-        sim.args(["--agents", "1", "--bootstrap"]).arg(&site.bootstrap),
-        &site.path("sim.log"),
-    )
-    .unwrap();
+    let mut sim = site.simulate("--agents 1");
     sim.await_log("1 deployments ready").unwrap();
     let waited = site.upstream.apply("app", &directory, "--wait").unwrap();
     assert_has(&waited.stderr, &["not waiting for 1 offline"]);

@@ -139,9 +139,7 @@ fn a_flood_of_strangers_is_limited_while_a_fleet_enrols_from_the_same_address() 
                 (0..1000).take_while(|_| !done.load(Ordering::Relaxed)).for_each(|_| drop(guess()))
             });
         }
-        let mut sim = command("pinnace-sim").unwrap();
-        sim.args(["--agents", "2000", "--bootstrap"]).arg(&hub.bootstrap);
-        let mut sim = Process::start(&mut sim, &hub.path("sim.log")).unwrap();
+        let mut sim = hub.simulate("--agents 2000");
         let enrolled = sim.await_log("2000/2000 agents enrolled");
         done.store(true, Ordering::Relaxed);
         enrolled.unwrap();

@@ -122,6 +122,20 @@ fn the_upstreams_chart_passes_tls_through_an_ingress_or_ends_it_there() {
 }
 
 #[test]
+fn the_upstreams_chart_runs_replicas_on_postgresql_with_no_volume() {
+    let database = json!({"secretName": "db-app", "caSecretName": "db-ca"});
+    let objects = render("pinnace-upstream", &upstream_values(json!({"replicas": 3, "database": database})));
+    let spec = &find(&objects, "Deployment")["spec"];
+    assert_eq!((&spec["replicas"], &spec["strategy"]["type"]), (&json!(3), &json!("RollingUpdate")));
+    assert_has(
+        &spec.to_string(),
+        &[r#"{"key":"uri","name":"db-app"}"#, "PINNACE_DATABASE_URL", "verify-full", "db-ca"],
+    );
+    assert_eq!(find(&objects, "PodDisruptionBudget")["spec"]["selector"], spec["selector"]);
+    assert!(!json!(objects).to_string().to_lowercase().contains("volumeclaim"));
+}
+
+#[test]
 fn an_upgrade_does_not_end_tls_at_the_ingress_before_its_ca_is_announced() {
     let cluster = ControlPlane::kubectl_in(shared_plane());
     cluster.run("create namespace moving").unwrap();
@@ -151,6 +165,7 @@ fn wrong_values_are_refused_with_their_names() {
         ("pinnace-agent", agent_values(json!({"labels": {"version": 1.5}})), "/labels/version"),
         ("pinnace-agent", agent_values(json!({"clientID": 5349})), "/clientID"),
         ("pinnace-upstream", json!({}), "url is missing"),
+        ("pinnace-upstream", upstream_values(json!({"replicas": 2})), "needs PostgreSQL"),
         ("pinnace-upstream", json!({"url": "http://up.example"}), "/url"),
         (
             "pinnace-upstream",

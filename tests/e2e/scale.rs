@@ -15,12 +15,7 @@ fn two_thousand_simulated_agents_enrol_take_a_bundle_and_are_counted_ready() {
             json!({"selector": {"matchLabels": {"kind": "sim"}}}),
         ))
         .unwrap();
-    let mut command = command("pinnace-sim").unwrap();
-    let mut sim = Process::start(
-        command.args(["--agents", "2000", "--label", "kind=sim", "--bootstrap"]).arg(&hub.bootstrap),
-        &hub.path("sim.log"),
-    )
-    .unwrap();
+    let mut sim = hub.simulate("--agents 2000 --label kind=sim");
     sim.await_log("2000/2000 agents enrolled").unwrap();
     let sockets = std::fs::read_dir(format!("/proc/{}/fd", sim.id()))
         .unwrap()
@@ -36,6 +31,10 @@ fn two_thousand_simulated_agents_enrol_take_a_bundle_and_are_counted_ready() {
     sim.await_log("2000 deployments ready, 4000 downloads verified").unwrap();
     await_field(&hub.admin, "clustergroup sims", "/status/display/readyClusters", "2000/2000");
     assert_eq!(hub.admin.run("get bundledeployments -A --no-headers").unwrap().lines().count(), 2000);
+    await_that("each Cluster's status has had its turn", || {
+        let counts = hub.admin.run("get clusters -o jsonpath={..display.readyBundles}").unwrap();
+        counts.split(' ').filter(|count| *count == "1/1").count() == 2000
+    });
     hub.admin.run("delete bundle hello").unwrap();
     await_names(&hub.admin, "bundledeployments -A", &[]);
 }

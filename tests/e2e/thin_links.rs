@@ -167,9 +167,7 @@ fn a_busy_upstream_says_when_to_come_back_and_a_fleet_gets_through() {
     assert_has(&shed.text().unwrap(), &["Overloaded"]);
 
     hub.admin.run("delete cluster known").unwrap();
-    let mut sim = command("pinnace-sim").unwrap();
-    sim.args(["--agents", "40", "--bootstrap"]).arg(&hub.bootstrap);
-    let _sim = Process::start(&mut sim, &hub.path("sim.log")).unwrap();
+    let _sim = hub.simulate("--agents 40");
     await_field(&hub.admin, "clusters", "/items/39/kind", "Cluster");
     hub.upstream
         .apply("app", &hub.directory(&[("a.yaml", &config_map("a", "1"))]), "--all-clusters")

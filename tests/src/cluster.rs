@@ -39,10 +39,22 @@ impl ControlPlane {
 
     /// All its files go into `folder`. It returns once the controllers run.
     pub fn start(folder: &Path) -> Result<Self> {
-        Self::start_at(folder, Ipv4Addr::LOCALHOST, free_port()?)
+        Self::start_at(folder, Ipv4Addr::LOCALHOST, free_port()?, ["", ""])
     }
 
-    pub(crate) fn start_at(folder: &Path, address: Ipv4Addr, port: u16) -> Result<Self> {
+    /// The same for clients that watch without naming a version, as Fleet does. The API server must then know that its cache is
+    /// fresh, and this etcd is too old to be asked.
+    pub fn start_with_fresh_caches(folder: &Path) -> Result<Self> {
+        let flags = ["--experimental-watch-progress-notify-interval 1s", "--feature-gates WatchList=false"];
+        Self::start_at(folder, Ipv4Addr::LOCALHOST, free_port()?, flags)
+    }
+
+    pub(crate) fn start_at(
+        folder: &Path,
+        address: Ipv4Addr,
+        port: u16,
+        [etcd_flags, api_flags]: [&str; 2],
+    ) -> Result<Self> {
         std::fs::create_dir_all(folder)?;
         let (client, peer) =
             (format!("http://127.0.0.1:{}", free_port()?), format!("http://127.0.0.1:{}", free_port()?));
@@ -58,7 +70,7 @@ impl ControlPlane {
             "etcd",
             &format!(
                 "--data-dir etcd --listen-client-urls {client} --advertise-client-urls {client} \
-                 --listen-peer-urls {peer} --initial-advertise-peer-urls {peer} --initial-cluster default={peer}"
+                 --listen-peer-urls {peer} --initial-advertise-peer-urls {peer} --initial-cluster default={peer} {etcd_flags}"
             ),
         )?;
         // An Endpoints object may not hold a loopback address, hence no reconciler.
@@ -68,7 +80,7 @@ impl ControlPlane {
                  --tls-cert-file server.crt --tls-private-key-file server.key --token-auth-file tokens.csv --authorization-mode RBAC \
                  --service-account-issuer https://kubernetes.default.svc --kubelet-preferred-address-types InternalIP \
                  --service-account-key-file accounts.pub --service-account-signing-key-file accounts.key \
-                 --audit-policy-file audit-policy.json --audit-log-path audit.log --audit-log-maxsize 4000"
+                 --audit-policy-file audit-policy.json --audit-log-path audit.log --audit-log-maxsize 4000 {api_flags}"
         );
         plane.launch(folder, "kube-apiserver", &plane.api_server_flags.clone())?;
         plane.await_path("/readyz")?;
@@ -80,6 +92,11 @@ impl ControlPlane {
         )?;
         plane.await_path("/api/v1/namespaces/default/serviceaccounts/default")?;
         Ok(plane)
+    }
+
+    /// The API server and etcd.
+    pub fn storage_processes(&self) -> Vec<u32> {
+        self.processes.iter().skip(API_SERVER).map(Process::id).collect()
     }
 
     /// `kill -9`. It stays away until [`Self::start_api_server`].

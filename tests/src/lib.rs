@@ -6,6 +6,7 @@ mod cluster;
 mod installation;
 mod kubectl;
 mod node;
+mod postgres;
 mod process;
 mod product;
 mod sandbox;
@@ -13,6 +14,7 @@ mod system;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
@@ -21,6 +23,7 @@ pub use crate::cluster::ControlPlane;
 pub use crate::installation::Installation;
 pub use crate::kubectl::Kubectl;
 pub use crate::node::Node;
+pub use crate::postgres::Postgres;
 pub use crate::process::{Output, Process, command, free_port, run};
 pub use crate::product::{Upstream, agent_command, start_agent};
 pub use crate::sandbox::Sandbox;
@@ -57,10 +60,17 @@ pub fn search_path() -> Result<OsString> {
     Ok(std::env::join_paths([tools_folder()?.join("bin")].into_iter().chain(std::env::split_paths(&own)))?)
 }
 
+static PROGRAMS: OnceLock<PathBuf> = OnceLock::new();
+
+/// From now on Pinnace's programs are those in this folder, and not this profile's.
+pub fn use_programs(folder: PathBuf) {
+    PROGRAMS.get_or_init(|| folder);
+}
+
 /// One of Pinnace's programs, or one of the pinned tools. A missing one is an error, never a skip.
 pub fn program(name: &str) -> Result<PathBuf> {
-    let path =
-        if name.starts_with("pinnace") { profile_folder()? } else { tools_folder()?.join("bin") }.join(name);
+    let ours = || PROGRAMS.get().cloned().map_or_else(profile_folder, Ok);
+    let path = if name.starts_with("pinnace") { ours()? } else { tools_folder()?.join("bin") }.join(name);
     ensure!(
         path.exists(),
         "{} is missing; `cargo xtask test` installs and builds what the tests need",

@@ -56,7 +56,7 @@ impl Node {
             containerd.arg("--config").arg(folder.join("containerd.toml")),
             &log("containerd"),
         )?;
-        let plane = ControlPlane::start_at(&folder.join("plane"), API, 443)?;
+        let plane = ControlPlane::start_at(&folder.join("plane"), API, 443, ["", ""])?;
         let mut node = Self {
             kubectl: plane.kubectl.clone(),
             folder: folder.clone(),

@@ -1,5 +1,6 @@
 //! `cargo xtask`: the one way to do each chore.
 
+mod bench;
 mod demo;
 mod dist;
 mod footprint;
@@ -68,6 +69,8 @@ enum Chore {
         #[arg(long, default_value = "4", value_parser = clap::value_parser!(u32).range(1..1000))]
         polls: u32,
     },
+    /// Measure the upstream or the agent against their targets
+    Bench(bench::Bench),
     /// Run the seeded fault test for longer than CI does
     Faults {
         #[arg(long, default_value = "1000")]
@@ -75,7 +78,7 @@ enum Chore {
         #[arg(long, default_value = "1")]
         seed: u32,
     },
-    /// Install the pinned Kubernetes tools under target/, and print the folder that holds them
+    /// Install the pinned Kubernetes tools and PostgreSQL under target/, and print the folder that has kubectl
     Tools,
     /// Write crds/manifests anew from the Rust types
     Generate,
@@ -94,7 +97,7 @@ fn run(chore: Chore) -> Result<()> {
             demo::run(exit, kubeconfig)
         }
         Chore::Test { filter } => {
-            prepare()?;
+            prepare().and_then(|()| tools::install_postgres())?;
             if Sandbox::obstacle().is_none() {
                 let sources = Sources { programs: profile_folder()?, tools: tools::install()? };
                 write_images(&Image::ALL, &sources, &sources.programs.join("images"), Packing::Plain)?;
@@ -150,6 +153,15 @@ fn run(chore: Chore) -> Result<()> {
         }
         Chore::Traffic { polls } if traffic::is_inside() => traffic::measure(polls),
         Chore::Traffic { .. } => prepare().and_then(|()| traffic::enter()),
+        Chore::Bench(bench) => {
+            tools::install().and_then(|_| tools::install_postgres())?;
+            match &bench.programs {
+                Some(folder) => pinnace_tests::use_programs(folder.canonicalize()?),
+                None if bench.small => prepare()?,
+                None => pinnace_tests::use_programs(release()?),
+            }
+            bench.run()
+        }
         Chore::Faults { faults, seed } => {
             prepare()?;
             let mut test = cargo("test --workspace --exclude xtask --test e2e --quiet random_faults")?;
@@ -159,7 +171,9 @@ fn run(chore: Chore) -> Result<()> {
                     .env("SEED", seed.to_string()),
             )
         }
-        Chore::Tools => tools::install().map(|folder| println!("{}", folder.display())),
+        Chore::Tools => tools::install_postgres()
+            .and_then(|()| tools::install())
+            .map(|folder| println!("{}", folder.display())),
         Chore::Generate => finish(
             cargo("test --workspace --exclude xtask --lib --quiet generated_manifests")?
                 .env("PINNACE_GENERATE", "1"),
@@ -180,7 +194,13 @@ fn release_folder() -> Result<PathBuf> {
 
 /// Builds the programs for users, and returns their folder.
 fn release() -> Result<PathBuf> {
-    finish(&mut cargo("build --release")?).and_then(|()| release_folder())
+    finish(&mut cargo("build --release -p pinnace -p pinnace-sim -p pinnace-baseline")?)?;
+    finish(&mut cargo("build --profile small -p pinnace-agent")?)?;
+    let folder = release_folder()?;
+    // One that is there is a link to a file of cargo's, which must not be written to.
+    let _ = std::fs::remove_file(folder.join("pinnace-agent"));
+    std::fs::copy(folder.with_file_name("small").join("pinnace-agent"), folder.join("pinnace-agent"))?;
+    Ok(folder)
 }
 
 fn write_images(

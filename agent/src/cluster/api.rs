@@ -24,6 +24,7 @@ const MAX_IN_FLIGHT: usize = 16;
 const SLOW: Duration = Duration::from_secs(1);
 const DEADLINE: Duration = Duration::from_secs(70);
 const JSON: &str = "application/json";
+const METADATA: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.');
 
 type Result<T> = std::result::Result<T, ApiError>;
@@ -152,7 +153,7 @@ impl Api {
 
     /// The objects of `like`'s kind in its namespace.
     pub async fn list(&self, like: &ObjectRef, labels: &str) -> Result<Vec<Value>> {
-        self.list_as(like, labels, JSON).await
+        self.list_as(like, labels, "", JSON).await
     }
 
     /// Shows `each` the objects of `like`'s kind in its namespace, without holding many at once.
@@ -170,12 +171,20 @@ impl Api {
 
     /// The same with their metadata alone.
     pub async fn list_metadata(&self, like: &ObjectRef, labels: &str) -> Result<Vec<Value>> {
-        self.list_as(like, labels, "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1").await
+        self.list_as(like, labels, "", METADATA).await
     }
 
-    async fn list_as(&self, like: &ObjectRef, labels: &str, accept: &str) -> Result<Vec<Value>> {
+    /// Whether the server's cache has any such object. It may lag, but a true list can mean reading every object of the kind from etcd.
+    pub async fn has_cached(&self, like: &ObjectRef, labels: &str) -> Result<bool> {
+        Ok(!self.list_as(like, labels, "&resourceVersion=0", METADATA).await?.is_empty())
+    }
+
+    async fn list_as(&self, like: &ObjectRef, labels: &str, query: &str, accept: &str) -> Result<Vec<Value>> {
         let mut list = self
-            .read(&format!("{}?labelSelector={}", self.collection(like).await?, escape(labels)), accept)
+            .read(
+                &format!("{}?labelSelector={}{query}", self.collection(like).await?, escape(labels)),
+                accept,
+            )
             .await?;
         Ok(list.get_mut("items").and_then(Value::as_array_mut).map(std::mem::take).unwrap_or_default())
     }
@@ -189,7 +198,18 @@ impl Api {
         self.call(Method::PATCH, id, &query, "application/apply-patch+yaml", Some(object)).await
     }
 
-    /// The same under another field manager.
+    /// The same only if the object is not there. None if it is, or if the server refuses for any other reason.
+    ///
+    /// The server ignores a version when it creates, and no object that exists has this one.
+    pub async fn apply_new(&self, id: &ObjectRef, mut object: Value) -> Result<Option<Value>> {
+        object["metadata"]["resourceVersion"] = i64::MAX.to_string().into();
+        match self.apply(id, &object, Mode::Write).await {
+            Err(ApiError::Refused(refusal)) if refusal.code < 500 || refusal.is_misfit() => Ok(None),
+            outcome => outcome.map(Some),
+        }
+    }
+
+    /// An apply under another field manager.
     pub async fn apply_as(&self, manager: &str, id: &ObjectRef, object: &Value) -> Result<()> {
         let query = format!("?fieldManager={}&force=true", escape(manager));
         self.call(Method::PATCH, id, &query, "application/apply-patch+yaml", Some(object)).await.map(drop)

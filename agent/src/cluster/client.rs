@@ -30,6 +30,7 @@ pub(super) fn build(config: kube::Config) -> Result<kube::Client> {
 
     let mut tcp = HttpConnector::new();
     tcp.enforce_http(false);
+    tcp.set_nodelay(true);
     tcp.set_connect_timeout(config.connect_timeout);
     let mut https = HttpsConnectorBuilder::new().with_tls_config(tls).https_or_http();
     if let Some(name) = config.tls_server_name.clone() {

@@ -11,6 +11,7 @@ use super::marks::{self, Owner};
 use super::order;
 use super::pace::Pace;
 use super::policy::Policy;
+use crate::state::Entry;
 
 /// How an object that exists comes to be a deployment's.
 #[derive(Debug, PartialEq)]
@@ -37,6 +38,16 @@ pub fn adoption(id: &ObjectRef, live: &Value, agent: &str, policy: &Policy, is_i
         true if is_install && !policy.take_ownership => Adoption::Refuse,
         true => Adoption::Take,
     }
+}
+
+/// Whether it may be sent without a look first. That rests on the server's check of versions, which an aggregated API may lack.
+pub fn may_create_unseen(entry: &Entry) -> bool {
+    let is_built_in = matches!(
+        entry.id.group(),
+        "" | "apps" | "autoscaling" | "batch" | "networking.k8s.io" | "policy" | "rbac.authorization.k8s.io"
+    );
+    let may_exist = entry.is_applied || entry.is_inherited || entry.is_superseded || entry.is_prerequisite;
+    is_built_in && !may_exist && !order::is_namespace(&entry.id)
 }
 
 /// Whether what others added is removed. A namespace's labels guard all that is in it, so never there.

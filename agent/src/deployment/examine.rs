@@ -156,6 +156,9 @@ impl Examination<'_> {
     async fn attempt(&mut self, declared: &Value) -> Outcome {
         (self.declared, self.is_tightly_watched) = (declared.clone(), self.entry.autoscaled.is_none());
         (self.progress.due, self.progress.is_contested, self.progress.warnings) = (None, false, Vec::new());
+        if self.create_unseen().await? {
+            return Ok(Finding::InSync);
+        }
         self.live = self.examiner.api.get(&self.entry.id).await?;
         if self.entry.is_superseded {
             return Ok(Finding::InSync);
@@ -190,6 +193,25 @@ impl Examination<'_> {
             }
             (false, false) => self.update(&live, adoption).await,
         }
+    }
+
+    /// Nearly all objects of a first install are new, so one request does in place of a read and a write. Returns whether it did.
+    async fn create_unseen(&mut self) -> Result<bool, ApiError> {
+        let Examiner { context, api, deployment, is_install, origin, .. } = self.examiner;
+        let is_first_look = *is_install && origin.is_none() && self.progress.finding == Finding::Unexamined;
+        if !is_first_look
+            || !licence::may_create_unseen(self.entry)
+            || context.claims.lock().wanted_by_other(deployment, &self.progress.key).is_some()
+            || self.claim().is_some()
+        {
+            return Ok(false);
+        }
+        let Some(written) = api.apply_new(&self.entry.id, self.declared.clone()).await? else {
+            return Ok(false);
+        };
+        self.note_added(&written);
+        (self.live, self.entry.is_applied, self.entry.was_created) = (Some(written), true, true);
+        Ok(true)
     }
 
     /// None if the object is this deployment's to write.

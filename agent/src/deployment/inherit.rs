@@ -146,6 +146,10 @@ impl Job {
         let selector = format!("{}={},{}={}", marks::AGENT, self.context.agent, marks::DEPLOYMENT, self.name);
         let mut marked = Vec::new();
         for kind in kinds {
+            // An earlier process would have made them, so a cache has had time to hear of it.
+            if let Ok(false) = self.context.api.has_cached(&kind, &selector).await {
+                continue;
+            }
             let listed = match self.context.api.list_metadata(&kind, &selector).await {
                 Err(error) if error.may_pass() => {
                     return Err(Failure::of(&error, format!("cannot list the kind {}: {error}", kind.kind)));

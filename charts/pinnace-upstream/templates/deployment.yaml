@@ -1,6 +1,11 @@
 {{- $admin := printf "%s-admin.%s" .Release.Name .Release.Namespace }}
 {{- $agents := printf "%s-agents.%s" .Release.Name .Release.Namespace }}
 {{- $caSecret := include "upstream.caSecret" . }}
+{{- $database := .Values.database }}
+{{- $databaseCA := and $database.secretName $database.caSecretName }}
+{{- if and (gt (int .Values.replicas) 1) (not $database.secretName) }}
+{{- fail "more than one replica needs PostgreSQL: put its URL in a Secret, and name that in database.secretName" }}
+{{- end }}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -8,11 +13,19 @@ metadata:
   namespace: {{ .Release.Namespace | quote }}
   labels: {{- include "upstream.labels" . | nindent 4 }}
 spec:
-  replicas: 1
+  replicas: {{ int .Values.replicas }}
   revisionHistoryLimit: 2
+  {{- if $database.secretName }}
+  # Each pod's agents must find room before the next one's move.
+  minReadySeconds: 15
+  strategy:
+    type: RollingUpdate
+    rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
+  {{- else }}
   # One process at a time can use the database. Agents carry on alone meanwhile.
   strategy:
     type: Recreate
+  {{- end }}
   selector:
     matchLabels: {{- include "upstream.selector" . | nindent 6 }}
   template:
@@ -41,6 +54,14 @@ spec:
       {{- end }}
       {{- with .Values.affinity }}
       affinity: {{- toYaml . | nindent 8 }}
+      {{- end }}
+      {{- if $database.secretName }}
+      topologySpreadConstraints:
+        - maxSkew: 1
+          topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels: {{- include "upstream.selector" . | nindent 14 }}
       {{- end }}
       securityContext: {{- toYaml .Values.podSecurityContext | nindent 8 }}
       containers:
@@ -80,6 +101,19 @@ spec:
             # So that `kubectl exec … -- pinnace` needs no flags.
             - name: KUBECONFIG
               value: /data/admin.kubeconfig
+            {{- if $database.secretName }}
+            - name: PINNACE_DATABASE_URL
+              valueFrom:
+                secretKeyRef:
+                  name: {{ quote $database.secretName }}
+                  key: {{ quote $database.secretKey }}
+            {{- end }}
+            {{- if $databaseCA }}
+            - name: PGSSLROOTCERT
+              value: /etc/pinnace/database/ca.crt
+            - name: PGSSLMODE
+              value: verify-full
+            {{- end }}
             {{- with .Values.extraEnv }}
             {{- toYaml . | nindent 12 }}
             {{- end }}
@@ -122,10 +156,27 @@ spec:
               mountPath: /etc/pinnace/ca
               readOnly: true
             {{- end }}
+            {{- if $databaseCA }}
+            - name: database
+              mountPath: /etc/pinnace/database
+              readOnly: true
+            {{- end }}
       volumes:
         - name: data
+          {{- if $database.secretName }}
+          emptyDir: {}
+          {{- else }}
           persistentVolumeClaim:
             claimName: {{ .Values.persistence.existingClaim | default .Release.Name | quote }}
+          {{- end }}
+        {{- with $databaseCA }}
+        - name: database
+          secret:
+            secretName: {{ quote . }}
+            items:
+              - key: {{ quote $database.caSecretKey }}
+                path: ca.crt
+        {{- end }}
         - name: scratch
           emptyDir: {}
         {{- with .Values.tls.secretName }}

@@ -1,6 +1,7 @@
 //! `pinnace serve`: opens the store, and starts the upstream's parts around it.
 
 mod address;
+mod database;
 mod kubeconfig;
 mod tls;
 
@@ -22,6 +23,7 @@ use pinnace_crds::duration;
 use pinnace_protocol::MAX_WAIT;
 use pinnace_store::Store;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
 use tracing::level_filters::LevelFilter;
@@ -29,20 +31,28 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
 use self::address::PublicUrl;
+use self::database::Database;
 use self::kubeconfig::Kubeconfig;
 use self::tls::Tls;
-use crate::folder;
 
 /// How long requests in flight get to finish.
 const DRAIN: Duration = Duration::from_secs(5);
 /// For each listener: the connections that may be open without having shown a credential.
-const MAX_STRANGERS: u64 = 8192;
+const MAX_STRANGERS: usize = 8192;
+/// Kept from the agents, for the database and the admins.
+const SPARE_DESCRIPTORS: usize = 128;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// The folder for the database and admin.kubeconfig. It is made if it is missing
-    #[arg(long, value_name = "DIR", env = "PINNACE_DATA")]
-    data: PathBuf,
+    /// The folder for admin.kubeconfig and, without --database-url, the database. It is made if it is missing
+    #[arg(long, value_name = "DIR", required_unless_present = "agents_only", env = "PINNACE_DATA")]
+    data: Option<PathBuf>,
+    /// A PostgreSQL database, which any number of replicas may share: postgres://USER:PASSWORD@HOST/NAME
+    #[arg(long, value_name = "URL", env = "PINNACE_DATABASE_URL", hide_env_values = true)]
+    database_url: Option<String>,
+    /// Serve agents alone. Another replica must serve admins and run the controllers
+    #[arg(long, requires = "database_url", env = "PINNACE_AGENTS_ONLY")]
+    agents_only: bool,
     /// Where to listen for agents
     #[arg(long, value_name = "ADDRESS", default_value = "0.0.0.0:8443", env = "PINNACE_LISTEN")]
     listen: SocketAddr,
@@ -119,53 +129,46 @@ pub async fn main(arguments: Arguments) -> ExitCode {
 
 async fn run(arguments: Arguments) -> Result<()> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    // Two upstreams on one SQLite file would not hear of each other's writes.
-    let _lock = folder::claim(&arguments.data)?
-        .with_context(|| format!("another `pinnace serve` is using {}", arguments.data.display()))?;
-    if let Some(aside) = folder::take_up_restored(&arguments.data)? {
-        tracing::info!("taking up a restored database; the old one is in {}", aside.display());
-    }
+    let data = arguments.data.as_deref().filter(|_| !arguments.agents_only);
+    let database = Database::claim(data, arguments.database_url.as_deref())?;
     // Each agent holds a connection, and the usual soft limit is 1,024.
     let limit = getrlimit(Resource::Nofile);
     let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
+    let descriptors = limit.maximum.and_then(|most| usize::try_from(most).ok()).unwrap_or(usize::MAX);
 
-    let agents = pinnace_listener::bind(arguments.listen)
-        .with_context(|| format!("cannot listen on {} (--listen)", arguments.listen))?;
-    let admins = pinnace_listener::bind(arguments.admin_listen)
-        .with_context(|| format!("cannot listen on {} (--admin-listen)", arguments.admin_listen))?;
-    let (agent_address, admin_address) = (agents.local_addr()?, admins.local_addr()?);
+    let bind = |address: SocketAddr, flag: &str| {
+        pinnace_listener::bind(address).with_context(|| format!("cannot listen on {address} ({flag})"))
+    };
+    let agents = bind(arguments.listen, "--listen")?;
+    let admins = data.map(|_| bind(arguments.admin_listen, "--admin-listen")).transpose()?;
+    let agent_address = agents.local_addr()?;
     let url = arguments.url.unwrap_or_else(|| PublicUrl::of_listener(agent_address));
-    let admin_url = PublicUrl::local(admin_address);
+    let admin_url =
+        PublicUrl::local(admins.as_ref().map_or(Ok(arguments.admin_listen), TcpListener::local_addr)?);
 
-    let store = Store::open(&arguments.data.join(folder::DATABASE)).await?;
+    let store = database.open().await?;
     let tls_mode = arguments.tls.agent_tls_mode;
     let tls = Tls::start(&store, arguments.tls, &url.host, &admin_url.host).await?;
-    let kubeconfig =
-        Kubeconfig::load(&store, arguments.data.join("admin.kubeconfig"), admin_url.text.clone()).await?;
-    let first = tls.authority.borrow().clone();
-    kubeconfig.write(&first.roots())?;
-    let (trust, announced) = (watch::Sender::new(first.trust()), watch::Sender::new(first.trust().into()));
-    let spread = |authority: &Authority| {
-        trust.send_replace(authority.trust());
-        announced.send_replace(authority.trust().into());
-        kubeconfig.write(&authority.roots()).unwrap_or_else(|error| tracing::error!("{error:#}"));
+    let kubeconfig = match data {
+        Some(data) => {
+            Some(Kubeconfig::load(&store, data.join("admin.kubeconfig"), admin_url.text.clone()).await?)
+        }
+        None => None,
     };
+    let write_kubeconfig =
+        |authority: &Authority| kubeconfig.iter().try_for_each(|file| file.write(&authority.roots()));
+    let first = tls.authority.borrow().clone();
+    write_kubeconfig(&first)?;
+    let (trust, announced) = (watch::Sender::new(first.trust()), watch::Sender::new(first.trust().into()));
 
     let (stop, stopping) = watch::channel(false);
-    let settings = pinnace_registration::Settings {
-        max_pending: arguments.max_pending.into(),
-        pending_ttl: arguments.pending_ttl,
-        max_queue: arguments.max_queue,
-    };
-    let registration =
-        pinnace_registration::start(store.clone(), settings, announced.subscribe(), stopping.clone()).await?;
-    let admin = pinnace_admin::router(store.clone(), kubeconfig.token.digest(), stopping.clone());
-    let serve = |socket, tls, router: Router| {
+    let serve = |socket, tls, router: Router, max_connections| {
         let settings = pinnace_listener::Settings {
             tls,
             trusted_proxies: arguments.trusted_proxies.clone(),
             // Strangers on both listeners together leave half of the descriptors to the agents.
-            max_strangers: MAX_STRANGERS.min(limit.maximum.unwrap_or(u64::MAX) / 4) as usize,
+            max_strangers: MAX_STRANGERS.min(descriptors / 4),
+            max_connections,
             // Longer than any poll, so only a peer that has vanished is ever pinged.
             max_silence: MAX_WAIT + Duration::from_secs(60),
         };
@@ -176,14 +179,23 @@ async fn run(arguments: Arguments) -> Result<()> {
             stopping.clone(),
         ))
     };
-    let listeners = [serve(agents, tls.for_agents, registration), serve(admins, tls.for_admins, admin)];
-
+    let settings = pinnace_registration::Settings {
+        max_pending: arguments.max_pending.into(),
+        pending_ttl: arguments.pending_ttl,
+        max_queue: arguments.max_queue,
+    };
+    let registration =
+        pinnace_registration::start(store.clone(), settings, announced.subscribe(), stopping.clone()).await?;
+    let room = descriptors - SPARE_DESCRIPTORS.min(descriptors / 4);
+    let mut listeners = vec![serve(agents, tls.for_agents, registration, room)];
     tracing::info!(url = url.text, listen = %agent_address, "agents connect to {}", url.text);
-    tracing::info!(
-        url = admin_url.text,
-        "manage it with: export KUBECONFIG={}",
-        std::path::absolute(&kubeconfig.path)?.display()
-    );
+    if let Some((admins, kubeconfig)) = admins.zip(kubeconfig.as_ref()) {
+        let admin = pinnace_admin::router(store.clone(), kubeconfig.token.digest(), stopping.clone());
+        listeners.push(serve(admins, tls.for_admins, admin, usize::MAX));
+        let path = std::path::absolute(&kubeconfig.path)?;
+        tracing::info!(url = admin_url.text, "manage it with: export KUBECONFIG={}", path.display());
+    }
+
     let drift = match arguments.drift {
         DriftMode::Correct => Drift::Correct,
         DriftMode::Report => Drift::Report,
@@ -192,12 +204,15 @@ async fn run(arguments: Arguments) -> Result<()> {
     let mut authority = tls.authority;
     let follow_authority = async {
         while authority.changed().await.is_ok() {
-            spread(&authority.borrow_and_update());
+            let authority = authority.borrow_and_update();
+            trust.send_replace(authority.trust());
+            announced.send_replace(authority.trust().into());
+            write_kubeconfig(&authority).unwrap_or_else(|error| tracing::error!("{error:#}"));
         }
     };
     tokio::select! {
         () = follow_authority => {}
-        () = pinnace_control::run(&store, &settings) => {}
+        () = pinnace_control::run(&store, &settings), if !arguments.agents_only => {}
         _ = terminate.recv() => {}
         _ = interrupt.recv() => {}
     }

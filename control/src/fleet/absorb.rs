@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use pinnace_crds::{Bundle, Cluster, ClusterGroup, Digest, labels, names};
+use pinnace_crds::{Bundle, ClusterGroup, Digest, labels, names};
 use pinnace_store::{Home, Standing};
 
-use super::{BundleEntry, ClusterEntry, Effect, Fleet, Id, Input, Published, Versions, Work};
+use super::{BundleEntry, ClusterEntry, ClusterInput, Fleet, Id, Input, Published, Versions, Work};
 use crate::Drift;
 use crate::index::Keys;
 use crate::rollup::{Deployment, Tally};
@@ -48,12 +48,12 @@ impl Fleet {
                 bundle.tally.set(&home, None);
                 work.bundle_statuses.insert(id.beside(&name));
             }
-            work.effects.push(Effect::Forget { home: home.clone(), bundle: name });
+            work.effects.forget(home.clone(), name);
         }
         self.leave_groups(&home, cluster.groups, work);
     }
 
-    fn leave_groups(&mut self, home: &Home, groups: BTreeSet<Id>, work: &mut Work) {
+    fn leave_groups(&mut self, home: &Home, groups: Vec<Id>, work: &mut Work) {
         for id in groups {
             if let Some(group) = self.groups.get_mut(&id) {
                 group.members.set(home, None);
@@ -87,7 +87,7 @@ impl Fleet {
             .map(|selector| Keys(&id.namespace).selector_anchors(selector, &self.clusters_by_trait));
         let anchors = anchors.unwrap_or_default();
         let entry = self.groups.entry(id.clone()).or_default();
-        entry.published = Published::new(&group.metadata, group.status.conditions);
+        entry.published = Published::new(&group.metadata, group.status.conditions, None);
         if (&entry.labels, &entry.selector) != (&group.metadata.labels, &group.spec.selector) {
             (entry.labels, entry.selector) = (group.metadata.labels, group.spec.selector);
             work.retarget.extend(self.clusters_by_trait.find(&anchors).chain(entry.members.homes()).cloned());
@@ -96,36 +96,30 @@ impl Fleet {
         work.group_statuses.insert(id);
     }
 
-    fn put_cluster(&mut self, cluster: Cluster, work: &mut Work) {
-        let id = Id::of(&cluster.metadata);
-        let home = Home::from(names::cluster_home(&id.namespace, &id.name));
-        let (groups, deployments, agent) = match self.clusters.remove(&home) {
-            Some(old) => (old.groups, old.deployments, old.agent),
-            None => (BTreeSet::new(), BTreeMap::new(), None),
+    fn put_cluster(&mut self, cluster: ClusterInput, work: &mut Work) {
+        let ClusterInput { id, labels, annotations, template_values, is_paused, published } = cluster;
+        let name = names::cluster_home(&id.namespace, &id.name);
+        let (home, groups, deployments, agent) = match self.clusters.remove_entry(&*name) {
+            Some((home, old)) => (home, old.groups, old.deployments, old.agent),
+            None => (name.into(), Vec::new(), BTreeMap::new(), None),
         };
-        let published = Published::new(&cluster.metadata, cluster.status.conditions);
         let entry = ClusterEntry {
             id,
-            labels: cluster.metadata.labels,
-            annotations: cluster
-                .metadata
-                .annotations
-                .into_iter()
-                .filter(|(key, _)| !labels::is_internal(key))
-                .collect(),
-            template_values: cluster.spec.template_values,
-            is_paused: cluster.spec.paused,
+            labels,
+            annotations,
+            template_values,
+            is_paused,
             groups,
             deployments,
             agent,
             published,
         };
-        self.clusters.insert(home.clone(), entry);
+        self.clusters.insert(home.clone(), entry.into());
         work.retarget.insert(home);
     }
 
     fn put_deployment(&mut self, row: pinnace_store::Deployment, work: &mut Work) {
-        let (name, report) = (row.name.into(), row.report.map(Box::new));
+        let (name, report) = (row.name, row.report);
         match self.clusters.get_mut(&row.home) {
             Some(cluster) if self.is_loading => drop(cluster.deployments.insert(
                 name,
@@ -141,7 +135,7 @@ impl Fleet {
                     work.reported.insert((row.home, name));
                 }
             }
-            None if self.is_loading => work.effects.push(Effect::Forget { home: row.home, bundle: name }),
+            None if self.is_loading => work.effects.forget(row.home, name),
             None => {}
         }
     }
@@ -166,8 +160,8 @@ impl Fleet {
         work.pairs
             .extend(candidates.chain(cluster.deployments.keys()).map(|name| (home.clone(), name.clone())));
         self.clusters_by_trait.file(home, traits);
-        // Publishing the cluster's status enters it in the groups that it is in now.
-        let former = std::mem::replace(&mut cluster.groups, groups);
+        // Publishing enters it in the groups that it is in now.
+        let former = std::mem::replace(&mut cluster.groups, Vec::from_iter(groups));
         self.leave_groups(home, former, work);
         work.cluster_statuses.insert(home.clone());
     }
@@ -214,7 +208,7 @@ impl ClusterEntry {
 impl BundleEntry {
     fn new(bundle: Bundle, content: Digest, drift: Drift) -> Self {
         let was_placed = bundle.status.observed_generation == bundle.metadata.generation;
-        let published = Published::new(&bundle.metadata, bundle.status.conditions);
+        let published = Published::new(&bundle.metadata, bundle.status.conditions, None);
         let labels = labels::of_deployments(
             &bundle.metadata.namespace,
             &bundle.metadata.name,

@@ -1,10 +1,14 @@
 //! What goes into a step of the fleet, and what comes out.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use pinnace_crds::{Bundle, Cluster, ClusterGroup, Digest, Kind, ObjectMeta};
-use pinnace_store::{Agent, Changes, Deployment, Error, Home, Placement, Record, Result, Revision};
-use serde_json::Value;
+use pinnace_crds::{AnyObject, Bundle, Cluster, ClusterGroup, Digest, Kind, ObjectMeta, StringMap, labels};
+use pinnace_store::{
+    Agent, Changes, Deployment, Error, Home, Placing, Record, Result, Revision, StatusWrite,
+};
+
+use super::Published;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Id {
@@ -34,7 +38,7 @@ pub(crate) struct Input {
     pub deleted_groups: Vec<Id>,
     pub deleted_bundles: Vec<(Bundle, Digest)>,
     pub bundles: Vec<(Bundle, Digest)>,
-    pub clusters: Vec<Cluster>,
+    pub clusters: Vec<ClusterInput>,
     pub groups: Vec<ClusterGroup>,
     pub deployments: Vec<Deployment>,
     pub agents: Vec<Agent>,
@@ -42,7 +46,7 @@ pub(crate) struct Input {
 
 impl Input {
     /// An object that cannot be read fails the whole batch. Going on without it would order removals.
-    pub(crate) fn decode(changes: Changes) -> Result<Self> {
+    pub(crate) fn decode(changes: Changes, is_snapshot: bool) -> Result<Self> {
         let Changes { revision, deployments, agents, .. } = changes;
         let mut input = Self { revision, deployments, agents, ..Self::default() };
         let bundle = |record: &Record| {
@@ -60,7 +64,10 @@ impl Input {
         for record in changes.objects {
             match record.kind() {
                 Some(Kind::Bundle) => input.bundles.push(bundle(&record)?),
-                Some(Kind::Cluster) => input.clusters.push(record.decode()?),
+                // Only in a snapshot is the stored status sure to be the last that was written.
+                Some(Kind::Cluster) => input
+                    .clusters
+                    .push(ClusterInput::new(record.decode()?, is_snapshot.then(|| record.status_digest()))),
                 Some(Kind::ClusterGroup) => input.groups.push(record.decode()?),
                 _ => {}
             }
@@ -69,11 +76,58 @@ impl Input {
     }
 }
 
-/// One write. Those of a step share a transaction, so a status never runs ahead of what it describes.
-#[derive(Debug)]
-pub(crate) enum Effect {
-    Options(Vec<u8>),
-    Place { home: Home, cluster: Id, bundle: Arc<str>, placement: Box<Placement> },
-    Forget { home: Home, bundle: Arc<str> },
-    Status { kind: Kind, id: Id, uid: String, status: Value },
+/// What matters of a Cluster. A snapshot has all of them, so the rest is dropped at once.
+pub(crate) struct ClusterInput {
+    pub id: Id,
+    pub labels: StringMap,
+    pub annotations: StringMap,
+    pub template_values: AnyObject,
+    pub is_paused: bool,
+    pub published: Published,
+}
+
+impl ClusterInput {
+    pub(crate) fn new(Cluster { metadata, spec, status }: Cluster, stored_status: Option<Digest>) -> Self {
+        Self {
+            id: Id::of(&metadata),
+            published: Published::new(&metadata, status.conditions, stored_status),
+            labels: metadata.labels,
+            annotations: metadata
+                .annotations
+                .into_iter()
+                .filter(|(key, _)| !labels::is_internal(key))
+                .collect(),
+            template_values: spec.template_values,
+            is_paused: spec.paused,
+        }
+    }
+}
+
+/// The writes of a step. They share a transaction, so a status never runs ahead of what it describes.
+#[derive(Default)]
+pub(crate) struct Effects {
+    pub options: Vec<Vec<u8>>,
+    /// By home and name. These go first, since a Cluster may be deleted and made anew in one step.
+    pub forgotten: Vec<(Home, Arc<str>)>,
+    pub placed: BTreeMap<(Home, Arc<str>), Placing>,
+    pub statuses: Vec<StatusWrite>,
+}
+
+impl Effects {
+    pub(super) fn place(&mut self, placing: Placing) {
+        self.placed.insert((placing.home.clone(), placing.name.clone()), placing);
+    }
+
+    pub(super) fn forget(&mut self, home: Home, name: Arc<str>) {
+        let pair = (home, name);
+        self.placed.remove(&pair);
+        self.forgotten.push(pair);
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.options.is_empty()
+            && self.forgotten.is_empty()
+            && self.placed.is_empty()
+            && self.statuses.is_empty()
+    }
 }

@@ -16,8 +16,8 @@ use std::sync::Arc;
 use pinnace_crds::{AnyObject, BundleSpec, LabelSelector, StringMap};
 use pinnace_store::Home;
 
-pub(crate) use self::input::{Effect, Id, Input};
-use self::publish::Published;
+pub(crate) use self::input::{ClusterInput, Effects, Id, Input};
+use self::publish::{Published, Stale};
 use self::versions::Versions;
 use crate::Drift;
 use crate::index::Index;
@@ -26,7 +26,7 @@ use crate::rollup::{Deployment, Holder, Members, Tally};
 
 pub(crate) struct Fleet {
     drift: Drift,
-    clusters: HashMap<Home, ClusterEntry>,
+    clusters: HashMap<Home, Box<ClusterEntry>>,
     bundles: HashMap<Id, BundleEntry>,
     groups: HashMap<Id, GroupEntry>,
     clusters_by_trait: Index<Home>,
@@ -36,6 +36,7 @@ pub(crate) struct Fleet {
     selecting: BTreeSet<Id>,
     /// The bundles that have clusters waiting for their templates.
     queueing: BTreeSet<Id>,
+    stale: Stale,
     steps: u64,
     /// Until the first step is done, stored placements are news. After that they are our own.
     is_loading: bool,
@@ -50,7 +51,7 @@ struct ClusterEntry {
     annotations: StringMap,
     template_values: AnyObject,
     is_paused: bool,
-    groups: BTreeSet<Id>,
+    groups: Vec<Id>,
     deployments: BTreeMap<Arc<str>, Deployment>,
     agent: Option<Holder>,
     published: Published,
@@ -89,7 +90,7 @@ struct Work {
     /// The bundles that were deleted, as they were last, and those that were edited.
     departed: HashMap<Id, BundleEntry>,
     edited: BTreeSet<Id>,
-    effects: Vec<Effect>,
+    effects: Effects,
 }
 
 impl Fleet {
@@ -104,6 +105,7 @@ impl Fleet {
             groups_by_anchor: Index::default(),
             selecting: BTreeSet::new(),
             queueing: BTreeSet::new(),
+            stale: Stale::default(),
             steps: 0,
             is_loading: true,
             #[cfg(test)]
@@ -113,11 +115,15 @@ impl Fleet {
 
     /// Whether another step has work to do, even without new changes.
     pub(crate) fn has_backlog(&self) -> bool {
-        !self.queueing.is_empty()
+        !self.queueing.is_empty() || !self.stale.is_empty()
+    }
+
+    pub(crate) fn is_loading(&self) -> bool {
+        self.is_loading
     }
 
     /// The first input must be a snapshot of the store.
-    pub(crate) fn step(&mut self, input: Input, now: i64) -> Vec<Effect> {
+    pub(crate) fn step(&mut self, input: Input, now: i64) -> Effects {
         let mut work = Work::default();
         let moment = Moment { now, revision: input.revision };
         self.steps += 1;

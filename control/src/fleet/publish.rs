@@ -1,15 +1,53 @@
 //! Rebuilds the marked statuses, and writes those that differ.
+//!
+//! Those of Bundles and groups are never late. Those of Clusters take turns when there are many, so that a rollout's
+//! orders do not wait for them, and a cluster that is Ready again before its turn costs no write.
 
-use pinnace_crds::{Condition, Digest, Kind, ObjectMeta};
-use pinnace_store::{Home, show_time};
+use std::collections::{BTreeSet, HashSet, VecDeque};
+
+use pinnace_crds::{ClusterStatus, Condition, Digest, Kind, ObjectMeta};
+use pinnace_store::{Home, StatusWrite, show_time};
 use serde::Serialize;
 
-use super::{ClusterEntry, Effect, Fleet, Id, Work};
+use super::{ClusterEntry, Fleet, Id, Work};
 use crate::rollup::{self, Deployment};
+
+/// How many Clusters' statuses a step rebuilds at once, and how many more of those that wait.
+const AT_ONCE: usize = 256;
+
+/// The clusters whose statuses wait for their turn.
+#[derive(Default)]
+pub(super) struct Stale {
+    order: VecDeque<Home>,
+    members: HashSet<Home>,
+}
+
+impl Stale {
+    pub(super) fn is_empty(&self) -> bool {
+        self.order.is_empty()
+    }
+
+    /// Those whose turn it is, now that these are marked. A few go ahead of a crowd.
+    fn turn(&mut self, mut marked: BTreeSet<Home>) -> BTreeSet<Home> {
+        if marked.len() > AT_ONCE {
+            let new =
+                std::mem::take(&mut marked).into_iter().filter(|home| self.members.insert(home.clone()));
+            self.order.extend(new);
+        }
+        for home in self.order.drain(..self.order.len().min(AT_ONCE)) {
+            self.members.remove(&home);
+            marked.insert(home);
+        }
+        if self.is_empty() {
+            *self = Self::default();
+        }
+        marked
+    }
+}
 
 /// The object that a status goes to, and what is remembered of its last one.
 #[derive(Default)]
-pub(super) struct Published {
+pub(crate) struct Published {
     uid: String,
     generation: i64,
     conditions: Vec<Condition>,
@@ -17,8 +55,8 @@ pub(super) struct Published {
 }
 
 impl Published {
-    pub(super) fn new(metadata: &ObjectMeta, conditions: Vec<Condition>) -> Self {
-        Self { uid: metadata.uid.clone(), generation: metadata.generation, conditions, digest: None }
+    pub(super) fn new(metadata: &ObjectMeta, conditions: Vec<Condition>, digest: Option<Digest>) -> Self {
+        Self { uid: metadata.uid.clone(), generation: metadata.generation, conditions, digest }
     }
 
     fn stamp(&mut self, conditions: &mut [Condition], now: &str) {
@@ -26,14 +64,15 @@ impl Published {
         self.conditions = conditions.to_vec();
     }
 
-    fn update(&mut self, kind: Kind, id: &Id, status: &impl Serialize) -> Option<Effect> {
-        let status = serde_json::to_value(status).ok()?;
-        let digest = Digest::of(status.to_string());
-        (self.digest.replace(digest) != Some(digest)).then(|| Effect::Status {
+    fn update(&mut self, kind: Kind, id: &Id, status: &impl Serialize) -> Option<StatusWrite> {
+        let (json, Id { namespace, name }) = (serde_json::to_string(status).ok()?, id.clone());
+        let digest = Some(Digest::of(&json));
+        (std::mem::replace(&mut self.digest, digest) != digest).then(|| StatusWrite {
             kind,
-            id: id.clone(),
+            namespace,
+            name,
             uid: self.uid.clone(),
-            status,
+            json,
         })
     }
 }
@@ -42,31 +81,36 @@ impl ClusterEntry {
     fn each_deployment(&self) -> impl Iterator<Item = (&str, &Deployment)> + Clone {
         self.deployments.iter().map(|(name, deployment)| (&**name, deployment))
     }
+
+    fn status(&self, home: &str) -> ClusterStatus {
+        rollup::cluster_status(home, self.published.generation, self.agent.as_ref(), self.each_deployment())
+    }
 }
 
 impl Fleet {
     pub(super) fn publish(&mut self, work: &mut Work, now: i64) {
         let now = show_time(now);
         for home in &work.cluster_statuses {
-            let Some(cluster) = self.clusters.get_mut(home) else { continue };
-            let (mut status, share) = rollup::cluster_status(
-                home,
-                cluster.published.generation,
-                cluster.agent.as_ref(),
-                cluster.each_deployment(),
-            );
-            cluster.published.stamp(&mut status.conditions, &now);
-            work.effects.extend(cluster.published.update(Kind::Cluster, &cluster.id, &status));
+            let Some(cluster) = self.clusters.get(home).filter(|cluster| !cluster.groups.is_empty()) else {
+                continue;
+            };
+            let share = rollup::Share::of(cluster.agent.as_ref(), cluster.deployments.values());
             for id in &cluster.groups {
                 self.groups.entry(id.clone()).and_modify(|group| group.members.set(home, Some(share)));
                 work.group_statuses.insert(id.clone());
             }
         }
+        for home in self.stale.turn(std::mem::take(&mut work.cluster_statuses)) {
+            let Some(cluster) = self.clusters.get_mut(&home) else { continue };
+            let mut status = cluster.status(&home);
+            cluster.published.stamp(&mut status.conditions, &now);
+            work.effects.statuses.extend(cluster.published.update(Kind::Cluster, &cluster.id, &status));
+        }
         for id in &work.group_statuses {
             let Some(group) = self.groups.get_mut(id) else { continue };
             let mut status = group.members.status(group.published.generation, |home| {
                 let cluster = self.clusters.get(home)?;
-                let reason = cluster.published.conditions.iter().map(|ready| ready.reason.as_str()).collect();
+                let reason = cluster.status(home).conditions.into_iter().map(|ready| ready.reason).collect();
                 Some((
                     cluster.id.name.to_string(),
                     reason,
@@ -74,7 +118,7 @@ impl Fleet {
                 ))
             });
             group.published.stamp(&mut status.conditions, &now);
-            work.effects.extend(group.published.update(Kind::ClusterGroup, id, &status));
+            work.effects.statuses.extend(group.published.update(Kind::ClusterGroup, id, &status));
         }
         for id in &work.bundle_statuses {
             let Some(bundle) = self.bundles.get_mut(id) else { continue };
@@ -86,7 +130,7 @@ impl Fleet {
                 ))
             });
             bundle.published.stamp(&mut status.conditions, &now);
-            work.effects.extend(bundle.published.update(Kind::Bundle, id, &status));
+            work.effects.statuses.extend(bundle.published.update(Kind::Bundle, id, &status));
         }
     }
 }

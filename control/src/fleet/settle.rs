@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use pinnace_bundle::{Candidate, ClusterFacts};
 use pinnace_crds::Hold;
-use pinnace_store::Home;
+use pinnace_store::{Home, Placing};
 
 use super::versions::Request;
-use super::{Effect, Fleet, Work};
+use super::{Fleet, Work};
 use crate::placement::{self, Moment, Situation, Step, Wanted};
 use crate::rollup::Deployment;
 
@@ -59,7 +59,8 @@ impl Fleet {
         let wanted = if is_changed {
             bundle.as_mut().and_then(|bundle| {
                 let choice = pinnace_bundle::choose(&bundle.spec, &candidate)?;
-                let wanted = bundle.versions.wanted(&bundle.spec, choice, &request, &mut work.effects);
+                let wanted =
+                    bundle.versions.wanted(&bundle.spec, choice, &request, &mut work.effects.options);
                 // A restart only checks, so waiting for a turn need not show.
                 let is_a_check = self.is_loading && bundle.was_placed && wanted.hold == Some(Hold::Queued);
                 as_it_is.filter(|_| is_a_check).or(Some(wanted))
@@ -76,7 +77,7 @@ impl Fleet {
         let last = work.departed.get_mut(&id).or(bundle.as_deref_mut().filter(|_| work.edited.contains(&id)));
         let parting = last.filter(|_| is_leaving).map(|last| {
             let choice = pinnace_bundle::choose(&last.spec, &candidate).unwrap_or_default();
-            last.versions.wanted(&last.spec, choice, &request, &mut work.effects).version
+            last.versions.wanted(&last.spec, choice, &request, &mut work.effects.options).version
         });
         let situation = Situation {
             current: current.map(|deployment| &deployment.placement),
@@ -93,17 +94,19 @@ impl Fleet {
                 let report = cluster.deployments.remove(&name).and_then(|old| old.report);
                 cluster
                     .deployments
-                    .insert(name.clone(), Deployment { placement: (*placement).clone(), report, standing });
-                work.effects.push(Effect::Place {
+                    .insert(name.clone(), Deployment { placement: placement.clone(), report, standing });
+                let (namespace, cluster) = (cluster.id.namespace.clone(), cluster.id.name.clone());
+                work.effects.place(Placing {
                     home: home.clone(),
-                    cluster: cluster.id.clone(),
-                    bundle: name.clone(),
+                    name: name.clone(),
+                    namespace,
+                    cluster,
                     placement,
                 });
             }
             Step::Forget => {
                 cluster.deployments.remove(&name);
-                work.effects.push(Effect::Forget { home: home.clone(), bundle: name.clone() });
+                work.effects.forget(home.clone(), name.clone());
             }
         }
         cluster.deployments.entry(name.clone()).and_modify(|deployment| deployment.standing = standing);

@@ -6,7 +6,6 @@ use pinnace_bundle::{Choice, ClusterFacts, Recipe};
 use pinnace_crds::{BundleSpec, ClusterOptions, Dependency, DeploymentOptions, Digest, Hold, Version};
 use pinnace_store::Home;
 
-use super::Effect;
 use crate::Drift;
 use crate::placement::Wanted;
 
@@ -77,7 +76,7 @@ impl Versions {
         spec: &BundleSpec,
         choice: Choice,
         request: &Request<'_>,
-        effects: &mut Vec<Effect>,
+        to_store: &mut Vec<Vec<u8>>,
     ) -> Wanted {
         let Self { content, drift, dependencies, by_choice, charged, queue } = self;
         let mut store = |mut options: DeploymentOptions| {
@@ -86,11 +85,8 @@ impl Versions {
             let json = serde_json::to_vec(&ClusterOptions { options, depends_on: dependencies.clone() })
                 .unwrap_or_default();
             let version = Version { content: *content, options: Digest::of(&json) };
-            effects.extend(
-                request
-                    .staged
-                    .is_none_or(|staged| staged.options != version.options)
-                    .then_some(Effect::Options(json)),
+            to_store.extend(
+                request.staged.is_none_or(|staged| staged.options != version.options).then_some(json),
             );
             version
         };

@@ -1,0 +1,77 @@
+//! One process at a time runs the controllers. On PostgreSQL that is whoever holds an advisory lock.
+//!
+//! The leader writes on the connection that holds the lock, so no write of an earlier leader can follow a later one's.
+
+use std::convert::Infallible;
+use std::time::Duration;
+
+use tokio::time::{sleep, timeout};
+
+use crate::link::Writer;
+use crate::postgres::{PATIENCE, SETTINGS, WRITER_SETTINGS, promptly};
+use crate::{Error, Result, Store};
+
+const INTERVAL: Duration = Duration::from_secs(1);
+/// A leader that is frozen stops calling, and so loses its session and its lock.
+const LEADER_SETTINGS: &str = "SET idle_session_timeout = '30s'";
+/// The table's number keeps apart upstreams in different schemas of one database.
+const TRY: &str =
+    "SELECT 1 WHERE pg_try_advisory_lock(CAST(CAST(CAST('counter' AS regclass) AS oid) AS BIGINT))";
+const CHECK: &str = "SELECT 1 FROM pg_locks WHERE locktype = 'advisory' AND pid = pg_backend_pid()";
+
+/// Dropping it gives the lead up.
+pub struct Lead {
+    /// Its writes fail once the lead is lost.
+    pub store: Store,
+}
+
+impl Store {
+    /// Waits until this process leads.
+    pub async fn lead(&self) -> Result<Lead> {
+        if !self.is_shared() {
+            return Ok(Lead { store: self.clone() });
+        }
+        let (pools, severance) = self.pools();
+        let writer =
+            Writer::new(&pools.readers.connect_options(), &[SETTINGS, WRITER_SETTINGS, LEADER_SETTINGS]);
+        let lead = Lead { store: Self { lead: Some(writer.clone()), ..self.clone() } };
+        let wait = async {
+            while promptly(sqlx::query(TRY).fetch_optional(&writer.pool)).await?.is_none() {
+                sleep(INTERVAL).await;
+            }
+            Ok(lead)
+        };
+        Ok(severance.guard(wait).await?)
+    }
+}
+
+impl Lead {
+    /// Keeps the lead, and returns once it is lost all the same.
+    pub async fn keep(&self) -> Result<Infallible> {
+        let Some(writer) = &self.store.lead else { return std::future::pending().await };
+        let (_, severance) = self.store.pools();
+        loop {
+            sleep(INTERVAL).await;
+            let check = async {
+                match writer.pool.acquire().await {
+                    // A long transaction has the connection, and that checks for itself.
+                    Err(sqlx::Error::PoolTimedOut) => Ok(true),
+                    connection => {
+                        Ok(promptly(sqlx::query(CHECK).fetch_optional(&mut *connection?)).await?.is_some())
+                    }
+                }
+            };
+            if !severance.guard(check).await? {
+                return Err(Error::Deposed);
+            }
+        }
+    }
+}
+
+impl Drop for Lead {
+    fn drop(&mut self) {
+        if let (Some(writer), Ok(runtime)) = (self.store.lead.take(), tokio::runtime::Handle::try_current()) {
+            runtime.spawn(async move { timeout(PATIENCE, writer.pool.close()).await });
+        }
+    }
+}
