@@ -14,7 +14,7 @@ use hyper::service::service_fn;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use hyper_util::server::graceful::GracefulConnection;
 use tokio::net::TcpStream;
-use tokio::sync::OwnedSemaphorePermit;
+use tokio::sync::{OwnedSemaphorePermit, watch};
 use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 
 use crate::lobby::Seat;
@@ -62,6 +62,7 @@ async fn open(
 
 pub(crate) async fn serve(
     listener: Arc<Listener>,
+    mut hang_ups: watch::Receiver<()>,
     stream: TcpStream,
     address: IpAddr,
     seat: Seat,
@@ -83,12 +84,11 @@ pub(crate) async fn serve(
         }
         !link.is_proven()
     };
-    let mut stopping = listener.stopping.clone();
     tokio::select! {
         _ = connection.as_mut() => return,
         () = expelled.notified() => return,
         true = unproven => {}
-        _ = stopping.wait_for(|stopping| *stopping) => {}
+        _ = hang_ups.changed() => {}
     }
     connection.as_mut().graceful_shutdown();
     let parted = async {

@@ -42,13 +42,14 @@ pub struct Settings {
     pub max_connections: usize,
     /// How long an HTTP/2 peer may be silent before it is pinged.
     pub max_silence: Duration,
+    /// At each change, the open connections end after their present requests.
+    pub hang_ups: watch::Sender<()>,
 }
 
 struct Listener {
     settings: Settings,
     router: Router,
     budgets: Budgets,
-    stopping: watch::Receiver<bool>,
     /// Its receiver learns when the last connection has closed.
     _open: mpsc::Sender<()>,
 }
@@ -79,13 +80,7 @@ pub async fn serve(
         (Arc::new(Semaphore::new(settings.max_connections.min(Semaphore::MAX_PERMITS))), None);
     // This builds the routes now, which would otherwise happen again for every request.
     let router: Router = router.layer(axum::middleware::map_request(linger::linger)).with_state(());
-    let listener = Arc::new(Listener {
-        settings,
-        router,
-        budgets: Budgets::default(),
-        stopping: stopping.clone(),
-        _open,
-    });
+    let listener = Arc::new(Listener { settings, router, budgets: Budgets::default(), _open });
     loop {
         let accept = async {
             let (stream, address) = socket.accept().await?;
@@ -100,7 +95,8 @@ pub async fn serve(
         };
         match accepted {
             Ok(Some((stream, address, seat, place))) => {
-                drop(tokio::spawn(connection::serve(listener.clone(), stream, address, seat, place)))
+                let hang_ups = listener.settings.hang_ups.subscribe();
+                tokio::spawn(connection::serve(listener.clone(), hang_ups, stream, address, seat, place));
             }
             Ok(None) if warned.is_some_and(|last: Instant| last.elapsed() < WARNING_INTERVAL) => {}
             Ok(None) => {
@@ -116,6 +112,7 @@ pub async fn serve(
             }
         }
     }
+    listener.settings.hang_ups.send_replace(());
     drop((socket, listener));
     all_closed.recv().await;
 }

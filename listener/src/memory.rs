@@ -22,5 +22,14 @@ pub fn runtime() -> std::io::Result<Runtime> {
             LAST.set(Instant::now());
         }
     };
-    Builder::new_multi_thread().enable_all().on_thread_park(give_back).build()
+    let runtime = Builder::new_multi_thread().enable_all().on_thread_park(give_back).build()?;
+    // A thread that ran out of work too soon after its last time would sleep on what it holds.
+    let workers = runtime.metrics().num_workers();
+    runtime.spawn(async move {
+        loop {
+            tokio::time::sleep(INTERVAL).await;
+            (0..workers).for_each(|_| drop(tokio::spawn(tokio::task::yield_now())));
+        }
+    });
+    Ok(runtime)
 }

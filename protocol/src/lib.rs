@@ -19,6 +19,7 @@ mod probe;
 mod proxy;
 mod ration;
 pub mod report;
+mod resolver;
 pub mod sync;
 pub mod tls;
 mod trust;

@@ -10,6 +10,7 @@ use serde::de::DeserializeOwned;
 use tokio::sync::{Notify, watch};
 use tokio::time::Instant;
 
+use crate::resolver::Resolver;
 use crate::tls::{OWN_CA_PROTOCOL, Verifier, root_store};
 use crate::{BASE_HEADER, Bootstrap, CallError, InvalidBootstrap, MAX_WAIT, Probe, Trust, proxy};
 
@@ -58,11 +59,10 @@ pub(crate) fn http_client(
     let roots = root_store(verification.trust.roots(&bootstrap.ca)?)?;
     let mut tls = Verifier::new(bootstrap.tls_mode(), move || roots.clone()).into_config().ok()?;
     tls.alpn_protocols.extend(verification.asks_for_own_ca.then(|| OWN_CA_PROTOCOL.into()));
-    let mut builder = reqwest::Client::builder();
-    if let Some(probe) = probe.filter(|probe| !probe.addresses.is_empty()) {
-        builder = builder.no_proxy().dns_resolver(probe.clone());
-    }
-    builder
+    let (builder, fixed) =
+        (reqwest::Client::builder(), probe.map(|probe| probe.addresses.clone()).unwrap_or_default());
+    (if fixed.is_empty() { builder } else { builder.no_proxy() })
+        .dns_resolver(Resolver { fixed })
         .tls_backend_preconfigured(tls)
         .redirect(reqwest::redirect::Policy::none())
         .connect_timeout(SILENCE - Duration::from_secs(2))

@@ -57,6 +57,11 @@ pub(crate) async fn desired(
         _ = stopping.wait_for(|stopping| *stopping) => {}
         () = tokio::time::sleep(*wait) => {}
     }
+    // A replica that is behind could hand out a removal that has been called off.
+    let would_remove = Some(caller.seat.borrow()).is_some_and(|seat| seat.has_removals() && is_news(&seat));
+    if would_remove {
+        Box::pin(service.catch_up()).await?;
+    }
     answer(&service, held, earlier)
 }
 

@@ -138,6 +138,10 @@ impl Seat {
         (!self.standing.is_frozen() && self.evictions.is_empty()).then(|| self.orders.clone())
     }
 
+    pub(crate) fn has_removals(&self) -> bool {
+        self.orders.0.iter().any(|entry| entry.is_removal) || self.due_evictions().next().is_some()
+    }
+
     /// A bundle of an orphan's name takes that up, and so cancels its removal.
     fn due_evictions(&self) -> impl Iterator<Item = (&String, &String)> {
         self.evictions.iter().filter(|(name, _)| self.orders.find(name).is_err())

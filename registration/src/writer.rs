@@ -115,6 +115,12 @@ async fn agent(transaction: &mut Transaction, credential: Digest) -> Result<Answ
 }
 
 async fn arrive(transaction: &mut Transaction, arrival: Arrival) -> Result<Answer<()>> {
+    // Just after a failover it may be our roster that has the lost history, and not the agent.
+    if let Some(position) = &arrival.ahead
+        && transaction.has_passed(position).await?
+    {
+        return Ok(Err(unavailable()));
+    }
     let decided = agent(transaction, arrival.credential).await?.and_then(|agent| {
         Ok((processes::after_poll(&agent.processes, &arrival.process, arrival.outlived.as_deref())?, agent))
     });

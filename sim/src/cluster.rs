@@ -16,6 +16,7 @@ use crate::totals::Timing;
 
 /// How many objects each deployment claims to have.
 const OBJECTS: i64 = 10;
+const ARRIVAL: Duration = Duration::from_secs(10);
 const SHORTEST_DRIFT: Duration = Duration::from_secs(1);
 
 /// What the agents hold, once for all of them.
@@ -51,13 +52,15 @@ pub struct Cluster<'a> {
     held: BTreeMap<String, [Option<Held>; 2]>,
     /// How many deployments it has in the totals as ready, and as failed.
     counted: (u64, u64),
+    /// When it had its first answer.
+    joined: Option<Instant>,
     applies: u64,
     drifts: u64,
 }
 
 impl<'a> Cluster<'a> {
     pub fn new(fleet: &'a Fleet, dice: Dice<'a>) -> Self {
-        Self { fleet, dice, held: BTreeMap::new(), counted: (0, 0), applies: 0, drifts: 0 }
+        Self { fleet, dice, held: BTreeMap::new(), counted: (0, 0), joined: None, applies: 0, drifts: 0 }
     }
 
     pub async fn obey(
@@ -103,10 +106,13 @@ impl<'a> Cluster<'a> {
         status: &watch::Sender<Status>,
     ) -> bool {
         let news: Vec<_> = desired.deployments.iter().filter(|order| !self.has(order)).collect();
+        // What an agent gets on arriving is no rollout, and its first answer may come before that is placed.
+        let is_settled =
+            !self.held.is_empty() || self.joined.get_or_insert_with(Instant::now).elapsed() > ARRIVAL;
         let mut changes = Vec::new();
         for order in &news {
-            let revision = order.changes.last().filter(|_| self.held.contains_key(&order.name));
-            let heard = revision.map(|revision| self.fleet.totals.lock().first_heard(revision));
+            let heard = order.changes.last().map(|revision| self.fleet.totals.lock().first_heard(revision));
+            let heard = heard.filter(|_| is_settled);
             match self.fetch(upstream, order).await {
                 Ok(()) => changes.extend(heard),
                 Err(error) => self.fleet.totals.lock().fail(&error),

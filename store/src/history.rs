@@ -32,9 +32,12 @@ impl History {
 
     /// The position's revision, unless this history never got there. An empty one is the very start.
     pub fn locate(&self, position: &str) -> Option<Revision> {
-        let revision = position.rsplit_once(':').and_then(|(_, revision)| revision.parse().ok()).unwrap_or(0);
-        (self.position(revision) == position).then_some(revision)
+        Some(revision_of(position)).filter(|revision| self.position(*revision) == position)
     }
+}
+
+fn revision_of(position: &str) -> Revision {
+    position.rsplit_once(':').and_then(|(_, revision)| revision.parse().ok()).unwrap_or(0)
 }
 
 impl View {
@@ -60,6 +63,12 @@ impl Transaction {
     pub(crate) async fn begin_timeline(&mut self) -> Result<()> {
         let id = format!("{:016x}", uuid::Uuid::new_v4().as_u64_pair().1);
         self.write(sqlx::query("INSERT INTO timelines VALUES ($1, $2)").bind(self.revision).bind(id)).await
+    }
+
+    /// Whether the position is among those that were committed before this transaction.
+    pub async fn has_passed(&mut self, position: &str) -> Result<bool> {
+        let history = self.history_since(revision_of(position)).await?;
+        Ok(history.locate(position).is_some_and(|revision| revision < self.revision))
     }
 
     /// Holds a cluster whose agent has been at a position that this database never reached. What is on

@@ -8,6 +8,7 @@ use std::time::Duration;
 use tokio::time::{sleep, timeout};
 
 use crate::link::Writer;
+use crate::migrations::{FORMAT, refuse_newer};
 use crate::postgres::{PATIENCE, SETTINGS, WRITER_SETTINGS, promptly};
 use crate::{Error, Result, Store};
 
@@ -17,7 +18,7 @@ const LEADER_SETTINGS: &str = "SET idle_session_timeout = '30s'";
 /// The table's number keeps apart upstreams in different schemas of one database.
 const TRY: &str =
     "SELECT 1 WHERE pg_try_advisory_lock(CAST(CAST(CAST('counter' AS regclass) AS oid) AS BIGINT))";
-const CHECK: &str = "SELECT 1 FROM pg_locks WHERE locktype = 'advisory' AND pid = pg_backend_pid()";
+const CHECK: &str = "SELECT (SELECT MAX(format) FROM migrations) FROM pg_locks WHERE locktype = 'advisory' AND pid = pg_backend_pid()";
 
 /// Dropping it gives the lead up.
 pub struct Lead {
@@ -35,13 +36,14 @@ impl Store {
         let writer =
             Writer::new(&pools.readers.connect_options(), &[SETTINGS, WRITER_SETTINGS, LEADER_SETTINGS]);
         let lead = Lead { store: Self { lead: Some(writer.clone()), ..self.clone() } };
-        let wait = async {
-            while promptly(sqlx::query(TRY).fetch_optional(&writer.pool)).await?.is_none() {
-                sleep(INTERVAL).await;
+        loop {
+            // A program that is too old for the database must leave the lock to a newer one.
+            self.view().await?;
+            if severance.guard(promptly(sqlx::query(TRY).fetch_optional(&writer.pool))).await?.is_some() {
+                return Ok(lead);
             }
-            Ok(lead)
-        };
-        Ok(severance.guard(wait).await?)
+            sleep(INTERVAL).await;
+        }
     }
 }
 
@@ -55,15 +57,11 @@ impl Lead {
             let check = async {
                 match writer.pool.acquire().await {
                     // A long transaction has the connection, and that checks for itself.
-                    Err(sqlx::Error::PoolTimedOut) => Ok(true),
-                    connection => {
-                        Ok(promptly(sqlx::query(CHECK).fetch_optional(&mut *connection?)).await?.is_some())
-                    }
+                    Err(sqlx::Error::PoolTimedOut) => Ok(Some(FORMAT)),
+                    connection => promptly(sqlx::query_scalar(CHECK).fetch_optional(&mut *connection?)).await,
                 }
             };
-            if !severance.guard(check).await? {
-                return Err(Error::Deposed);
-            }
+            refuse_newer(severance.guard(check).await?.ok_or(Error::Deposed)?)?;
         }
     }
 }

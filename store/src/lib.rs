@@ -69,6 +69,10 @@ pub enum Error {
         "--database-url is not like postgres://USER:PASSWORD@HOST:5432/NAME; in a password, write @ as %40, / as %2F, ? as %3F and # as %23"
     )]
     BadUrl,
+    #[error(
+        "a CA is given for the database, but only sslmode=verify-full would use it; put that in --database-url"
+    )]
+    UnusedCa,
     #[error("this process no longer holds the leader's lock")]
     Deposed,
     #[error("the database cannot hold a name that has a NUL character, or is thousands of bytes long")]

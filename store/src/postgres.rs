@@ -6,7 +6,7 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use sqlx::any::AnyConnectOptions;
-use sqlx::postgres::{PgConnectOptions, PgListener, PgPoolOptions};
+use sqlx::postgres::{PgConnectOptions, PgListener, PgPoolOptions, PgSslMode};
 use sqlx::{AnyConnection, Connection};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
@@ -16,14 +16,17 @@ use crate::{Error, Result, Store, migrations};
 
 pub(crate) const CHANNEL: &str = "pinnace";
 const OLDEST_VERSION: i64 = 14;
+const CA_KEYS: [&str; 3] = ["sslrootcert", "ssl-root-cert", "ssl-ca"];
 /// How often the counter is read, and so how long a lost notification can delay a change.
 const LOOK_INTERVAL: Duration = Duration::from_secs(5);
 /// How long the server may take over a trifle before it counts as gone.
 pub(crate) const PATIENCE: Duration = Duration::from_secs(20);
 
+/// The first fails on a standby, to which a name may still lead just after a failover.
 /// Every query is written for an index, and a plan that was made while a table was small must not scan it later.
 /// The keepalives have the server end the session of a host that has vanished, and with that its locks.
-pub(crate) const SETTINGS: &str = "SET enable_seqscan = off; SET enable_hashjoin = off; SET enable_mergejoin = off;
+pub(crate) const SETTINGS: &str = "SET transaction_read_only = off;
+    SET enable_seqscan = off; SET enable_hashjoin = off; SET enable_mergejoin = off;
     SET jit = off; SET max_parallel_workers_per_gather = 0; SET idle_session_timeout = 0;
     SET tcp_keepalives_idle = 10; SET tcp_keepalives_interval = 5; SET tcp_keepalives_count = 3; SET tcp_user_timeout = 30000";
 /// A writer that is frozen holds up all others, and an answer to an agent promises that its write is on a disk.
@@ -52,7 +55,14 @@ impl FromStr for DatabaseUrl {
         if !any.database_url.query_pairs().any(|(key, _)| key == "application_name") {
             any.database_url.query_pairs_mut().append_pair("application_name", "pinnace");
         }
-        Ok(Self { own: any.database_url.as_str().parse().map_err(|_| Error::BadUrl)?, any })
+        let own: PgConnectOptions = any.database_url.as_str().parse().map_err(|_| Error::BadUrl)?;
+        // Unlike libpq, the driver ignores a CA under `require`, and under `verify-ca` it takes any public certificate too.
+        let names_ca = any.database_url.query_pairs().any(|(key, _)| CA_KEYS.contains(&&*key))
+            || std::env::var_os("PGSSLROOTCERT").is_some_and(|path| !path.is_empty());
+        if names_ca && !matches!(own.get_ssl_mode(), PgSslMode::VerifyFull) {
+            return Err(Error::UnusedCa);
+        }
+        Ok(Self { own, any })
     }
 }
 
@@ -76,17 +86,21 @@ impl DatabaseUrl {
     /// One connection, to a server that can do the job.
     pub(crate) async fn connect(&self) -> Result<AnyConnection> {
         sqlx::any::install_default_drivers();
-        let facts = "SELECT CAST(current_setting('server_version_num') AS BIGINT) / 10000, current_setting('server_encoding')";
+        let facts = "SELECT CAST(current_setting('server_version_num') AS BIGINT) / 10000, current_setting('server_encoding'), pg_is_in_recovery()";
         let connect = async {
             let mut connection = AnyConnection::connect_with(&self.any).await?;
-            Ok((sqlx::query_as::<_, (i64, String)>(facts).fetch_one(&mut connection).await?, connection))
+            Ok((
+                sqlx::query_as::<_, (i64, String, bool)>(facts).fetch_one(&mut connection).await?,
+                connection,
+            ))
         };
         match promptly(connect).await.map_err(|error| self.unopened(error))? {
-            ((version @ ..OLDEST_VERSION, _), _) => {
+            ((version @ ..OLDEST_VERSION, ..), _) => {
                 Err(self
                     .unopened(format!("it is PostgreSQL {version}, and {OLDEST_VERSION} or later is needed")))
             }
-            ((_, encoding), _) if encoding != "UTF8" => {
+            ((.., true), _) => Err(self.unopened("it is a standby; connect to the primary")),
+            ((_, encoding, _), _) if encoding != "UTF8" => {
                 Err(self.unopened(format!("its encoding is {encoding}; create it with ENCODING 'UTF8'")))
             }
             (_, connection) => Ok(connection),

@@ -151,6 +151,22 @@ fn an_upgrade_does_not_end_tls_at_the_ingress_before_its_ca_is_announced() {
 }
 
 #[test]
+fn an_upgrade_does_not_swap_the_database_under_a_running_upstream() {
+    let cluster = ControlPlane::kubectl_in(shared_plane());
+    cluster.run("create namespace swapping").unwrap();
+    let upgrade =
+        format!("upgrade --install --kubeconfig {} --namespace swapping own", cluster.kubeconfig.display());
+    let upgrade = |more: Value| helm(&upgrade, "pinnace-upstream", &upstream_values(more));
+    let shared = json!({"replicas": 2, "database": {"secretName": "db"}});
+    upgrade(json!({})).unwrap().ok().unwrap();
+    assert_has(&refused(upgrade(shared.clone())), &["runs on SQLite", "pinnace backup"]);
+    cluster.run("--namespace swapping delete deployment own").unwrap();
+    upgrade(shared.clone()).unwrap().ok().unwrap();
+    upgrade(shared).unwrap().ok().unwrap();
+    cluster.run("--namespace swapping get persistentvolumeclaim own").unwrap();
+}
+
+#[test]
 fn wrong_values_are_refused_with_their_names() {
     for (chart, values, expected) in [
         ("pinnace-agent", json!({}), "apiServerURL is missing"),

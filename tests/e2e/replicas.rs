@@ -97,6 +97,32 @@ fn a_replica_that_is_behind_gives_no_older_order_and_loses_no_report() {
 }
 
 #[test]
+fn a_replica_that_is_cut_off_hands_out_no_removal_and_sends_its_agents_away() {
+    let database = Postgres::start("").unwrap();
+    let (hub, (link, url)) = (Hub::new(&flags(&database.url())), linked(&database));
+    let (mut cut_off, caller) = (replica(&hub, "cut-off", &url), hub.caller("a", json!({})));
+    let path = Link::to(cut_off.agent_port);
+    let moved = caller.at(path.port);
+    let poll = || answer(moved.request(Method::GET, "/v1/desired"));
+    publish(&hub.upstream, &hub, "1");
+    caller.report(&moved.await_bundles(&["app"])["deployments"][0], json!({}));
+    hub.admin.run("delete bundle app --wait=false").unwrap();
+    assert_eq!(moved.await_bundles(&[])["removals"][0]["name"], "app");
+    link.set(|line| line.is_down = true);
+    publish(&hub.upstream, &hub, "1");
+    caller.await_bundles(&["app"]);
+    assert_eq!((poll().0, path.line().connections), (503, 1));
+
+    cut_off.process.await_log("sent to try another replica").unwrap();
+    await_that("it ends the connection", || {
+        let _ = moved.request(Method::GET, "/healthz").send();
+        path.line().connections > 1
+    });
+    link.set(|line| line.is_down = false);
+    await_that("it catches up", || poll().1["deployments"][0]["name"] == "app");
+}
+
+#[test]
 fn a_rollout_outlasts_the_database_dying_and_its_connections_vanishing() {
     let mut database = Postgres::start("").unwrap();
     let (link, url) = linked(&database);
@@ -192,6 +218,7 @@ fn a_database_that_cannot_be_used_is_named_and_its_password_is_not() {
         (format!("{}old", good.trim_end_matches("pinnace")), "its encoding is LATIN1"),
         (format!("{}foreign_one", good.trim_end_matches("pinnace")), "permission denied"),
         (format!("{good}?sslmode=require"), "TLS"),
+        (format!("{good}?sslmode=require&sslrootcert=ca.crt"), "only sslmode=verify-full"),
     ] {
         let mut serve = command("pinnace").unwrap();
         serve.args([

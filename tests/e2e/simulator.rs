@@ -63,6 +63,17 @@ fn labels_delays_and_failures_show_on_the_upstream_and_in_the_report() {
 }
 
 #[test]
+fn a_new_bundle_counts_as_a_rollout() {
+    let hub = Hub::new("");
+    publish(&hub, "1");
+    let sim = hub.simulate("--agents 5 --progress json --report report.json");
+    await_count(&sim, "deploymentsReady", 5);
+    let directory = hub.directory(&[("b.yaml", &config_map("b", "1"))]);
+    hub.upstream.apply("other", &directory, "--all-clusters --wait").unwrap().ok().unwrap();
+    assert_eq!(stop(sim, &hub)["milliseconds"]["rollout"]["count"], 5);
+}
+
+#[test]
 fn drift_and_churn_reach_the_upstream_and_cost_no_download() {
     let hub = Hub::new("");
     publish(&hub, "1");

@@ -128,7 +128,7 @@ impl Postgres {
         // It refuses to start while a process of its last run is still dying.
         eventually(|| {
             self.process = launch(self.folder.path(), self.port, &self.settings)?;
-            self.process.await_log("ready to accept connections").map_err(|error| anyhow::anyhow!("{error}"))
+            self.process.await_log("ready to accept").map_err(|error| anyhow::anyhow!("{error}"))
         })?;
         self.await_ready()
     }

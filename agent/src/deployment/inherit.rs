@@ -144,10 +144,12 @@ impl Job {
             .map(|id| ObjectRef { api_version: id.api_version, kind: id.kind, ..Default::default() })
             .collect();
         let selector = format!("{}={},{}={}", marks::AGENT, self.context.agent, marks::DEPLOYMENT, self.name);
+        // If a cache lags, a chart would make its passwords anew and a hook would run again. Other objects are just applied.
+        let may_trust_cache = !render.objects.iter().any(|object| matches!(object.role, Role::Hook(_)))
+            && !self.renderer()?.uses_helm();
         let mut marked = Vec::new();
         for kind in kinds {
-            // An earlier process would have made them, so a cache has had time to hear of it.
-            if let Ok(false) = self.context.api.has_cached(&kind, &selector).await {
+            if may_trust_cache && let Ok(false) = self.context.api.has_cached(&kind, &selector).await {
                 continue;
             }
             let listed = match self.context.api.list_metadata(&kind, &selector).await {

@@ -6,6 +6,11 @@
 {{- if and (gt (int .Values.replicas) 1) (not $database.secretName) }}
 {{- fail "more than one replica needs PostgreSQL: put its URL in a Secret, and name that in database.secretName" }}
 {{- end }}
+{{- with and $database.secretName (lookup "apps/v1" "Deployment" .Release.Namespace .Release.Name) }}
+{{- if contains "persistentVolumeClaim" (toJson .spec.template.spec.volumes) }}
+{{- fail "this release runs on SQLite, and PostgreSQL would start as a new upstream under its address. First run `pinnace backup`, delete the Deployment, and run `pinnace restore --database-url`" }}
+{{- end }}
+{{- end }}
 apiVersion: apps/v1
 kind: Deployment
 metadata:

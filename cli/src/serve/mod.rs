@@ -2,6 +2,7 @@
 
 mod address;
 mod database;
+mod health;
 mod kubeconfig;
 mod tls;
 
@@ -13,15 +14,12 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use axum::Router;
-use axum::http::StatusCode;
-use axum::routing::get;
 use clap::ValueEnum;
 use ipnet::IpNet;
 use pinnace_authority::Authority;
 use pinnace_control::Drift;
 use pinnace_crds::duration;
 use pinnace_protocol::MAX_WAIT;
-use pinnace_store::Store;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
@@ -161,7 +159,8 @@ async fn run(arguments: Arguments) -> Result<()> {
     write_kubeconfig(&first)?;
     let (trust, announced) = (watch::Sender::new(first.trust()), watch::Sender::new(first.trust().into()));
 
-    let (stop, stopping) = watch::channel(false);
+    let ((stop, stopping), hang_ups) = (watch::channel(false), watch::Sender::new(()));
+    tokio::spawn(health::hang_up_while_cut_off(store.clone(), hang_ups.clone()));
     let serve = |socket, tls, router: Router, max_connections| {
         let settings = pinnace_listener::Settings {
             tls,
@@ -171,11 +170,12 @@ async fn run(arguments: Arguments) -> Result<()> {
             max_connections,
             // Longer than any poll, so only a peer that has vanished is ever pinged.
             max_silence: MAX_WAIT + Duration::from_secs(60),
+            hang_ups: hang_ups.clone(),
         };
         tokio::spawn(pinnace_listener::serve(
             socket,
             settings,
-            probes(&store).merge(router),
+            health::probes(&store).merge(router),
             stopping.clone(),
         ))
     };
@@ -226,14 +226,4 @@ async fn run(arguments: Arguments) -> Result<()> {
     let _ = tokio::time::timeout(DRAIN, drained).await;
     tracing::info!("stopped");
     Ok(())
-}
-
-fn probes(store: &Store) -> Router {
-    // Anyone may ask, so they take turns at one of the database's connections.
-    let store = std::sync::Arc::new(tokio::sync::Mutex::new(store.clone()));
-    let ready = async move || match store.lock().await.view().await {
-        Ok(_) => (StatusCode::OK, "ok\n"),
-        Err(_) => (StatusCode::SERVICE_UNAVAILABLE, "the database cannot be read\n"),
-    };
-    Router::new().route("/healthz", get("ok\n")).route("/readyz", get(ready))
 }

@@ -120,6 +120,39 @@ async fn a_failover_that_loses_commits_is_noticed_even_once_their_revisions_are_
     assert!(matches!(next(&mut feed).await, Err(Error::Gone(3))));
     let history = other.feed(0, Interest::default()).read().await.unwrap().history;
     assert_eq!((history.locate(&kept), history.locate(&lost)), (Some(2), None));
+    let (mut transaction, last) = (other.begin().await.unwrap(), history.position(history.end()));
+    let next = last.replace(&format!(":{}", history.end()), &format!(":{}", history.end() + 1));
+    for (position, has_passed) in [(kept, true), (last, true), (lost, false), (next, false)] {
+        assert_eq!(transaction.has_passed(&position).await.unwrap(), has_passed, "{position}");
+    }
+}
+
+#[tokio::test]
+async fn a_standby_is_neither_read_nor_led_until_it_is_promoted() {
+    let (one, _, mut server) = pair().await;
+    server.kill();
+    std::fs::write(server.data().join("standby.signal"), "").unwrap();
+    server.start_again().unwrap();
+    let refusal = Store::connect(&server.url().parse().unwrap()).await.err().unwrap();
+    assert!(refusal.to_string().contains("it is a standby"), "{refusal}");
+    let read = async || {
+        while one.view().await.is_err() {
+            sleep(Duration::from_millis(50)).await;
+        }
+    };
+    assert!(timeout(Duration::from_secs(2), read()).await.is_err());
+    server.sql("SELECT pg_promote()").unwrap();
+    timeout(PATIENCE, read()).await.unwrap();
+}
+
+#[tokio::test]
+async fn a_program_that_is_too_old_for_the_database_gives_the_lead_up_and_does_not_take_it() {
+    let (one, other, server) = pair().await;
+    let lead = one.lead().await.unwrap();
+    server.sql("UPDATE migrations SET format = 99 WHERE format = 1").unwrap();
+    assert!(matches!(timeout(PATIENCE, lead.keep()).await, Ok(Err(Error::TooNew { .. }))));
+    drop(lead);
+    assert!(matches!(other.lead().await, Err(Error::TooNew { .. })));
 }
 
 #[test]

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
-use pinnace_tests::Kubectl;
+use pinnace_tests::{Kubectl, eventually};
 use reqwest::Method;
 use reqwest::blocking::{Client, RequestBuilder};
 use serde_json::{Value, json};
@@ -56,7 +56,10 @@ impl Admin {
             if path.contains('?') { '&' } else { '?' },
             length.as_secs()
         );
-        let response = self.request(Method::GET, &path).timeout(2 * length).send()?.error_for_status()?;
+        // A kind's cache may still be filling.
+        let response = eventually(|| {
+            Ok(self.request(Method::GET, &path).timeout(2 * length).send()?.error_for_status()?)
+        })?;
         Ok(BufReader::new(response).lines().map_while(|line| serde_json::from_str(&line.ok()?).ok()))
     }
 

@@ -68,7 +68,7 @@ impl Work {
     pub fn publish(self, upstream: &Admin, namespace: &str) -> Result<()> {
         (0..self.bundles).try_for_each(|bundle| {
             let resources = json!([{"name": "objects.yaml", "content": self.manifests(bundle)}]);
-            // As `fleet apply` does, it always has `helm`, without which Fleet repairs nothing.
+            // Without `helm`, Fleet repairs nothing on a cluster that has no labels.
             let spec = json!({"defaultNamespace": namespace, "helm": {}, "correctDrift": {"enabled": true}, "targets": [{"clusterSelector": {}}], "resources": resources});
             upstream.create("Bundle", &format!("app-{bundle}"), spec)
         })

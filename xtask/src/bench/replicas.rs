@@ -54,8 +54,25 @@ impl Site {
     }
 }
 
+fn replicas_memory() -> f64 {
+    usage::started("pinnace").into_iter().flat_map(usage::resident).sum()
+}
+
+fn database_memory() -> f64 {
+    usage::proportional(&usage::started("postgres"))
+}
+
 /// `reference` is the seconds of a change for each agent on one process.
 pub fn measure(bench: &Bench, agents: u32, reference: f64, table: &mut Table) -> Result<()> {
+    let memory = || replicas_memory() + database_memory();
+    let (outcome, peak) = usage::peak_during(Duration::from_secs(2), memory, || {
+        Ok(run_fleet(bench, agents, reference, table))
+    })?;
+    table.add("Replicas and database: peak memory in all that", peak / 1024.0, "GiB", Target::AtMost(6.0));
+    outcome
+}
+
+fn run_fleet(bench: &Bench, agents: u32, reference: f64, table: &mut Table) -> Result<()> {
     let count = (agents.div_ceil(crowd::per_process()) as usize).max(FULL + 1);
     eprintln!("{agents} agents on {count} replicas with PostgreSQL");
     let scratch = tempfile::TempDir::with_prefix("pinnace-bench-")?;
@@ -87,17 +104,10 @@ pub fn measure(bench: &Bench, agents: u32, reference: f64, table: &mut Table) ->
     );
     all_ready()?;
     let ids: Vec<_> = replicas.iter().map(Process::id).collect();
-    let (ours, theirs) = (
-        || ids.iter().copied().flat_map(usage::resident).sum::<f64>(),
-        || usage::proportional(&site.database.processes()),
-    );
-    let changes = || {
-        median(bench.rounds(), |round| {
-            usage::await_calm(&ids)?;
-            admin.roll_out(&workload::name(0), workload::spec(0, round + 1), agents)
-        })
-    };
-    let (change, peak) = usage::peak_during(Duration::from_secs(2), || theirs() + ours(), changes)?;
+    let change = median(bench.rounds(), |round| {
+        usage::await_calm(&ids)?;
+        admin.roll_out(&workload::name(0), workload::spec(0, round + 1), agents)
+    })?;
     table.add(&format!("{agents} agents, {count} replicas: one bundle changes"), change, "s", Target::None);
     let per_agent = 1e6 * change / f64::from(agents);
     table.add(
@@ -106,9 +116,8 @@ pub fn measure(bench: &Bench, agents: u32, reference: f64, table: &mut Table) ->
         "us",
         Target::Times(2.0, 1e6 * reference, "one process"),
     );
-    table.add("Replicas and database: memory at its peak", peak / 1024.0, "GiB", Target::AtMost(6.0));
-    table.add("Replicas: memory after that", ours(), "MiB", Target::None);
-    table.add("Database: memory after that", theirs(), "MiB", Target::None);
+    table.add("Replicas: memory after that", replicas_memory(), "MiB", Target::None);
+    table.add("Database: memory after that", database_memory(), "MiB", Target::None);
     table.add(
         "Database: size",
         site.database.sql("SELECT pg_database_size('pinnace') >> 20")?.parse()?,

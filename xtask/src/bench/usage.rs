@@ -23,11 +23,22 @@ pub fn resident(process: u32) -> Result<f64> {
     mebibytes(&format!("{process}/status"), "VmRSS")
 }
 
-pub fn resident_with_children(process: u32) -> f64 {
+/// The process and its descendants.
+fn family(process: u32) -> Vec<u32> {
     let threads = std::fs::read_dir(format!("/proc/{process}/task")).into_iter().flatten().flatten();
     let children: String =
         threads.flat_map(|thread| std::fs::read_to_string(thread.path().join("children"))).collect();
-    children.split_whitespace().flat_map(str::parse).chain([process]).flat_map(resident).sum()
+    children.split_whitespace().flat_map(str::parse).flat_map(family).chain([process]).collect()
+}
+
+/// The processes of this program among those that we have started.
+pub fn started(program: &str) -> Vec<u32> {
+    let name = |process: &u32| std::fs::read_to_string(format!("/proc/{process}/comm")).unwrap_or_default();
+    family(std::process::id()).into_iter().filter(|process| name(process).trim_end() == program).collect()
+}
+
+pub fn resident_with_children(process: u32) -> f64 {
+    family(process).into_iter().flat_map(resident).sum()
 }
 
 pub fn peak_resident(process: u32) -> Result<f64> {
