@@ -22,7 +22,7 @@ use std::time::Duration;
 use anyhow::Context;
 use clap::{Parser, ValueEnum};
 use pinnace_crds::{duration, labels, names};
-use pinnace_protocol::{Bootstrap, MAX_WAIT, TlsMode};
+use pinnace_protocol::{Bootstrap, TlsMode, parse_wait};
 use tokio::signal::unix::{SignalKind, signal};
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
@@ -90,14 +90,6 @@ fn parse_namespace(name: &str) -> Result<String, &'static str> {
     names::is_dns_label(name)
         .then(|| name.into())
         .ok_or("a namespace is at most 63 lowercase letters, digits and inner dashes")
-}
-
-fn parse_wait(text: &str) -> Result<Duration, String> {
-    let wait = duration::parse(text).map_err(|error| error.to_string())?;
-    (Duration::from_secs(2)..=MAX_WAIT)
-        .contains(&wait)
-        .then_some(wait)
-        .ok_or("it must be from 2s to 5m".into())
 }
 
 fn main() -> ExitCode {

@@ -77,6 +77,12 @@ async fn download(connection: Connection, out: &mut impl Write) -> Result<u64> {
 }
 
 pub async fn restore(Restore { file, data, database_url, force }: Restore) -> Result<()> {
+    // Either may have come from the environment, unnoticed.
+    ensure!(
+        data.is_none() || database_url.is_none(),
+        "both a folder (--data or PINNACE_DATA) and a database (--database-url or PINNACE_DATABASE_URL) are given; \
+         leave out or unset the one that you do not want to restore into"
+    );
     let input: Box<dyn Read> = match file == Path::new("-") {
         true => Box::new(std::io::stdin()),
         false => Box::new(File::open(&file).with_context(|| format!("cannot read {}", file.display()))?),

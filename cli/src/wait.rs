@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail};
 use indicatif::{ProgressBar, ProgressStyle};
 use pinnace_crds::{BundleStatus, StateCounts, Summary};
 
-use crate::client::{CallError, Client};
+use crate::client::{CallError, Client, refusal_code};
 
 const INTERVAL: Duration = Duration::from_millis(100);
 const PLACEMENT_DEADLINE: Duration = Duration::from_secs(120);
@@ -28,6 +28,12 @@ async fn status(client: &Client, goal: &Goal) -> Result<Option<BundleStatus>> {
         bail!("someone else has changed bundle {} meanwhile", goal.name);
     }
     Ok(Some(bundle.status).filter(|status| status.observed_generation == goal.generation))
+}
+
+/// The upstream, or its database.
+fn may_be_restarting(error: &anyhow::Error) -> bool {
+    matches!(error.downcast_ref(), Some(CallError::Unreachable { .. }))
+        || refusal_code(error).is_some_and(|code| code.is_server_error())
 }
 
 /// Returns how many clusters the bundle targets.
@@ -56,10 +62,7 @@ pub async fn until_ready(client: &Client, goal: &Goal, start: Instant, timeout: 
         match status(client, goal).await {
             Ok(Some(status)) => (last, warnings) = (status.summary.unwrap_or_default(), status.warnings),
             Ok(None) => {}
-            // The upstream may be restarting.
-            Err(error)
-                if matches!(error.downcast_ref(), Some(CallError::Unreachable { .. }))
-                    && last.counts.desired_ready > 0 => {}
+            Err(error) if may_be_restarting(&error) && last.counts.desired_ready > 0 => {}
             Err(error) => return Err(error),
         }
         let counts = last.counts;

@@ -7,6 +7,13 @@ use std::time::Duration;
 const SHORTEST: u64 = 2;
 const DAY: u64 = 86_400;
 
+/// A poll's length, as a flag gives it.
+pub fn parse_wait(text: &str) -> Result<Duration, String> {
+    let wait = pinnace_crds::duration::parse(text).map_err(|error| error.to_string())?;
+    let is_allowed = (Duration::from_secs(SHORTEST)..=crate::MAX_WAIT).contains(&wait);
+    is_allowed.then_some(wait).ok_or("it must be from 2s to 5m".into())
+}
+
 pub(crate) struct Cadence {
     longest: u64,
     wait: u64,

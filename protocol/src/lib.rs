@@ -27,6 +27,7 @@ mod trust;
 pub use backoff::Backoff;
 pub use bootstrap::{Bootstrap, InvalidBootstrap, LoadError};
 pub use bounds::{Bounded, shorten};
+pub use cadence::parse_wait;
 pub use client::Upstream;
 pub use credential::Credential;
 pub use download::{Download, Packed};

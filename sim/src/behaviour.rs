@@ -4,7 +4,7 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use pinnace_crds::{Digest, StringMap, duration, labels};
-use pinnace_protocol::MAX_WAIT;
+use pinnace_protocol::parse_wait;
 
 const HOUR: f64 = 3600.0;
 
@@ -49,14 +49,6 @@ fn parse_share(text: &str) -> Result<f64, &'static str> {
         .strip_suffix('%')
         .map_or(text.parse(), |percent| percent.parse().map(|percent: f64| percent / 100.0));
     share.ok().filter(|share| (0.0..=1.0).contains(share)).ok_or("it must be from 0 to 1, or from 0% to 100%")
-}
-
-fn parse_wait(text: &str) -> Result<Duration, String> {
-    let wait = duration::parse(text).map_err(|error| error.to_string())?;
-    (Duration::from_secs(2)..=MAX_WAIT)
-        .contains(&wait)
-        .then_some(wait)
-        .ok_or("it must be from 2s to 5m".into())
 }
 
 #[derive(Clone, Copy)]

@@ -34,6 +34,8 @@ use crate::totals::{Timing, Totals};
 
 /// Without --ramp: how many agents wait for their first answer at once.
 const AT_ONCE: usize = 256;
+/// How long a saved agent counts among those.
+const RESUMING: Duration = Duration::from_millis(500);
 const SPARE_DESCRIPTORS: u64 = 64;
 
 #[global_allocator]
@@ -150,7 +152,7 @@ async fn run(arguments: Arguments) -> Result<()> {
         _ = interrupt.recv() => {}
     }
     let summary = fleet.totals.lock().report(agents);
-    progress::finish(progress);
+    progress::finish(&fleet, progress)?;
     report.into_iter().try_for_each(|mut out| writeln!(out, "{summary:#}")).context("cannot write the report")
 }
 
@@ -212,6 +214,13 @@ async fn start(
         match ramp {
             Some(rate) => sleep_until(began + Duration::from_secs_f64(f64::from(agent) / rate)).await,
             None => turn = Some(turns.clone().acquire_owned().await?),
+        }
+        // Replicas hold a new process's first poll for some seconds, which is no sign of load.
+        if let Some(turn) = turn.take_if(|_| saved.contains_key(&agent)) {
+            tokio::spawn(async move {
+                sleep(RESUMING).await;
+                drop(turn);
+            });
         }
         let entry = saved.remove(&agent).unwrap_or_else(|| {
             let secret = format!("{} {}-{agent}", fleet.bootstrap.token.reveal(), fleet.prefix);

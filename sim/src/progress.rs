@@ -8,6 +8,8 @@ use anyhow::{Error, anyhow};
 use crate::Fleet;
 use crate::totals::Counts;
 
+const OVERWRITE: &str = "\r\x1b[K";
+
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Style {
     Text,
@@ -26,7 +28,7 @@ fn describe(agents: u32, counts: &Counts) -> String {
 pub async fn narrate(fleet: &Fleet, style: Style) -> Error {
     // On a terminal the line is written over.
     let is_live = style == Style::Text && std::io::stderr().is_terminal();
-    let (start, end) = if is_live { ("\r\x1b[K", "") } else { ("", "\n") };
+    let (start, end) = if is_live { (OVERWRITE, "") } else { ("", "\n") };
     let (mut last_counts, mut last_error) = (None, String::new());
     for tick in 0u64.. {
         tokio::time::sleep(Duration::from_millis(100)).await;
@@ -54,9 +56,16 @@ pub async fn narrate(fleet: &Fleet, style: Style) -> Error {
     std::future::pending().await
 }
 
-/// Ends the line that a terminal has.
-pub fn finish(style: Style) {
-    if style == Style::Text && std::io::stderr().is_terminal() {
-        let _ = writeln!(std::io::stderr());
+/// Prints the last line. It fails if there were only failures.
+pub fn finish(fleet: &Fleet, style: Style) -> Result<(), Error> {
+    let mut totals = fleet.totals.lock();
+    if style == Style::Text {
+        let start = if std::io::stderr().is_terminal() { OVERWRITE } else { "" };
+        let _ = writeln!(std::io::stderr(), "{start}{}", describe(fleet.agents, &totals.counts));
     }
+    totals
+        .last_error
+        .take()
+        .filter(|_| totals.counts.enrolled == 0)
+        .map_or(Ok(()), |error| Err(anyhow!(error)))
 }

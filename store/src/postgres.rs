@@ -38,6 +38,8 @@ pub(crate) const WRITER_SETTINGS: &str = "SET idle_in_transaction_session_timeou
 pub struct DatabaseUrl {
     pub(crate) any: AnyConnectOptions,
     own: PgConnectOptions,
+    /// A file's name, or PEM.
+    ca: Option<String>,
 }
 
 impl FromStr for DatabaseUrl {
@@ -57,12 +59,12 @@ impl FromStr for DatabaseUrl {
         }
         let own: PgConnectOptions = any.database_url.as_str().parse().map_err(|_| Error::BadUrl)?;
         // Unlike libpq, the driver ignores a CA under `require`, and under `verify-ca` it takes any public certificate too.
-        let names_ca = any.database_url.query_pairs().any(|(key, _)| CA_KEYS.contains(&&*key))
-            || std::env::var_os("PGSSLROOTCERT").is_some_and(|path| !path.is_empty());
-        if names_ca && !matches!(own.get_ssl_mode(), PgSslMode::VerifyFull) {
+        let ca = any.database_url.query_pairs().filter(|(key, _)| CA_KEYS.contains(&&**key)).last();
+        let ca = ca.map(|(_, path)| path.into_owned()).or_else(|| std::env::var("PGSSLROOTCERT").ok());
+        if ca.is_some() && !matches!(own.get_ssl_mode(), PgSslMode::VerifyFull) {
             return Err(Error::UnusedCa);
         }
-        Ok(Self { own, any })
+        Ok(Self { own, any, ca })
     }
 }
 
@@ -83,6 +85,21 @@ impl DatabaseUrl {
         Error::Open { database: self.to_string(), cause: cause.to_string() }
     }
 
+    /// The driver's own words name no file, and give a line of PostgreSQL's source.
+    fn explain(&self, error: sqlx::Error) -> Error {
+        let text = error.to_string();
+        self.unopened(match (&error, &self.ca) {
+            (sqlx::Error::Database(refusal), _) => refusal.message().into(),
+            (_, Some(ca)) if !ca.contains("-----") && std::fs::File::open(ca).is_err() => {
+                format!("cannot read the CA file {ca} (sslrootcert); leave it out for the system's CAs alone")
+            }
+            _ if text.contains("UnknownIssuer") => {
+                "its certificate is from an unknown CA; name that in sslrootcert".into()
+            }
+            _ => text,
+        })
+    }
+
     /// One connection, to a server that can do the job.
     pub(crate) async fn connect(&self) -> Result<AnyConnection> {
         sqlx::any::install_default_drivers();
@@ -94,7 +111,7 @@ impl DatabaseUrl {
                 connection,
             ))
         };
-        match promptly(connect).await.map_err(|error| self.unopened(error))? {
+        match promptly(connect).await.map_err(|error| self.explain(error))? {
             ((version @ ..OLDEST_VERSION, ..), _) => {
                 Err(self
                     .unopened(format!("it is PostgreSQL {version}, and {OLDEST_VERSION} or later is needed")))
@@ -119,7 +136,7 @@ impl Store {
         let updated = migrations::update(&mut connection, Dialect::Postgres).await;
         let _ = connection.close().await;
         updated
-            .map_err(|error| if let Error::Database(cause) = error { url.unopened(cause) } else { error })?;
+            .map_err(|error| if let Error::Database(cause) = error { url.explain(cause) } else { error })?;
         let store = Self::new(Dialect::Postgres, url.pools());
         tokio::spawn(store.clone().follow(url.clone()));
         Ok(store)

@@ -55,7 +55,7 @@ pub async fn restore(backup: impl Read, destination: Destination<'_>) -> Result<
         let mut transaction = connection.begin_with(dialect.begin_writing()).await?;
         if migrations::run(&mut transaction, dialect, header.database).await? != 0 {
             return Err(bad(
-                "an upstream has used that database; make a new one, and restore before you start `pinnace serve` on it",
+                "an upstream or an earlier restore has used that database; make a new one, and restore before you start `pinnace serve` on it",
             ));
         }
         transaction.execute("DELETE FROM counter").await?;

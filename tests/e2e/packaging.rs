@@ -182,6 +182,7 @@ fn wrong_values_are_refused_with_their_names() {
         ("pinnace-agent", agent_values(json!({"clientID": 5349})), "/clientID"),
         ("pinnace-upstream", json!({}), "url is missing"),
         ("pinnace-upstream", upstream_values(json!({"replicas": 2})), "needs PostgreSQL"),
+        ("pinnace-upstream", upstream_values(json!({"database": {"caSecretName": "ca"}})), "has no effect"),
         ("pinnace-upstream", json!({"url": "http://up.example"}), "/url"),
         (
             "pinnace-upstream",

@@ -127,14 +127,19 @@ fn a_rollout_outlasts_the_database_dying_and_its_connections_vanishing() {
     let mut database = Postgres::start("").unwrap();
     let (link, url) = linked(&database);
     let mut hub = Hub::new(&flags(&url));
-    let mut sim = hub.simulate("--agents 50 --apply-delay 0s..2s");
-    publish(&hub.upstream, &hub, "1");
+    let mut sim = hub.simulate("--agents 50 --apply-delay 0s..4s");
+    sim.await_log("50 connected").unwrap();
+    let mut apply = command("pinnace").unwrap();
+    apply.env("KUBECONFIG", &hub.admin.kubeconfig).args(["apply", "--all-clusters", "--wait", "app"]);
+    let apply = apply.arg(hub.directory(&[("a.yaml", &config_map("a", "1"))]));
+    let mut apply = Process::start(apply, &hub.path("apply.log")).unwrap();
+    apply.await_log("clusters ready").unwrap();
     sim.await_log("100 downloads").unwrap();
     database.kill();
     hub.upstream.process.await_log("lost the database").unwrap();
     assert_eq!(answer(hub.http().get(hub.agent_url("/readyz"))).0, 503);
     database.start_again().unwrap();
-    await_field(&hub.admin, "bundle app", "/status/display/readyClusters", "50/50");
+    apply.await_log("is ready on 50/50 clusters").unwrap();
 
     // As after a failover to another host: no answer, and no reset either.
     link.set(|line| line.forget());
@@ -191,6 +196,7 @@ fn a_backup_from_sqlite_restores_into_postgresql_and_agents_go_on() {
     let (url, file, before) = (flags(&database.url()), site.path("backup"), site.stored_identity());
     site.pinnace(&format!("backup {}", file.display())).ok().unwrap();
     let restore = format!("restore {} {url}", file.display());
+    assert_has(&refused(Ok(site.pinnace(&format!("{restore} --data scratch")))), &["both a folder"]);
     assert_has(&site.pinnace(&restore).ok().unwrap(), &["restored the backup", "into pinnace at 127.0.0.1"]);
     assert_has(&refused(Ok(site.pinnace(&restore))), &["has used that database"]);
     assert_has(
@@ -219,6 +225,7 @@ fn a_database_that_cannot_be_used_is_named_and_its_password_is_not() {
         (format!("{}foreign_one", good.trim_end_matches("pinnace")), "permission denied"),
         (format!("{good}?sslmode=require"), "TLS"),
         (format!("{good}?sslmode=require&sslrootcert=ca.crt"), "only sslmode=verify-full"),
+        (format!("{good}?sslmode=verify-full&sslrootcert=nope.crt"), "cannot read the CA file nope.crt"),
     ] {
         let mut serve = command("pinnace").unwrap();
         serve.args([
@@ -232,7 +239,7 @@ fn a_database_that_cannot_be_used_is_named_and_its_password_is_not() {
             "--data",
         ]);
         let error = refused(run(serve.arg(data.path()), ""));
-        assert!(error.contains(why) && !error.contains("hush"), "{error}");
+        assert!(error.contains(why) && !error.contains("hush") && !error.contains("at line"), "{error}");
     }
     assert_eq!(run(command("pinnace").unwrap().args(["serve", "--agents-only"]), "").unwrap().code, Some(2));
 }

@@ -112,7 +112,7 @@ fn saved_identities_outlast_a_rotation_a_kill_and_the_token() {
 
 #[test]
 fn it_refuses_at_once_what_cannot_work() {
-    let hub = Hub::new("");
+    let mut hub = Hub::new("");
     let mut limited = system_command("prlimit").unwrap();
     limited
         .arg("--nofile=1000")
@@ -135,6 +135,8 @@ fn it_refuses_at_once_what_cannot_work() {
     await_names(&hub.admin, "clusters", &[]);
     let report = run(&mut hub.simulator("--agents 1 --duration 0s --report -"), "").unwrap().ok().unwrap();
     assert_eq!(serde_json::from_str::<Value>(&report).unwrap()["agents"], 1);
+    hub.upstream.process.kill();
+    assert_has(&refused(run(&mut hub.simulator("--agents 1 --duration 900ms"), "")), &["refused"]);
 }
 
 #[test]

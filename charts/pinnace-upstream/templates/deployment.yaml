@@ -2,9 +2,12 @@
 {{- $agents := printf "%s-agents.%s" .Release.Name .Release.Namespace }}
 {{- $caSecret := include "upstream.caSecret" . }}
 {{- $database := .Values.database }}
-{{- $databaseCA := and $database.secretName $database.caSecretName }}
+{{- $databaseCA := $database.caSecretName }}
 {{- if and (gt (int .Values.replicas) 1) (not $database.secretName) }}
 {{- fail "more than one replica needs PostgreSQL: put its URL in a Secret, and name that in database.secretName" }}
+{{- end }}
+{{- if and $database.caSecretName (not $database.secretName) }}
+{{- fail "database.caSecretName has no effect without database.secretName" }}
 {{- end }}
 {{- with and $database.secretName (lookup "apps/v1" "Deployment" .Release.Namespace .Release.Name) }}
 {{- if contains "persistentVolumeClaim" (toJson .spec.template.spec.volumes) }}

@@ -42,7 +42,9 @@ impl Table {
 
     pub fn add(&mut self, measure: &str, value: f64, unit: &str, target: Target<'_>) {
         let beside = |other: f64, whose: &str| {
-            format!("{} ({whose}), so {}", show(other, unit), show(value / other, "x"))
+            let ratio =
+                if other > 0.0 { format!(", so {}", show(value / other, "x")) } else { String::new() };
+            format!("{} ({whose}){ratio}", show(other, unit))
         };
         let (beside, limit) = match target {
             Target::None => (String::new(), None),
