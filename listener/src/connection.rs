@@ -14,9 +14,10 @@ use hyper::service::service_fn;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use hyper_util::server::graceful::GracefulConnection;
 use tokio::net::TcpStream;
-use tokio::sync::{OwnedSemaphorePermit, watch};
+use tokio::sync::watch;
 use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 
+use crate::door::Arrival;
 use crate::lobby::Seat;
 use crate::peer::{self, Link, Peer};
 use crate::{HEADER_TABLE_BYTES, Listener};
@@ -63,10 +64,8 @@ async fn open(
 pub(crate) async fn serve(
     listener: Arc<Listener>,
     mut hang_ups: watch::Receiver<()>,
-    stream: TcpStream,
-    address: IpAddr,
+    Arrival { stream, address, place: _place }: Arrival,
     seat: Seat,
-    _place: OwnedSemaphorePermit,
 ) {
     let (deadline, expelled, link) =
         (Instant::now() + PROOF_DEADLINE, seat.expelled(), Arc::new(Link::new(seat)));

@@ -15,6 +15,7 @@ mod reader;
 mod roster;
 mod routes;
 mod seat;
+mod turns;
 mod writer;
 
 use std::sync::Arc;
@@ -61,6 +62,7 @@ struct Service {
     receipts: content::Receipts,
     queue: queue::Queue,
     lane: lane::Lane,
+    turns: turns::Turns,
     writer: writer::Writer,
     stopping: watch::Receiver<bool>,
 }
@@ -107,6 +109,7 @@ pub async fn start(
         settings,
         announced,
         lane: lane::Lane::new(),
+        turns: turns::Turns::new(),
         roster: Roster::default(),
         hurry: Notify::new(),
         cache,

@@ -43,22 +43,31 @@ pub(crate) async fn desired(
     let (mut stopping, mut announced) = (service.stopping.clone(), service.announced.clone());
     let (trust, Held { caller, process, known, wait, takes_difference, .. }) =
         (announced.borrow_and_update().tag.clone(), &mut held);
-    let is_news = |seat: &Seat| {
-        seat.credential != Some(caller.credential)
-            || seat.processes.current != *process
-            || Some(seat.etag(&trust)) != *known
-    };
-    let earlier = Some(caller.seat.borrow())
+    let Caller { home, credential, seat } = caller;
+    let is_ousted = |seat: &Seat| seat.credential != Some(*credential) || seat.processes.current != *process;
+    let is_news = |seat: &Seat| is_ousted(seat) || Some(seat.etag(&trust)) != *known;
+    let earlier = Some(seat.borrow())
         .filter(|seat| *takes_difference && !is_news(seat))
         .and_then(|seat| seat.plain_orders());
+    let news = async {
+        let _ = seat.wait_for(is_news).await;
+        let turn = async {
+            tokio::select! {
+                biased;
+                _ = seat.wait_for(is_ousted) => {}
+                () = service.turns.take(home) => {}
+            }
+        };
+        Box::pin(turn).await;
+    };
     tokio::select! {
-        _ = caller.seat.wait_for(is_news) => {}
+        () = news => {}
         _ = announced.changed() => {}
         _ = stopping.wait_for(|stopping| *stopping) => {}
         () = tokio::time::sleep(*wait) => {}
     }
     // A replica that is behind could hand out a removal that has been called off.
-    let would_remove = Some(caller.seat.borrow()).is_some_and(|seat| seat.has_removals() && is_news(&seat));
+    let would_remove = Some(seat.borrow()).is_some_and(|seat| seat.has_removals() && is_news(&seat));
     if would_remove {
         Box::pin(service.catch_up()).await?;
     }
@@ -75,6 +84,7 @@ async fn admit(service: &Arc<Service>, request: Request) -> Result<Held, Refused
         (Duration::from_secs(wait.unwrap_or(0)).min(MAX_WAIT), preferences().any(|item| item == DIFFERENCE));
     // A proxy that compresses marks the tag as weak.
     let known = text(&headers, "if-none-match").map(|etag| etag.trim_start_matches("W/").to_owned());
+    service.turns.end(&caller.home);
     let (process, epoch) = (process_of(&headers)?, service.roster.epoch());
     let reached = greet(service, &mut caller, &process, headers).await?;
     service.roster.note_seen(&caller.home, wait);

@@ -19,6 +19,7 @@ use ipnet::IpNet;
 use pinnace_authority::Authority;
 use pinnace_control::Drift;
 use pinnace_crds::duration;
+use pinnace_listener::Door;
 use pinnace_protocol::MAX_WAIT;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::net::TcpListener;
@@ -37,6 +38,8 @@ use self::tls::Tls;
 const DRAIN: Duration = Duration::from_secs(5);
 /// For each listener: the connections that may be open without having shown a credential.
 const MAX_STRANGERS: usize = 8192;
+/// A stranger's turn may take 3 seconds, and an agent waits for less than 30.
+const WAITING_FOR_EACH_STRANGER: usize = 3;
 /// Kept from the agents, for the database and the admins.
 const SPARE_DESCRIPTORS: usize = 128;
 
@@ -143,6 +146,10 @@ async fn run(arguments: Arguments) -> Result<()> {
     let url = arguments.url.unwrap_or_else(|| PublicUrl::of_listener(agent_address));
     let admin_url =
         PublicUrl::local(admins.as_ref().map_or(Ok(arguments.admin_listen), TcpListener::local_addr)?);
+    // Strangers on both listeners together take at most half of the descriptors, besides those that wait their turn.
+    let max_strangers = MAX_STRANGERS.min(descriptors / 4);
+    let room = descriptors - SPARE_DESCRIPTORS.min(descriptors / 4);
+    let agents = Door::open(agents, room, WAITING_FOR_EACH_STRANGER * max_strangers);
 
     let store = database.open().await?;
     let tls_mode = arguments.tls.agent_tls_mode;
@@ -161,19 +168,17 @@ async fn run(arguments: Arguments) -> Result<()> {
 
     let ((stop, stopping), hang_ups) = (watch::channel(false), watch::Sender::new(()));
     tokio::spawn(health::hang_up_while_cut_off(store.clone(), hang_ups.clone()));
-    let serve = |socket, tls, router: Router, max_connections| {
+    let serve = |door, tls, router: Router| {
         let settings = pinnace_listener::Settings {
             tls,
             trusted_proxies: arguments.trusted_proxies.clone(),
-            // Strangers on both listeners together leave half of the descriptors to the agents.
-            max_strangers: MAX_STRANGERS.min(descriptors / 4),
-            max_connections,
+            max_strangers,
             // Longer than any poll, so only a peer that has vanished is ever pinged.
             max_silence: MAX_WAIT + Duration::from_secs(60),
             hang_ups: hang_ups.clone(),
         };
         tokio::spawn(pinnace_listener::serve(
-            socket,
+            door,
             settings,
             health::probes(&store).merge(router),
             stopping.clone(),
@@ -186,12 +191,11 @@ async fn run(arguments: Arguments) -> Result<()> {
     };
     let registration =
         pinnace_registration::start(store.clone(), settings, announced.subscribe(), stopping.clone()).await?;
-    let room = descriptors - SPARE_DESCRIPTORS.min(descriptors / 4);
-    let mut listeners = vec![serve(agents, tls.for_agents, registration, room)];
+    let mut listeners = vec![serve(agents, tls.for_agents, registration)];
     tracing::info!(url = url.text, listen = %agent_address, "agents connect to {}", url.text);
     if let Some((admins, kubeconfig)) = admins.zip(kubeconfig.as_ref()) {
         let admin = pinnace_admin::router(store.clone(), kubeconfig.token.digest(), stopping.clone());
-        listeners.push(serve(admins, tls.for_admins, admin, usize::MAX));
+        listeners.push(serve(Door::open(admins, usize::MAX, 1), tls.for_admins, admin));
         let path = std::path::absolute(&kubeconfig.path)?;
         tracing::info!(url = admin_url.text, "manage it with: export KUBECONFIG={}", path.display());
     }
