@@ -94,7 +94,7 @@ impl Upstream {
     pub(crate) async fn try_trust(&self, trust: &Trust) -> Result<(), CallError> {
         let Some(verification) = self.with_trust(trust) else { return Ok(()) };
         let mut call = self.call(Route::Identity, TRUST_PATH).await;
-        call.http = http_client(&self.link().bootstrap, &verification, self.link().probe.as_ref())
+        call.http = http_client(&self.link().bootstrap, &verification, &self.link().resolver)
             .ok_or_else(|| self.link().garbled("its CAs cannot be read", None))?;
         call.send(None, Duration::ZERO).await.map(drop)
     }

@@ -40,6 +40,7 @@ pub(crate) struct Link {
     pub bootstrap: Bootstrap,
     proxy: Option<String>,
     pub probe: Option<Arc<Probe>>,
+    pub resolver: Resolver,
     pub verification: Mutex<Verification>,
     /// A new client stands for a new connection.
     pub http: watch::Sender<reqwest::Client>,
@@ -54,15 +55,14 @@ pub(crate) struct Link {
 pub(crate) fn http_client(
     bootstrap: &Bootstrap,
     verification: &Verification,
-    probe: Option<&Arc<Probe>>,
+    resolver: &Resolver,
 ) -> Option<reqwest::Client> {
     let roots = root_store(verification.trust.roots(&bootstrap.ca)?)?;
     let mut tls = Verifier::new(bootstrap.tls_mode(), move || roots.clone()).into_config().ok()?;
     tls.alpn_protocols.extend(verification.asks_for_own_ca.then(|| OWN_CA_PROTOCOL.into()));
-    let (builder, fixed) =
-        (reqwest::Client::builder(), probe.map(|probe| probe.addresses.clone()).unwrap_or_default());
-    (if fixed.is_empty() { builder } else { builder.no_proxy() })
-        .dns_resolver(Resolver { fixed })
+    let builder = reqwest::Client::builder();
+    (if resolver.fixed.is_empty() { builder } else { builder.no_proxy() })
+        .dns_resolver(resolver.clone())
         .tls_backend_preconfigured(tls)
         .redirect(reqwest::redirect::Policy::none())
         .connect_timeout(SILENCE - Duration::from_secs(2))
@@ -95,12 +95,14 @@ impl Link {
         probe: Option<Arc<Probe>>,
     ) -> Result<Self, InvalidBootstrap> {
         let (verification, now) = (Verification { trust, asks_for_own_ca: false }, Instant::now());
+        let resolver = Resolver::new(probe.as_ref().map(|probe| probe.addresses.clone()).unwrap_or_default());
         Ok(Self {
             proxy: proxy::for_url(&bootstrap.url)?,
             http: watch::Sender::new(
-                http_client(bootstrap, &verification, probe.as_ref()).ok_or(InvalidBootstrap::Ca)?,
+                http_client(bootstrap, &verification, &resolver).ok_or(InvalidBootstrap::Ca)?,
             ),
             probe,
+            resolver,
             verification: verification.into(),
             bootstrap: bootstrap.clone(),
             last_moved: now.into(),
@@ -111,7 +113,7 @@ impl Link {
 
     /// Later calls go over a new connection.
     pub(crate) fn reconnect(&self) {
-        if let Some(http) = http_client(&self.bootstrap, &self.verification.lock(), self.probe.as_ref()) {
+        if let Some(http) = http_client(&self.bootstrap, &self.verification.lock(), &self.resolver) {
             self.http.send_replace(http);
         }
     }

@@ -21,7 +21,7 @@ mod writer;
 use std::sync::Arc;
 use std::time::Duration;
 
-use pinnace_protocol::{Refusal, Trust};
+use pinnace_protocol::{Reason, Refusal, Trust};
 use pinnace_store::{Revision, Store};
 use tokio::sync::{Notify, watch};
 
@@ -80,7 +80,8 @@ impl Service {
         }
         self.hurry.notify_one();
         let caught_up = self.roster.caught_up(revision);
-        tokio::time::timeout(CATCH_UP_DEADLINE, caught_up).await.map_err(|_| writer::unavailable())
+        let behind = |_| Refusal::new(Reason::Unavailable, "it has not caught up with its database yet");
+        tokio::time::timeout(CATCH_UP_DEADLINE, caught_up).await.map_err(behind)
     }
 
     /// The revision of a position that an agent was given, maybe by another process. None if the store has lost it.

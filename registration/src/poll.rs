@@ -127,7 +127,8 @@ async fn greet(
     let position = mark(&headers, POSITION_HEADER)?;
     let reached = service.locate(&position).await?;
     // Another process may have given it orders that are newer than its seat here.
-    service.reach(reached.unwrap_or(0)).await?;
+    let placed = caller.seat.borrow().placed;
+    service.reach(reached.filter(|reached| *reached > placed).unwrap_or(0)).await?;
     let ahead =
         Some(position).filter(|position| reached.is_none() && *position != caller.seat.borrow().ahead);
     arrive(service, caller, process, text(&headers, OUTLIVED_HEADER).map(String::from), ahead).await?;

@@ -1,11 +1,13 @@
 //! Commits enrolments and reports, many to a transaction, and answers each only once it is durable.
 
 use std::collections::{BTreeMap, HashMap};
+use std::time::{Duration, Instant};
 
 use pinnace_crds::Digest;
 use pinnace_protocol::{DeploymentUpdate, Enrolled, Reason, Refusal, StatusReply, StatusUpdate};
 use pinnace_store::{Agent, Reported, Result, Store, Transaction};
 use tokio::sync::{mpsc, oneshot};
+use tokio::time::sleep;
 
 use crate::queue::Queue;
 use crate::routes::unknown_credential;
@@ -13,6 +15,9 @@ use crate::{Settings, enrol, processes};
 
 /// Small enough that an operator's write does not wait long behind a batch.
 const BATCH: usize = 1024;
+/// While reports crowd in, they gather for this many times as long as the last commit took, since each commit has its own cost.
+const REST_FACTOR: u32 = 4;
+const LONGEST_REST: Duration = Duration::from_millis(100);
 
 type Answer<T> = std::result::Result<T, Refusal>;
 type Reply<T> = oneshot::Sender<Answer<T>>;
@@ -49,8 +54,13 @@ impl Writer {
         tokio::spawn(async move {
             let mut jobs: Vec<Box<Job>> = Vec::new();
             while waiting.recv_many(&mut jobs, BATCH).await > 0 {
+                let started = Instant::now();
+                let is_busy = jobs.iter().filter(|job| matches!(***job, Job::Report(..))).count() > 1;
                 if let Err(error) = commit(&store, &settings, jobs.drain(..).map(|job| *job)).await {
                     tracing::error!("cannot store what agents sent: {error}");
+                }
+                if is_busy {
+                    sleep((started.elapsed() * REST_FACTOR).min(LONGEST_REST)).await;
                 }
             }
         });

@@ -2,7 +2,7 @@
 //!
 //! The rows travel as one JSON array of arrays, so there is one prepared statement for any number of them.
 
-use futures::TryStreamExt;
+use futures::{Stream, TryStreamExt};
 use serde::Serialize;
 use sqlx::any::{AnyArguments, AnyRow};
 use sqlx::query::Query;
@@ -12,6 +12,7 @@ use crate::{Error, Result, Transaction, View};
 
 /// A statement takes no further row once it has this much.
 const PART_BYTES: usize = 256 << 10;
+const ROWS_AT_A_STRETCH: usize = 1024;
 
 /// A statement that finds its rows in the table `batch`.
 #[derive(Clone, Copy)]
@@ -50,6 +51,22 @@ fn take_part<'a, T, R: Serialize>(items: &mut &'a [T], row: &impl Fn(&'a T) -> R
     part.transpose().map_err(|_| Error::Corrupt("value"))
 }
 
+/// While the database is ahead, the driver never yields. A leader that reads a large fleet would then leave its other
+/// connection idle for so long that it loses the lead.
+async fn gather<R, T>(
+    mut rows: impl Stream<Item = sqlx::Result<R>> + Unpin,
+    mut decode: impl FnMut(R) -> Result<T>,
+) -> Result<Vec<T>> {
+    let mut found = Vec::new();
+    while let Some(row) = rows.try_next().await? {
+        found.push(decode(row)?);
+        if found.len() % ROWS_AT_A_STRETCH == 0 {
+            tokio::task::yield_now().await;
+        }
+    }
+    Ok(found)
+}
+
 impl View {
     /// `numbers` are `$2` and on.
     fn over(&self, batch: Batch, part: String, numbers: &[i64]) -> Query<'static, Any, AnyArguments> {
@@ -68,13 +85,9 @@ impl View {
     pub(crate) async fn read<T>(
         &mut self,
         query: Query<'_, Any, AnyArguments>,
-        mut decode: impl FnMut(AnyRow) -> Result<T>,
+        decode: impl FnMut(AnyRow) -> Result<T>,
     ) -> Result<Vec<T>> {
-        let (mut rows, mut found) = (query.fetch(self.connection()), Vec::new());
-        while let Some(row) = rows.try_next().await? {
-            found.push(decode(row)?);
-        }
-        Ok(found)
+        gather(query.fetch(self.connection()), decode).await
     }
 
     pub(crate) async fn read_batch<'a, T, R: Serialize, U>(
@@ -105,5 +118,19 @@ impl Transaction {
             self.write(self.over(batch, part, numbers)).await?;
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cell::Cell;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_long_read_lets_the_rest_of_its_task_run() {
+        let (rows, last) = (futures::stream::iter((1..=3 * ROWS_AT_A_STRETCH).map(Ok)), Cell::new(0));
+        let (found, seen) = futures::join!(gather(rows, |row| Ok(last.replace(row))), async { last.get() });
+        assert_eq!((found.unwrap().len(), seen), (3 * ROWS_AT_A_STRETCH, ROWS_AT_A_STRETCH));
     }
 }

@@ -7,6 +7,7 @@ mod kubeconfig;
 mod tls;
 
 use std::io::IsTerminal;
+use std::mem::ManuallyDrop;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -140,16 +141,21 @@ async fn run(arguments: Arguments) -> Result<()> {
     let bind = |address: SocketAddr, flag: &str| {
         pinnace_listener::bind(address).with_context(|| format!("cannot listen on {address} ({flag})"))
     };
+    // Agents get threads of their own. In line behind thousands of them, each query would wait for seconds, and hold
+    // the database's lock meanwhile. The threads end with the process.
+    let crowd = ManuallyDrop::new(pinnace_listener::runtime().context("cannot start threads")?);
+    let among_agents = crowd.enter();
     let agents = bind(arguments.listen, "--listen")?;
-    let admins = data.map(|_| bind(arguments.admin_listen, "--admin-listen")).transpose()?;
     let agent_address = agents.local_addr()?;
-    let url = arguments.url.unwrap_or_else(|| PublicUrl::of_listener(agent_address));
-    let admin_url =
-        PublicUrl::local(admins.as_ref().map_or(Ok(arguments.admin_listen), TcpListener::local_addr)?);
     // Strangers on both listeners together take at most half of the descriptors, besides those that wait their turn.
     let max_strangers = MAX_STRANGERS.min(descriptors / 4);
     let room = descriptors - SPARE_DESCRIPTORS.min(descriptors / 4);
     let agents = Door::open(agents, room, WAITING_FOR_EACH_STRANGER * max_strangers);
+    drop(among_agents);
+    let admins = data.map(|_| bind(arguments.admin_listen, "--admin-listen")).transpose()?;
+    let url = arguments.url.unwrap_or_else(|| PublicUrl::of_listener(agent_address));
+    let admin_url =
+        PublicUrl::local(admins.as_ref().map_or(Ok(arguments.admin_listen), TcpListener::local_addr)?);
 
     let store = database.open().await?;
     let tls_mode = arguments.tls.agent_tls_mode;
@@ -177,12 +183,7 @@ async fn run(arguments: Arguments) -> Result<()> {
             max_silence: MAX_WAIT + Duration::from_secs(60),
             hang_ups: hang_ups.clone(),
         };
-        tokio::spawn(pinnace_listener::serve(
-            door,
-            settings,
-            health::probes(&store).merge(router),
-            stopping.clone(),
-        ))
+        pinnace_listener::serve(door, settings, health::probes(&store).merge(router), stopping.clone())
     };
     let settings = pinnace_registration::Settings {
         max_pending: arguments.max_pending.into(),
@@ -191,11 +192,11 @@ async fn run(arguments: Arguments) -> Result<()> {
     };
     let registration =
         pinnace_registration::start(store.clone(), settings, announced.subscribe(), stopping.clone()).await?;
-    let mut listeners = vec![serve(agents, tls.for_agents, registration)];
+    let mut listeners = vec![crowd.spawn(serve(agents, tls.for_agents, registration))];
     tracing::info!(url = url.text, listen = %agent_address, "agents connect to {}", url.text);
     if let Some((admins, kubeconfig)) = admins.zip(kubeconfig.as_ref()) {
         let admin = pinnace_admin::router(store.clone(), kubeconfig.token.digest(), stopping.clone());
-        listeners.push(serve(Door::open(admins, usize::MAX, 1), tls.for_admins, admin));
+        listeners.push(tokio::spawn(serve(Door::open(admins, usize::MAX, 1), tls.for_admins, admin)));
         let path = std::path::absolute(&kubeconfig.path)?;
         tracing::info!(url = admin_url.text, "manage it with: export KUBECONFIG={}", path.display());
     }
