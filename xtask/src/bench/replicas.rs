@@ -15,7 +15,7 @@ use super::{Bench, median, timed, until, usage, workload};
 
 /// The first ones can lead. The rest serve agents alone.
 const FULL: usize = 2;
-/// As `docs/performance.md` advises.
+/// As `docs/replicas.md` advises.
 const SETTINGS: &str = "-c shared_buffers=512MB -c max_wal_size=4GB";
 /// How long what was killed stays away.
 const ABSENCE: Duration = Duration::from_secs(2);
