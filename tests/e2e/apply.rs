@@ -124,12 +124,15 @@ fn two_bundles_cannot_hold_one_object_but_can_hand_it_over() {
 }
 
 #[test]
-fn a_first_install_takes_one_request_for_each_object_and_reads_no_whole_kind_from_etcd() {
+fn a_first_install_writes_each_object_once_reads_a_sample_and_lists_no_whole_kind_from_etcd() {
     let site = Site::new();
-    site.deploy("app", "", &config_map("fresh", "1"));
+    site.deploy("app", "", &String::from_iter((0..64).map(|n| config_map(&format!("fresh-{n}"), "1"))));
     let requests = site.requests();
-    let first = requests.iter().find(|request| request.contains("/configmaps/fresh")).unwrap();
-    assert!(first.starts_with("patch ") && !first.contains("dryRun"), "{requests:#?}");
+    let about_objects =
+        Vec::from_iter(requests.iter().filter(|request| request.contains("/configmaps/fresh")));
+    let count = |verb: &str| about_objects.iter().filter(|request| request.starts_with(verb)).count();
+    // The sample tells whether another Helm release has them.
+    assert_eq!((count("patch "), count("get "), about_objects.len()), (64, 16, 80), "{requests:#?}");
     let searches =
         Vec::from_iter(requests.iter().filter(|request| {
             request.starts_with("list /api/v1/configmaps") && request.contains("deployment")

@@ -198,13 +198,13 @@ impl Api {
         self.call(Method::PATCH, id, &query, "application/apply-patch+yaml", Some(object)).await
     }
 
-    /// The same only if the object is not there. None if it is, or if the server refuses for any other reason.
+    /// The same only if the object is not there. None if it is, or after any other refusal that may come of its being there.
     ///
     /// The server ignores a version when it creates, and no object that exists has this one.
     pub async fn apply_new(&self, id: &ObjectRef, mut object: Value) -> Result<Option<Value>> {
         object["metadata"]["resourceVersion"] = i64::MAX.to_string().into();
         match self.apply(id, &object, Mode::Write).await {
-            Err(ApiError::Refused(refusal)) if refusal.code < 500 || refusal.is_misfit() => Ok(None),
+            Err(ApiError::Refused(refusal)) if refusal.code < 500 => Ok(None),
             outcome => outcome.map(Some),
         }
     }

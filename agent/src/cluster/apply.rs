@@ -41,6 +41,18 @@ impl Applier<'_> {
         self.api.apply(self.id, object, mode).await
     }
 
+    /// Writes an object that is not there. None if an ordinary apply is worth a try.
+    pub async fn create(
+        &self,
+        object: &mut Value,
+        warnings: &mut Vec<String>,
+    ) -> Result<Option<Value>, ApiError> {
+        match self.api.apply_new(self.id, object.clone()).await {
+            Err(ApiError::Refused(refusal)) if self.trim(object, &refusal, warnings).await? => Ok(None),
+            outcome => outcome,
+        }
+    }
+
     /// Drops the unknown fields and the nulls that a plain create would drop.
     async fn trim(
         &self,

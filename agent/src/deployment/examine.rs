@@ -206,7 +206,8 @@ impl Examination<'_> {
         {
             return Ok(false);
         }
-        let Some(written) = api.apply_new(&self.entry.id, self.declared.clone()).await? else {
+        let applier = Applier { api, id: &self.entry.id, namespace: None };
+        let Some(written) = applier.create(&mut self.declared, &mut self.progress.warnings).await? else {
             return Ok(false);
         };
         self.note_added(&written);
