@@ -79,12 +79,11 @@ pub fn measure(bench: &Bench, clusters: u32, table: &mut Table) -> Result<()> {
         let goal = reports.load(Ordering::Relaxed) + clusters;
         timed(|| {
             admin.publish(&workload::name(0), workload::spec(0, round + 1))?;
-            // Its status can still be that of the version before.
+            // Its Bundle's status can stay behind for good, so its time ends with the last report, before ours would.
             until(|| {
                 ensure!(reports.load(Ordering::Relaxed) >= goal, "Fleet does not roll the change out");
                 Ok(())
-            })?;
-            admin.await_ready(&workload::name(0), clusters)
+            })
         })
     })?;
     usage::await_calm(&all)?;
