@@ -5,13 +5,15 @@
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 
 const BACKLOG: u32 = 8192;
+/// An agent gives a connection 28 seconds. A handshake that starts later than this would likely be for nothing.
+const LONGEST_WAIT: Duration = Duration::from_secs(20);
 const WARNING_INTERVAL: Duration = Duration::from_secs(60);
 const LOOK_INTERVAL: Duration = Duration::from_millis(10);
 
@@ -36,7 +38,7 @@ pub(crate) struct Arrival {
 }
 
 /// Dropping it closes the socket.
-pub struct Door(mpsc::Receiver<Arrival>);
+pub struct Door(mpsc::Receiver<(Instant, Arrival)>);
 
 impl Door {
     /// A connection beyond `max_connections` is closed at once, so that its agent tries another replica.
@@ -52,12 +54,18 @@ impl Door {
         Self(arrivals)
     }
 
+    /// Closes those that have waited too long.
     pub(crate) async fn next(&mut self) -> Option<Arrival> {
-        self.0.recv().await
+        loop {
+            let (since, arrival) = self.0.recv().await?;
+            if since.elapsed() < LONGEST_WAIT {
+                return Some(arrival);
+            }
+        }
     }
 }
 
-async fn admit(socket: &TcpListener, max_connections: usize, line: &mpsc::Sender<Arrival>) {
+async fn admit(socket: &TcpListener, max_connections: usize, line: &mpsc::Sender<(Instant, Arrival)>) {
     let (room, mut warned) = (Arc::new(Semaphore::new(max_connections.min(Semaphore::MAX_PERMITS))), None);
     loop {
         // Those in line may be strangers, who are no reason to turn anyone away.
@@ -68,7 +76,7 @@ async fn admit(socket: &TcpListener, max_connections: usize, line: &mpsc::Sender
         let accepted = socket.accept().await;
         match (accepted, room.clone().try_acquire_owned()) {
             (Ok((stream, address)), Ok(place)) => {
-                slot.send(Arrival { stream, address: address.ip().to_canonical(), place })
+                slot.send((Instant::now(), Arrival { stream, address: address.ip().to_canonical(), place }))
             }
             (Ok(_), _) if warned.is_some_and(|last: Instant| last.elapsed() < WARNING_INTERVAL) => {}
             (Ok(_), _) => {
@@ -108,5 +116,22 @@ mod tests {
         assert_eq!(served[2].stream.peer_addr().unwrap(), callers[3].local_addr().unwrap());
         callers[4].readable().await.unwrap();
         assert_eq!(callers[4].try_read(&mut [0]).unwrap(), 0);
+    }
+
+    #[tokio::test]
+    async fn a_caller_that_is_about_to_give_up_gets_no_handshake() {
+        let socket = bind(([127, 0, 0, 1], 0).into()).unwrap();
+        let (address, mut door) = (socket.local_addr().unwrap(), Door::open(socket, 3, 10));
+        let stale = TcpStream::connect(address).await.unwrap();
+        while door.0.is_empty() {
+            sleep(LOOK_INTERVAL).await;
+        }
+        tokio::time::pause();
+        tokio::time::advance(LONGEST_WAIT).await;
+        tokio::time::resume();
+        let fresh = TcpStream::connect(address).await.unwrap();
+        assert_eq!(door.next().await.unwrap().stream.peer_addr().unwrap(), fresh.local_addr().unwrap());
+        stale.readable().await.unwrap();
+        assert_eq!(stale.try_read(&mut [0]).unwrap(), 0);
     }
 }

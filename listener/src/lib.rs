@@ -10,6 +10,7 @@ mod door;
 mod linger;
 mod lobby;
 mod memory;
+mod pace;
 mod peer;
 
 use std::sync::Arc;

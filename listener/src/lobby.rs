@@ -12,6 +12,7 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
+use crate::pace::Pace;
 use crate::peer::network;
 
 /// No seat is taken away sooner, so a fleet that returns at once waits at the door and loses no handshake.
@@ -34,6 +35,7 @@ struct Crowds {
     issued: u64,
     /// When a caller last showed a credential, and after how long.
     last_proof: Option<(Instant, Duration)>,
+    pace: Pace,
 }
 
 /// Dropping it frees it.
@@ -84,7 +86,10 @@ impl Lobby {
         loop {
             {
                 let mut crowds = self.crowds.lock();
-                if crowds.taken < self.capacity || crowds.expel_one() {
+                let taken = crowds.taken;
+                if crowds.pace.has_room(taken, Instant::now())
+                    && (taken < self.capacity || crowds.expel_one())
+                {
                     crowds.issued += 1;
                     let (network, number, expelled) =
                         (network(address), crowds.issued, Arc::new(Notify::new()));
@@ -99,7 +104,9 @@ impl Lobby {
 
 impl Seat {
     pub(crate) fn leave_proven(self) {
-        self.lobby.crowds.lock().last_proof = Some((Instant::now(), self.since.elapsed()));
+        let (mut crowds, took) = (self.lobby.crowds.lock(), self.since.elapsed());
+        crowds.last_proof = Some((Instant::now(), took));
+        crowds.pace.note(took);
     }
 
     pub(crate) fn expelled(&self) -> Arc<Notify> {

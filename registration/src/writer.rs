@@ -14,7 +14,7 @@ use crate::routes::unknown_credential;
 use crate::{Settings, enrol, processes};
 
 /// Small enough that an operator's write does not wait long behind a batch.
-const BATCH: usize = 1024;
+pub(crate) const BATCH: usize = 1024;
 /// While reports crowd in, they gather for this many times as long as the last commit took, since each commit has its own cost.
 const REST_FACTOR: u32 = 4;
 const LONGEST_REST: Duration = Duration::from_millis(100);
