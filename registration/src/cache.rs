@@ -62,6 +62,10 @@ impl Cache {
         let Some(base) = base else { return Ok(whole) };
         // If it is missing, the database was restored from before it.
         let Some(old) = reader.read(base).await? else { return Ok(self.keep(digest, Some(base), whole)) };
+        // The turn passes to one caller at a time, which is slow for a crowd on a busy machine.
+        if let Some(blob) = self.get(digest, Some(base)) {
+            return Ok(blob);
+        }
         let turn = self.computing.clone().lock_owned().await;
         if let Some(blob) = self.get(digest, Some(base)) {
             return Ok(blob);
