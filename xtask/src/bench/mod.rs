@@ -90,12 +90,13 @@ impl Bench {
 }
 
 /// Like `eventually`, but it looks often, since the wait is what is measured, and waits long.
+/// Looking takes CPU from what is measured, so a long wait is timed only to half a percent.
 fn until<T>(mut check: impl FnMut() -> Result<T>) -> Result<T> {
     let start = Instant::now();
     loop {
         match check() {
             Err(error) if start.elapsed() < PATIENCE && !error.is::<Hopeless>() => {
-                std::thread::sleep(Duration::from_millis(25))
+                std::thread::sleep(Duration::from_millis(25).max(start.elapsed() / 200))
             }
             outcome => return outcome,
         }
