@@ -16,6 +16,7 @@ use crate::decide::holdings::Holdings;
 use crate::decide::policy::Policy;
 use crate::fleet::FleetAgents;
 use crate::state::{Kept, State, StateError};
+use crate::turns::Turns;
 
 pub struct Context {
     /// The agent's namespace, which also tells its objects from another agent's.
@@ -28,6 +29,8 @@ pub struct Context {
     pub render_timeout: Duration,
     /// Tools render one bundle at a time, to bound the memory.
     pub render_turn: Arc<tokio::sync::Mutex<()>>,
+    /// Each holds an object in several forms. The allocator keeps much of the room that many at once would take.
+    pub examinations: Turns,
     pub watches: Watches,
     pub claims: Mutex<Claims>,
     /// Fires when a deployment that waits for another should look again.

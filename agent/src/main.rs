@@ -10,6 +10,7 @@ mod lock;
 mod memory;
 mod state;
 mod supervisor;
+mod turns;
 
 use std::io::IsTerminal;
 use std::net::SocketAddr;

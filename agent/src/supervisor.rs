@@ -89,6 +89,7 @@ async fn act(
         access: settings.access,
         render_timeout: settings.render_timeout,
         render_turn: Default::default(),
+        examinations: Default::default(),
         claims: Default::default(),
         claims_changed: Default::default(),
         schemas_changed: Default::default(),

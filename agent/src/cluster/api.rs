@@ -11,17 +11,13 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use pinnace_crds::ObjectRef;
 use pinnace_render::Scope;
 use serde_json::{Value, json};
-use tokio::sync::Semaphore;
 
 use super::error::{ApiError, Refusal};
 use crate::decide::fields::MANAGER;
 use crate::decide::policy::OwnNamespace;
 use crate::decide::{items, marks, text};
+use crate::turns::Turns;
 
-/// Bounds the connections and the memory of a start with many deployments.
-const MAX_IN_FLIGHT: usize = 16;
-/// After this a request no longer counts as in flight, so that a hanging webhook holds up no other bundle.
-const SLOW: Duration = Duration::from_secs(1);
 const DEADLINE: Duration = Duration::from_secs(70);
 const JSON: &str = "application/json";
 const METADATA: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
@@ -47,7 +43,7 @@ pub struct Api {
     pub(super) client: kube::Client,
     /// By API version and kind. Only the kinds in use are asked for, so a broken API elsewhere does no harm.
     served: Arc<Mutex<HashMap<(String, String), Served>>>,
-    in_flight: Arc<Semaphore>,
+    in_flight: Arc<Turns>,
     /// Whom it impersonates.
     user: Option<Arc<str>>,
 }
@@ -100,12 +96,7 @@ fn absent_as_none<T>(result: Result<T>) -> Result<Option<T>> {
 
 impl Api {
     pub fn new(client: kube::Client) -> Self {
-        Self {
-            client,
-            served: Arc::default(),
-            in_flight: Arc::new(Semaphore::new(MAX_IN_FLIGHT)),
-            user: None,
-        }
+        Self { client, served: Arc::default(), in_flight: Arc::default(), user: None }
     }
 
     pub fn acting_as(&self, user: Option<String>) -> Self {
@@ -338,20 +329,14 @@ impl Api {
                 .body(encode(body).into()),
             None => request.header(header::ACCEPT, media_type).body(Vec::new().into()),
         };
-        let turn = self.in_flight.acquire().await;
-        let exchange = async {
-            let (head, body) = self.client.send(request?).await?.into_parts();
-            anyhow::Ok((head, body.collect().await?.to_bytes()))
+        let exchange = || {
+            tokio::time::timeout(DEADLINE, async {
+                let (head, body) = self.client.send(request?).await?.into_parts();
+                anyhow::Ok((head, body.collect().await?.to_bytes()))
+            })
         };
-        let exchange = async {
-            let mut exchange = std::pin::pin!(exchange);
-            let quick = tokio::time::timeout(SLOW, &mut exchange).await;
-            drop(turn);
-            if let Ok(outcome) = quick { outcome } else { exchange.await }
-        };
-        let outcome = tokio::time::timeout(DEADLINE, exchange)
-            .await
-            .unwrap_or_else(|_| Err(anyhow::anyhow!("no answer in {DEADLINE:?}")));
+        let outcome = self.in_flight.take(exchange).await;
+        let outcome = outcome.unwrap_or_else(|_| Err(anyhow::anyhow!("no answer in {DEADLINE:?}")));
         let (head, bytes) = outcome.map_err(unreachable)?;
 
         let warnings = head

@@ -64,6 +64,7 @@ pub fn of(render: Render, secrets: &[String], allow_empty: bool) -> (Release, St
         render.objects.into_iter().partition(|object| matches!(object.role, Role::Hook(_)));
     let autoscalers: Vec<_> = objects.iter().filter(|object| replicas::is_autoscaler(&object.id)).collect();
     let mut lines = Vec::new();
+    release.objects.reserve_exact(objects.len());
     for (line, object) in objects.iter().chain(&hooks).enumerate() {
         let (id, text) = (object.id.clone(), object.value.to_string());
         match &object.role {

@@ -23,6 +23,7 @@ impl Deployment {
             .collect();
         let is_redeployed = old.current.inputs != current.inputs;
         let is_revised = is_redeployed || old.current.version != current.version;
+        self.progress.reserve_exact(current.objects.len());
         for entry in &current.objects {
             let earlier = known
                 .remove(&ObjectKey::of(&entry.id))

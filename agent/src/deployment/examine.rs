@@ -69,8 +69,12 @@ impl From<ApiError> for Failure {
 type Outcome = Result<Finding, Failure>;
 
 impl Examiner<'_> {
-    /// Resolves to whether the entry changed. Nothing is parsed or allocated until it is polled.
+    /// Resolves to whether the entry changed. Nothing is parsed or allocated before its turn.
     pub(super) async fn examine(&self, index: usize, entry: &mut Entry, progress: &mut Progress) -> bool {
+        self.context.examinations.take(|| self.examine_now(index, entry, progress)).await
+    }
+
+    async fn examine_now(&self, index: usize, entry: &mut Entry, progress: &mut Progress) -> bool {
         let before = entry.clone();
         let Some(mut declared) = self.render.object(index) else {
             (progress.finding, progress.due) =
@@ -89,7 +93,7 @@ impl Examiner<'_> {
             live: None,
             is_tightly_watched: false,
         };
-        Box::pin(examination.run(&declared)).await;
+        examination.run(&declared).await;
         *entry != before
     }
 }

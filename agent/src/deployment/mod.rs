@@ -166,11 +166,12 @@ impl Deployment {
                 }
                 self.read_notices();
                 if !self.retry.is_waiting() {
-                    let outcome = self.turn().await;
+                    // Unboxed, its room would stay taken while the deployment sleeps.
+                    let outcome = Box::pin(self.turn()).await;
                     self.trouble = outcome.err().map(|error| error.to_string());
                     self.retry.note(self.trouble.is_some());
                 }
-                self.report().await;
+                Box::pin(self.report()).await;
                 self.sleep().await;
             }
         }
