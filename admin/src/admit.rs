@@ -3,13 +3,14 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use pinnace_crds::schema::{self, FieldError, Keys};
 use pinnace_crds::{
-    Bundle, BundleSpec, ClusterGroup, ClusterRegistrationToken, Kind, ObjectMeta, Secret, Target, duration,
+    Bundle, BundleNamespaceMapping, BundleSpec, ClusterGroup, ClusterRegistrationToken, GitRepo,
+    GitRepoRestriction, Kind, MAX_DEPTH, MAX_OBJECT_BYTES, ObjectMeta, Secret, Target, depth, duration,
     labels, names, support,
 };
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::body::{MAX_DEPTH, MAX_OBJECT_BYTES, depth, too_deep};
+use crate::body::too_deep;
 use crate::dump;
 use crate::error::{ApiError, Result};
 
@@ -204,6 +205,26 @@ impl Admission<'_> {
                     (spec.max_uses < 0).then(|| FieldError::new("spec.maxUses", "must not be negative")),
                 );
             }
+            Kind::GitRepo => errors = pinnace_bundle::check_repo(&GitRepo::deserialize(&*object)?.spec),
+            Kind::GitRepoRestriction => {
+                let patterns = GitRepoRestriction::deserialize(&*object)?.allowed_repo_patterns;
+                let invalid = patterns.iter().filter_map(|pattern| pinnace_bundle::regex(pattern).err());
+                warnings.extend(
+                    invalid
+                        .map(|why| format!("allowedRepoPatterns: {why}, so it matches only that very URL")),
+                );
+            }
+            Kind::BundleNamespaceMapping => {
+                let mapping = BundleNamespaceMapping::deserialize(&*object)?;
+                for (key, selector) in [
+                    ("bundleSelector", mapping.bundle_selector),
+                    ("namespaceSelector", mapping.namespace_selector),
+                ] {
+                    errors.extend(
+                        selector.and_then(|it| it.check().err()).map(|error| FieldError::new(key, error)),
+                    );
+                }
+            }
             Kind::Secret => errors = self.prepare_secret(object)?,
             _ => {}
         }
@@ -251,7 +272,7 @@ fn check_metadata(kind: Kind, metadata: &ObjectMeta) -> Vec<FieldError> {
         Kind::Cluster | Kind::ClusterRegistrationToken | Kind::Namespace => {
             (!names::is_dns_label(name)).then_some(LABEL)
         }
-        Kind::Bundle => names::check_bundle(name).err(),
+        Kind::Bundle | Kind::GitRepo => names::check_bundle(name).err(),
         _ => (!names::is_subdomain(name))
             .then_some("must be 1 to 253 lowercase letters, digits, and inner dashes and dots"),
     };

@@ -6,16 +6,14 @@ use axum::Json;
 use axum::body::Body;
 use axum::extract::{Path, State};
 use axum::http::HeaderMap;
-use pinnace_bundle::Unmatched;
-use pinnace_crds::{Kind, labels, support};
-use pinnace_store::Page;
+use pinnace_bundle::{Owner, Unmatched};
+use pinnace_crds::{Kind, labels};
+use pinnace_store::Record;
 use serde_json::{Value, json};
 
 use crate::admit::Admission;
 use crate::error::{ApiError, Result};
 use crate::{Service, body, unmatched, write};
-
-const SAFEGUARDS: &[&str] = &["correctDrift", "keepResources", "paused"];
 
 pub(crate) async fn apply(
     State(service): State<Service>,
@@ -32,15 +30,15 @@ pub(crate) async fn apply(
     let mut transaction = service.store.begin().await?;
     let (mut names, mut outcomes, mut warnings) = (BTreeSet::new(), Vec::new(), Vec::new());
     let mut unmatched = Unmatched::default();
-    let mut owned = transaction
-        .list(Kind::Bundle, Page { namespace: Some(&namespace), after: ("", ""), limit: i64::MAX })
-        .await?;
+    let mut owned = transaction.all(Kind::Bundle, &namespace).await?;
     let mut known: BTreeSet<_> = owned.iter().map(|record| record.name.clone()).collect();
     let mut dependencies = Vec::new();
     owned.retain(|record| record.labels().is_ok_and(|labels| labels.get(labels::APPLIED_AS) == Some(&owner)));
     // A sole bundle is the same one under any name.
-    let predecessor = match (owned.as_slice(), bundles.len()) {
-        ([only], 1) => only.value()?,
+    let mut present = owned.iter().map(Record::value).collect::<pinnace_store::Result<Vec<_>>>()?;
+    present.retain(|bundle| bundle["metadata"]["deletionTimestamp"].is_null());
+    let predecessor = match (present.as_mut_slice(), bundles.len()) {
+        ([only], 1) => only.take(),
         _ => Value::Null,
     };
     for mut bundle in bundles {
@@ -51,30 +49,34 @@ pub(crate) async fn apply(
                 labels::APPLIED_AS
             )));
         }
-        let old = write::current(&mut transaction, Kind::Bundle, &namespace, &name).await?;
-        if let Some(other) = old
+        let mut old = write::current(&mut transaction, Kind::Bundle, &namespace, &name).await?;
+        // One that its source has dropped is free to be taken, and then stays.
+        let was_retired = old
+            .as_mut()
+            .and_then(|old| old["metadata"].as_object_mut()?.remove("deletionTimestamp"))
+            .is_some();
+        let old_labels =
+            old.as_ref().and_then(|old| serde_json::from_value(old["metadata"]["labels"].clone()).ok());
+        if let Some(other) = old_labels
             .as_ref()
-            .and_then(|old| old["metadata"]["labels"][labels::APPLIED_AS].as_str())
-            .filter(|other| *other != owner)
+            .and_then(Owner::of)
+            .filter(|other| *other != Owner::Apply(&owner) && !was_retired)
         {
-            return Err(ApiError::conflict(
-                Kind::Bundle,
-                &name,
-                &format!("it belongs to `pinnace apply {other}`"),
-            ));
+            return Err(ApiError::conflict(Kind::Bundle, &name, &format!("it belongs to {other}")));
         }
-        for key in keep_safeguards(&mut bundle, old.as_ref().unwrap_or(&predecessor)) {
-            warnings.push(format!(
-                "bundle {name}: spec.{key} was set by hand, and stays until it is removed by hand"
-            ));
-        }
-        let admitted = Admission {
+        let kept = pinnace_bundle::keep_safeguards(&mut bundle, old.as_ref().unwrap_or(&predecessor));
+        warnings.extend(kept.iter().map(|warning| format!("bundle {name}: {warning}")));
+        let mut admitted = Admission {
             kind: Kind::Bundle,
             namespace: &namespace,
             field_validation: "Warn",
             old: old.as_ref(),
         }
         .admit(bundle)?;
+        if was_retired {
+            let generation = &mut admitted.object["metadata"]["generation"];
+            (*generation, admitted.is_changed) = (json!(generation.as_i64().unwrap_or(0) + 1), true);
+        }
         let [targets, restrictions] = ["targets", "targetRestrictions"]
             .map(|key| admitted.object["spec"].get(key).cloned().unwrap_or(json!([])));
         unmatched.add(
@@ -97,7 +99,7 @@ pub(crate) async fn apply(
         }
     }
     for record in owned.iter().filter(|record| !names.contains(&record.name)) {
-        transaction.delete(record).await?;
+        transaction.retire_bundle(record).await?;
         known.remove(&record.name);
         outcomes.push(json!({"name": record.name, "outcome": "deleted"}));
     }
@@ -110,24 +112,4 @@ pub(crate) async fn apply(
     warnings
         .extend(unmatched.unwrap_or_else(|error| vec![format!("the targets could not be checked: {error}")]));
     Ok(Json(json!({"bundles": outcomes, "warnings": warnings})))
-}
-
-/// An apply replaces a bundle, but someone who paused or protected it by hand had a reason.
-/// Returns the safeguards that were carried over.
-fn keep_safeguards(bundle: &mut Value, old: &Value) -> Vec<&'static str> {
-    let (applied, left_out): (Vec<_>, Vec<_>) =
-        SAFEGUARDS.iter().copied().partition(|key| !bundle["spec"][key].is_null());
-    let were_applied =
-        old["metadata"]["annotations"][labels::APPLIED_SAFEGUARDS].as_str().unwrap_or_default();
-    let kept: Vec<_> = left_out
-        .into_iter()
-        .filter(|key| support::is_set(&old["spec"], key) && !were_applied.contains(key))
-        .collect();
-    let spec = Value::from_iter(kept.iter().map(|key| (*key, old["spec"][key].clone())));
-    let note = (!applied.is_empty()).then(|| applied.join(","));
-    json_patch::merge(
-        bundle,
-        &json!({"spec": spec, "metadata": {"annotations": {labels::APPLIED_SAFEGUARDS: note}}}),
-    );
-    kept
 }

@@ -3,27 +3,12 @@
 use axum::body::{Body, Bytes};
 use axum::http::{HeaderMap, header};
 use http_body_util::{BodyExt, LengthLimitError, Limited};
-use pinnace_crds::{Kind, MAX_ENCODED_BYTES};
+use pinnace_crds::{Kind, MAX_DEPTH, MAX_ENCODED_BYTES, MAX_OBJECT_BYTES};
 use serde_json::Value;
 
 use crate::error::{ApiError, Result};
 use crate::protobuf;
 use crate::route::header_text;
-
-/// The limit for an object, leaving a Bundle's files aside.
-pub(crate) const MAX_OBJECT_BYTES: usize = 3 << 20;
-
-/// Low enough that a list of such objects can still be read back.
-pub(crate) const MAX_DEPTH: usize = 100;
-
-pub(crate) fn depth(value: &Value) -> usize {
-    let children = value
-        .as_object()
-        .into_iter()
-        .flat_map(|map| map.values())
-        .chain(value.as_array().into_iter().flatten());
-    children.map(|child| depth(child) + 1).max().unwrap_or(0)
-}
 
 pub(crate) fn too_deep() -> ApiError {
     ApiError::bad_request(format!("values may be nested at most {MAX_DEPTH} levels deep"))

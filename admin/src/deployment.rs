@@ -4,8 +4,9 @@ use pinnace_crds::*;
 use pinnace_store::{Deployment, Standing, show_time};
 
 pub(crate) fn labels(row: &Deployment, bundle: &Bundle) -> StringMap {
-    let mut labels = labels::of_deployments(&row.namespace, &row.name, &bundle.metadata.labels);
+    let mut labels = labels::of_deployments(row.bundle_namespace(), &row.name, &bundle.metadata.labels);
     labels.insert(labels::CLUSTER.into(), row.cluster.to_string());
+    labels.insert(labels::CLUSTER_NAMESPACE.into(), row.namespace.to_string());
     labels
 }
 
@@ -33,7 +34,8 @@ pub(crate) fn show(
         spec: BundleDeploymentSpec {
             deployment_id: goal.live.map(|version| version.to_string()).unwrap_or_default(),
             staged_deployment_id: goal.staged.to_string(),
-            paused: bundle.spec.paused || goal.live != Some(goal.staged) && goal.hold.is_none(),
+            paused: bundle.spec.paused
+                || goal.live != Some(goal.staged) && goal.hold.is_none() && goal.course.wait.is_none(),
             depends_on: bundle.spec.depends_on.clone(),
             correct_drift: live.correct_drift.clone(),
             options: live,
@@ -46,6 +48,7 @@ fn status(row: &Deployment, options: &DeploymentOptions, cluster: Standing) -> B
     let (goal, report) = (&row.placement.goal, row.report.as_deref().cloned().unwrap_or_default());
     let is_current = report.observed_generation == goal.generation && !cluster.is_offline;
     let (state, why) = match row.placement.is_removal() {
+        false if goal.is_leaving() => ("Removing".into(), Goal::LEAVING.into()),
         false if cluster.is_offline => (State::Offline.to_string(), goal.explain_silence(Some(&report))),
         false => (goal.state(Some(&report)).to_string(), cluster.explain(goal, Some(&report))),
         true => {

@@ -18,8 +18,10 @@ mod patch;
 mod present;
 mod protobuf;
 mod read;
+mod repos;
 mod restored;
 mod revoke;
+mod rollouts;
 mod rotate;
 mod route;
 mod selection;
@@ -57,6 +59,11 @@ pub fn router(store: Store, admin: Digest, stopping: tokio::sync::watch::Receive
         .route("/pinnace/v1/namespaces/{namespace}/tokens/{name}", delete(revoke::revoke_token))
         .route("/pinnace/v1/namespaces/{namespace}/resume", post(restored::resume))
         .route("/pinnace/v1/namespaces/{namespace}/orphans/{bundle}/remove", post(restored::remove_orphan))
+        .route("/pinnace/v1/namespaces/{namespace}/rollback/{bundle}", post(rollouts::roll_back))
+        .route(
+            "/pinnace/v1/namespaces/{namespace}/removals/{plural}/approve",
+            post(rollouts::approve_removals),
+        )
         .route("/pinnace/v1/backup", get(backup::backup))
         .route("/pinnace/v1/ca", get(ca::status))
         .route("/pinnace/v1/ca/{step}", post(ca::advance))

@@ -1,7 +1,7 @@
 //! The kinds of patch.
 
 use json_patch::{AddOperation, CopyOperation, MoveOperation, PatchOperation, ReplaceOperation};
-use pinnace_crds::Kind;
+use pinnace_crds::{Kind, MAX_DEPTH, MAX_OBJECT_BYTES, depth};
 use serde_json::Value;
 
 use crate::body;
@@ -41,7 +41,7 @@ impl Patch {
         match self {
             Self::Merge(patch) => json_patch::merge(object, patch),
             Self::Json(patch) => {
-                let mut budget = body::MAX_OBJECT_BYTES;
+                let mut budget = MAX_OBJECT_BYTES;
                 for operation in &patch.0 {
                     check_growth(object, operation, &mut budget)?;
                     json_patch::patch(object, std::slice::from_ref(operation)).map_err(|error| {
@@ -68,7 +68,7 @@ fn check_growth(object: &Value, operation: &PatchOperation, budget: &mut usize) 
             let too_much = || {
                 ApiError::too_large(format!(
                     "a patch may copy or move at most {} MiB",
-                    body::MAX_OBJECT_BYTES >> 20
+                    MAX_OBJECT_BYTES >> 20
                 ))
             };
             *budget = budget.checked_sub(value.to_string().len()).ok_or_else(too_much)?;
@@ -76,11 +76,7 @@ fn check_growth(object: &Value, operation: &PatchOperation, budget: &mut usize) 
         }
         PatchOperation::Remove(_) | PatchOperation::Test(_) => return Ok(()),
     };
-    if operation.path().count() + body::depth(value) > body::MAX_DEPTH {
-        Err(body::too_deep())
-    } else {
-        Ok(())
-    }
+    if operation.path().count() + depth(value) > MAX_DEPTH { Err(body::too_deep()) } else { Ok(()) }
 }
 
 fn drop_directives(patch: &mut Value) {

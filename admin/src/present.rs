@@ -125,17 +125,20 @@ impl<'a> Presenter<'a> {
 
     pub(crate) async fn show_record(&mut self, record: &Record, detail: Detail) -> Result<Value> {
         let mut value = record.value()?;
-        match (self.kind, record.content.filter(|_| detail == Detail::Full)) {
-            (Kind::Bundle, Some(digest)) => {
-                let mut files: Value = serde_json::from_slice(&self.view.blob(digest).await?)?;
+        let files = match record.content.filter(|_| detail == Detail::Full) {
+            Some(digest) => self.view.blob_if_kept(digest).await?,
+            None => None,
+        };
+        match (self.kind, files) {
+            (Kind::Bundle, Some(files)) => {
+                let mut files: Value = serde_json::from_slice(&files)?;
                 if let Some(resources) = files.get_mut("resources") {
                     value["spec"]["resources"] = resources.take();
                 }
             }
-            (Kind::Content, Some(digest)) => {
+            (Kind::Content, Some(files)) => {
                 let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
-                let packed =
-                    encoder.write_all(&self.view.blob(digest).await?).and_then(|()| encoder.finish());
+                let packed = encoder.write_all(&files).and_then(|()| encoder.finish());
                 value["content"] =
                     BASE64_STANDARD.encode(packed.map_err(|_| pinnace_store::Error::Corrupt("blob"))?).into();
             }
@@ -154,9 +157,9 @@ impl<'a> Presenter<'a> {
 
     /// An empty one if the bundle is gone and its deployment is not yet.
     async fn bundle(&mut self, row: &Deployment) -> Result<&Bundle> {
-        let id = (row.namespace.to_string(), row.name.to_string());
+        let id = (row.bundle_namespace().to_owned(), row.name.to_string());
         if !self.bundles.contains_key(&id)
-            && let Some(record) = self.view.get(Kind::Bundle, &row.namespace, &row.name).await?
+            && let Some(record) = self.view.get(Kind::Bundle, row.bundle_namespace(), &row.name).await?
         {
             self.bundles.insert(id.clone(), record.decode()?);
         }
@@ -176,7 +179,10 @@ impl<'a> Presenter<'a> {
         if let Some(options) = self.options.get(&digest) {
             return Ok(options.clone());
         }
-        let options: DeploymentOptions = serde_json::from_slice(&self.view.blob(digest).await?)?;
+        let Some(json) = self.view.blob_if_kept(digest).await? else {
+            return Ok(DeploymentOptions::default());
+        };
+        let options: DeploymentOptions = serde_json::from_slice(&json)?;
         self.options.insert(digest, options.clone());
         Ok(options)
     }

@@ -4,6 +4,7 @@ use axum::Json;
 use axum::body::Body;
 use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
+use pinnace_bundle::Owner;
 use pinnace_crds::schema::FieldError;
 use pinnace_crds::{Kind, labels};
 use pinnace_store::{Page, Transaction};
@@ -14,7 +15,7 @@ use crate::error::{ApiError, Result};
 use crate::patch::Patch;
 use crate::present::{Detail, Presenter};
 use crate::route::Call;
-use crate::{Service, body};
+use crate::{Service, body, repos};
 
 const MAX_WARNINGS: usize = 30;
 
@@ -103,13 +104,19 @@ async fn finish(
     let Admitted { object, name, is_changed, warnings } = admitted;
     if is_changed {
         check_neighbours(&mut transaction, call, &name, &object).await?;
+        if call.kind == Kind::GitRepo {
+            repos::impose_safeguards(&mut transaction, &call.namespace, &name, &object).await?;
+        }
         transaction.put(call.kind, object).await?;
     }
     let stored = current(&mut transaction, call.kind, &call.namespace, &name).await?;
     if call.params.dry_run.is_empty() {
         transaction.commit().await?;
     }
-    let mut response = (code, Json(stored)).into_response();
+    Ok(with_warnings((code, Json(stored)).into_response(), &warnings))
+}
+
+fn with_warnings(mut response: Response, warnings: &[String]) -> Response {
     for warning in warnings.iter().take(MAX_WARNINGS) {
         let text =
             warning.chars().take(400).map(|c| if c.is_ascii_graphic() { c } else { ' ' }).collect::<String>();
@@ -117,7 +124,7 @@ async fn finish(
             HeaderValue::try_from(format!("299 - \"{}\"", text.replace('\\', "\\\\").replace('"', "\\\"")));
         response.headers_mut().extend(value.ok().map(|value| (header::WARNING, value)));
     }
-    Ok(response)
+    response
 }
 
 /// The rules that involve other objects.
@@ -166,9 +173,8 @@ pub(crate) async fn delete(
 ) -> Result<Response> {
     let bytes = body::bytes(Kind::Secret, headers, body).await?;
     let options = if bytes.is_empty() { Value::Null } else { body::json(&bytes)? };
-    if call.kind == Kind::Bundle
-        && (options["propagationPolicy"] == "Orphan" || options["orphanDependents"] == true)
-    {
+    let leaves_dependents = options["propagationPolicy"] == "Orphan" || options["orphanDependents"] == true;
+    if call.kind == Kind::Bundle && leaves_dependents {
         return Err(ApiError::bad_request(
             "deleting a Bundle removes its objects from the clusters; to leave them, set spec.keepResources first",
         ));
@@ -191,12 +197,24 @@ pub(crate) async fn delete(
         refuse_unless_empty(&mut transaction, name).await?;
     }
     if call.params.dry_run.is_empty() && options["dryRun"][0].is_null() {
+        if call.kind == Kind::GitRepo && !leaves_dependents {
+            for bundle in repos::bundles_of(&mut transaction, &call.namespace, name).await? {
+                transaction.delete(&bundle).await?;
+            }
+        }
         transaction.delete(&record).await?;
         transaction.commit().await?;
     }
+    let warning = match Owner::of(&record.labels()?).filter(|_| call.kind == Kind::Bundle) {
+        Some(owner @ Owner::Repo(_)) => {
+            Some(format!("{owner} brings it back with its next commit, if that has it"))
+        }
+        _ => None,
+    };
     let details =
         json!({"group": call.kind.group(), "kind": call.kind.plural(), "name": name, "uid": record.uid});
-    Ok(Json(json!({"apiVersion": "v1", "kind": "Status", "metadata": {}, "status": "Success", "details": details})).into_response())
+    let status = json!({"apiVersion": "v1", "kind": "Status", "metadata": {}, "status": "Success", "details": details});
+    Ok(with_warnings(Json(status).into_response(), warning.as_slice()))
 }
 
 /// One slip should not take every bundle off every cluster.

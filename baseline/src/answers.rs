@@ -40,6 +40,8 @@ impl Answers {
             content: Digest::of(&bundle.content),
             options: Digest::of(&bundle.options),
             changes: Revisions::placed_at(bundle.generation),
+            leaving: false,
+            unread: String::new(),
         };
         let revision: i64 = bundles.iter().map(|bundle| bundle.generation).sum();
         let position = format!("0000000000000000:{revision}");

@@ -72,7 +72,7 @@ impl Charts<'_> {
         } else if path.symlink_metadata().is_ok() {
             self.repository.read(&path, budget).map_err(|error| error.0)?
         } else if let Some(source) = address::Git::named_by(chart) {
-            let (repository, path) = self.fetcher.checkout(&source)?;
+            let (repository, path) = self.fetcher.chart_in_git(&source)?;
             return self.read_folder(repository, path).map(Some);
         } else if address::is_http(chart) {
             let (url, inner) = address::split_folder(chart);

@@ -4,15 +4,18 @@ use std::collections::HashSet;
 
 use pinnace_crds::schema::FieldError;
 use pinnace_crds::{
-    BundleRef, BundleSpec, DeploymentOptions, MAX_CONTENT_BYTES, MAX_FILES, TargetMatch, ValuesFrom,
-    is_inner_path, labels, names,
+    Amount, BundleRef, BundleSpec, DeploymentOptions, MAX_CONTENT_BYTES, MAX_FILES, RolloutStrategy,
+    TargetMatch, ValuesFrom, duration, is_inner_path, labels, names,
 };
+
+const MAX_PARTITIONS: usize = 1000;
 
 /// The paths are relative to the spec.
 pub fn check(spec: &BundleSpec) -> Vec<FieldError> {
     let mut errors = Vec::new();
     check_options(&spec.options, "", &mut errors);
     check_dependencies(&spec.depends_on, &mut errors);
+    spec.rollout_strategy.iter().for_each(|strategy| check_strategy(strategy, &mut errors));
     for (index, target) in spec.targets.iter().enumerate() {
         check_options(&target.options, &format!("targets[{index}]."), &mut errors);
         check_criteria(&target.criteria, &format!("targets[{index}]."), &mut errors);
@@ -104,6 +107,34 @@ pub(crate) fn check_dependencies(dependencies: &[BundleRef], errors: &mut Vec<Fi
             None => name.is_empty().then(|| "needs a name or a selector".into()),
         };
         errors.extend(error.map(|error| FieldError::new(format!("dependsOn[{index}]"), error)));
+    }
+}
+
+pub(crate) fn check_strategy(strategy: &RolloutStrategy, errors: &mut Vec<FieldError>) {
+    let mut amounts = vec![
+        ("maxUnavailable".to_owned(), &strategy.max_unavailable),
+        ("maxUnavailablePartitions".into(), &strategy.max_unavailable_partitions),
+        ("autoPartitionSize".into(), &strategy.auto_partition_size),
+    ];
+    for (index, partition) in strategy.partitions.iter().enumerate() {
+        amounts.push((format!("partitions[{index}].maxUnavailable"), &partition.max_unavailable));
+        check_criteria(&partition.criteria, &format!("rolloutStrategy.partitions[{index}]."), errors);
+    }
+    let mut refuse =
+        |key: &str, message: String| errors.push(FieldError::new(format!("rolloutStrategy.{key}"), message));
+    for (key, _) in
+        amounts.iter().filter(|(_, value)| value.as_ref().is_some_and(|value| Amount::read(value).is_none()))
+    {
+        refuse(key, "must be a whole number, or a percentage such as 10%".into());
+    }
+    for (key, text) in [("soakTime", &strategy.soak_time), ("progressDeadline", &strategy.progress_deadline)]
+    {
+        if let Some(error) = duration::parse(text).err().filter(|_| !text.is_empty()) {
+            refuse(key, error.to_string());
+        }
+    }
+    if strategy.partitions.len() > MAX_PARTITIONS {
+        refuse("partitions", format!("there may be at most {MAX_PARTITIONS}"));
     }
 }
 

@@ -8,7 +8,7 @@ use walkdir::WalkDir;
 use crate::ReadError;
 use crate::files::Repository;
 
-const MAX_BUNDLES: usize = 1000;
+pub const MAX_BUNDLES: usize = 1000;
 /// Links to folders of links multiply the walk.
 const MAX_LINKS: usize = 10_000;
 

@@ -32,12 +32,18 @@ fn too_large() -> String {
     format!("with this file the bundle exceeds {} MiB", MAX_CONTENT_BYTES >> 20)
 }
 
+fn is_empty(path: &Path) -> bool {
+    path.read_dir().is_ok_and(|mut entries| entries.next().is_none())
+}
+
 /// The tree that paths and links may lead to.
 #[derive(Clone)]
 pub(crate) struct Repository {
     root: PathBuf,
-    /// Where it came from, if it is not the user's own.
+    /// Where it came from, if a bundle only refers to it.
     address: Option<String>,
+    /// It has nothing but what git checked out, so an empty folder is a submodule that was not.
+    is_fetched: bool,
     /// Its submodules that are not checked out. Reading one as empty would remove what it holds.
     absent: Vec<PathBuf>,
 }
@@ -51,15 +57,18 @@ impl Repository {
         let paths = modules
             .lines()
             .filter_map(|line| line.trim().strip_prefix("path")?.trim_start().strip_prefix('='));
-        let is_empty = |path: &PathBuf| path.read_dir().is_ok_and(|mut entries| entries.next().is_none());
-        let absent = paths.map(|path| root.join(path.trim().trim_matches('"'))).filter(is_empty).collect();
-        Ok(Self { root: root.into(), address: None, absent })
+        let absent = paths
+            .map(|path| root.join(path.trim().trim_matches('"')))
+            .filter(|path| is_empty(path))
+            .collect();
+        Ok(Self { root: root.into(), address: None, is_fetched: false, absent })
     }
 
-    pub(crate) fn fetched(checkout: &Path, address: String) -> Result<Self, ReadError> {
+    pub(crate) fn fetched(checkout: &Path, address: Option<String>) -> Result<Self, ReadError> {
         Ok(Self {
             root: checkout.canonicalize().map_err(ReadError::io(checkout))?,
-            address: Some(address),
+            address,
+            is_fetched: true,
             absent: Vec::new(),
         })
     }
@@ -110,8 +119,11 @@ impl Repository {
             Ok(_) if self.absent.contains(&real) => {
                 Err(refuse("this submodule is not checked out; run git submodule update --init".into()))
             }
+            Ok(_) if self.is_fetched && is_empty(&real) => {
+                Err(refuse("this submodule cannot be checked out; see its entry in .gitmodules".into()))
+            }
             Ok(_) => Ok(real),
-            Err(_) if self.address.is_some() => Err(refuse(format!("{what} leads out of its repository"))),
+            Err(_) if self.is_fetched => Err(refuse(format!("{what} leads out of its repository"))),
             Err(_) => Err(refuse(format!("{what} leads out of {}", self.root.display()))),
         }
     }

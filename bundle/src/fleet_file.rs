@@ -14,7 +14,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::ReadError;
-use crate::check::{check_criteria, check_dependencies, check_options};
+use crate::check::{check_criteria, check_dependencies, check_options, check_strategy};
 use crate::slips::{Slip, slips};
 
 #[derive(Default, Deserialize, JsonSchema)]
@@ -68,6 +68,7 @@ impl FleetFile {
         }
         check_options(&self.options, "", &mut errors);
         check_dependencies(&self.depends_on, &mut errors);
+        self.rollout_strategy.iter().for_each(|strategy| check_strategy(strategy, &mut errors));
         for (key, targets) in
             [("targets", &self.targets), ("targetCustomizations", &self.target_customizations)]
         {

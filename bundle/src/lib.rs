@@ -5,12 +5,15 @@
 mod bases;
 mod charts;
 mod check;
+mod checkout;
 mod discover;
 mod fetch;
 mod files;
 mod fleet_file;
 mod ignore;
+mod inspect;
 mod merge;
+mod owner;
 mod read;
 mod slips;
 mod targeting;
@@ -21,9 +24,15 @@ mod values;
 mod values_files;
 
 pub use check::check;
-pub use fetch::Fetcher;
+pub use checkout::{Checkout, Found, check_repo};
+pub use fetch::address::Remote;
+pub use fetch::{Access, Fetcher, Login, regex};
+pub use inspect::inspect;
 pub use merge::{merge, variants};
+pub use owner::{Owner, impose_safeguard, keep_safeguards};
 pub use read::{Built, ReadError, Reader};
-pub use targeting::{Candidate, Choice, choose, demotes_a_target, given_targets, ordinary_targets, retarget};
-pub use unmatched::Unmatched;
+pub use targeting::{
+    Candidate, Choice, choose, definition, demotes_a_target, given_targets, ordinary_targets, retarget,
+};
+pub use unmatched::{Unmatched, why_untargeted};
 pub use values::{ClusterFacts, Recipe, ValuesError};

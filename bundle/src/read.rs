@@ -62,10 +62,13 @@ impl Reader {
         paths.extend(paths.is_empty().then(String::new));
         for path in paths {
             let built = match path.as_str() {
-                "" => self.read(&repository, name, directory),
-                path => {
-                    self.read(&repository, &names::bundle(&format!("{name}/{path}")), &directory.join(path))
-                }
+                "" => self.read(&repository, name, directory, ""),
+                path => self.read(
+                    &repository,
+                    &names::bundle(&format!("{name}/{path}")),
+                    &directory.join(path),
+                    "",
+                ),
             }?;
             let name = &built.bundle.metadata.name;
             if let Some(other) = taken.insert(name.clone(), built.directory.clone()) {
@@ -82,15 +85,25 @@ impl Reader {
 
     /// The bundle of the directory itself.
     pub fn read_one(&mut self, name: &str, directory: &Path) -> Result<Built, ReadError> {
-        self.read(&repository_of(directory)?, name, directory)
+        self.read(&repository_of(directory)?, name, directory, "")
     }
 
-    fn read(&mut self, repository: &Repository, name: &str, directory: &Path) -> Result<Built, ReadError> {
+    /// `options` names a file that stands in for `fleet.yaml`, unless it is empty.
+    pub(crate) fn read(
+        &mut self,
+        repository: &Repository,
+        name: &str,
+        directory: &Path,
+        options: &str,
+    ) -> Result<Built, ReadError> {
         let mut budget = MAX_CONTENT_BYTES;
-        let mut file = match fleet_file_in(directory) {
-            Some(path) => FleetFile::parse(&repository.read(&path, &mut budget)?, &path, &mut self.warnings)?,
-            None => FleetFile::default(),
-        };
+        let mut file =
+            match if options.is_empty() { fleet_file_in(directory) } else { Some(directory.join(options)) } {
+                Some(path) => {
+                    FleetFile::parse(&repository.read(&path, &mut budget)?, &path, &mut self.warnings)?
+                }
+                None => FleetFile::default(),
+            };
         let has_default_targets = file.override_targets.is_none() && self.targets.is_empty();
         let own_targets = file.override_targets.take();
         let mut bundle = describe(file, name);
@@ -99,6 +112,7 @@ impl Reader {
         let mut contents =
             Contents { files: repository.collect(directory, &mut budget, &mut self.warnings)?, budget };
         contents.files.remove("fleet.yaml");
+        pinnace_render::tree::resolve("", options).map(|name| contents.files.remove(&name));
         values_files::fold(&mut bundle.spec, repository, directory, &mut contents, &mut self.warnings)?;
         self.bring_outside_files(&bundle.spec, repository, directory, &mut contents)?;
         if contents.files.len() > MAX_FILES {

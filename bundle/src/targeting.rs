@@ -1,7 +1,7 @@
 //! Whether a cluster gets a bundle, and with which options.
 
 use pinnace_crds::{
-    BundleSpec, CustomizationMode, DeploymentOptions, StringMap, Target, TargetMatch, labels,
+    BundleSpec, CustomizationMode, DeploymentOptions, Partition, StringMap, Target, TargetMatch, labels,
 };
 
 use crate::merge;
@@ -73,6 +73,18 @@ pub fn retarget(spec: &mut BundleSpec, targets: Vec<TargetMatch>) {
     append_targets(spec, targets);
 }
 
+/// What a version of a bundle is, besides its files: all that says what a cluster gets, and not whether or when.
+pub fn definition(spec: &BundleSpec) -> BundleSpec {
+    let mut definition = BundleSpec { paused: false, rollout_strategy: None, ..spec.clone() };
+    if given_targets(spec).is_some() {
+        retarget(
+            &mut definition,
+            vec![TargetMatch { cluster_selector: Some(Default::default()), ..Default::default() }],
+        );
+    }
+    definition
+}
+
 /// Restrictions only serve to tell customizations from targets, so a bundle without any gets none.
 pub(crate) fn append_targets(spec: &mut BundleSpec, targets: Vec<TargetMatch>) {
     spec.target_restrictions = if spec.targets.is_empty() { Vec::new() } else { targets.clone() };
@@ -99,6 +111,16 @@ pub fn choose(spec: &BundleSpec, cluster: &Candidate<'_>) -> Option<Choice> {
 }
 
 impl Candidate<'_> {
+    /// The places of those that it is in.
+    pub fn partitions(&self, listed: &[Partition]) -> Vec<usize> {
+        listed
+            .iter()
+            .enumerate()
+            .filter(|(_, partition)| self.matches(&partition.criteria))
+            .map(|(place, _)| place)
+            .collect()
+    }
+
     pub(crate) fn matches(&self, entry: &TargetMatch) -> bool {
         let TargetMatch { name: _, cluster_name, cluster_selector, cluster_group, cluster_group_selector } =
             entry;

@@ -73,3 +73,43 @@ impl Unmatched {
         })
     }
 }
+
+/// For a bundle that is on no cluster: what it asks for.
+pub fn why_untargeted(spec: &BundleSpec) -> String {
+    let describe = |TargetMatch {
+                        cluster_name,
+                        cluster_selector,
+                        cluster_group,
+                        cluster_group_selector,
+                        ..
+                    }: &TargetMatch| {
+        let named = [("the name", cluster_name), ("the ClusterGroup", cluster_group)];
+        let named = named
+            .into_iter()
+            .filter(|(_, name)| !name.is_empty())
+            .map(|(what, name)| format!("{what} {name}"));
+        let selected =
+            [("the labels", cluster_selector), ("a group with the labels", cluster_group_selector)];
+        let selected = selected
+            .into_iter()
+            .filter_map(|(what, selector)| Some(format!("{what} {}", selector.as_ref()?)));
+        Some(named.chain(selected).collect::<Vec<_>>().join(" and ")).filter(|text| !text.is_empty())
+    };
+    let wishes: Vec<_> =
+        crate::ordinary_targets(spec).filter_map(|target| describe(&target.criteria)).take(3).collect();
+    let wishes = match wishes.is_empty() {
+        true => "which have no criteria".into(),
+        false => format!("which ask for {}", wishes.join(", or ")),
+    };
+    let also = if crate::given_targets(spec).is_some() || spec.target_restrictions.is_empty() {
+        ""
+    } else {
+        ", and its targetRestrictions"
+    };
+    let veto = if spec.targets.iter().any(|target| target.do_not_deploy) {
+        "; or doNotDeploy keeps it off all"
+    } else {
+        ""
+    };
+    format!("no cluster matches the bundle's targets, {wishes}{also}{veto}")
+}

@@ -63,6 +63,9 @@ persistence:
 drift: correct
 maxPending: 1000
 pendingTTL: 24h
+# Removals that reach more clusters than this, within the window, wait for `pinnace approve`.
+removalLimit: 25
+removalWindow: 10m
 logLevel: info
 logFormat: text
 

@@ -10,7 +10,6 @@ use pinnace_crds::{API_VERSION, Bundle, Kind, LabelSelector, TargetMatch, durati
 use serde_json::{Value, json};
 
 use crate::client::Connection;
-use crate::inspect::inspect;
 use crate::retarget::keep_targets;
 use crate::source::Fetching;
 use crate::{wait, warn};
@@ -70,7 +69,10 @@ pub async fn run(arguments: Arguments) -> Result<()> {
     let mut bundles = fetching.read(targets, move |reader| reader.read_all(&own_name, &own_dir)).await?;
     let mut has_objects = false;
     for built in &mut bundles {
-        has_objects |= inspect(built)?;
+        let mut warnings = Vec::new();
+        let outcome = pinnace_bundle::inspect(built, &mut warnings);
+        warnings.into_iter().for_each(warn);
+        has_objects |= outcome?;
         built.bundle.metadata.labels.insert(labels::APPLIED_AS.into(), name.clone());
     }
     if !has_objects {
@@ -104,16 +106,22 @@ pub async fn run(arguments: Arguments) -> Result<()> {
     for entry in reply["bundles"].as_array().into_iter().flatten() {
         let [name, outcome] = ["name", "outcome"].map(|key| entry[key].as_str().unwrap_or_default());
         let Some(generation) = entry["generation"].as_i64() else {
-            crate::print(&format!("bundle {name} {outcome}"))?;
+            match wait::until_gone(&client, name).await? {
+                None => crate::print(&format!("bundle {name} {outcome}"))?,
+                Some(why) => warn(format!("bundle {name} is not deleted yet: {why}")),
+            }
             continue;
         };
         let goal = wait::Goal { name: name.into(), generation };
-        let count = wait::until_placed(&client, &goal).await?;
+        let status = wait::until_placed(&client, &goal).await?;
+        let count = status.summary.as_ref().map_or(0, |summary| summary.counts.desired_ready);
         crate::print(&format!(
             "bundle {name} {outcome}: it targets {count} cluster{}",
             if count == 1 { "" } else { "s" }
         ))?;
-        if count == 0 {
+        if let Some(remark) = wait::remark(&status) {
+            warn(format!("bundle {name}: {remark}"));
+        } else if count == 0 {
             let advice = match goes_to_default(name) {
                 true => {
                     "without a target flag it goes to the ClusterGroup `default`; try --all-clusters or -l KEY=VALUE"

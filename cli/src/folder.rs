@@ -40,3 +40,11 @@ pub fn take_up_restored(data: &Path) -> Result<Option<PathBuf>> {
     swap().with_context(|| format!("cannot put {} to use", data.join(RESTORED).display()))?;
     Ok(aside.exists().then_some(aside))
 }
+
+/// An empty folder for checkouts and their logins. What a process that was killed has left there goes.
+pub fn fresh_scratch(data: &Path) -> Result<PathBuf> {
+    let scratch = std::path::absolute(data.join("checkouts"))?;
+    let _ = std::fs::remove_dir_all(&scratch);
+    let made = DirBuilder::new().recursive(true).mode(0o700).create(&scratch);
+    made.with_context(|| format!("cannot make {}", scratch.display())).map(|()| scratch)
+}

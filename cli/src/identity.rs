@@ -38,11 +38,18 @@ pub struct Approval {
 
 pub async fn approve(Approval { as_new, selection }: Approval) -> Result<()> {
     let kind = selection.objects.first().and_then(|object| object.split('/').next());
-    if kind.is_some_and(|word| is_kind(word, Kind::Cluster)) {
+    let routes = [
+        (Kind::Cluster, "resume"),
+        (Kind::Bundle, "removals/bundles/approve"),
+        (Kind::GitRepo, "removals/gitrepos/approve"),
+    ];
+    if let Some((kind, route)) =
+        routes.into_iter().find(|(other, _)| kind.is_some_and(|word| is_kind(word, *other)))
+    {
         if as_new {
             wrong_usage("--as-new is for ClusterRegistrations");
         }
-        return selection.send("resume", "approve", Kind::Cluster, json!({})).await;
+        return selection.send(route, "approve", kind, json!({})).await;
     }
     selection.send("approve", "approve", Kind::ClusterRegistration, json!({"asNew": as_new})).await
 }
@@ -87,7 +94,7 @@ impl Selection {
         body["dryRun"] = self.dry_run.into();
         let client = self.connection.open().await?;
         let hint = if route == "approve" {
-            "; for Clusters that a restore holds, write cluster/NAME, or clusters with -l or --all"
+            "; for Clusters that a restore holds, write cluster/NAME, or clusters with -l or --all; for removals, bundle/NAME or gitrepo/NAME"
         } else {
             ""
         };

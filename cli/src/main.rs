@@ -6,10 +6,10 @@ mod ca;
 mod client;
 mod folder;
 mod identity;
-mod inspect;
 mod orphans;
 mod render;
 mod retarget;
+mod rollback;
 mod serve;
 mod source;
 mod token;
@@ -36,7 +36,7 @@ enum Command {
     /// Manage the tokens with which agents enrol
     #[command(subcommand)]
     Token(token::Command),
-    /// Let in agents whose ClusterRegistrations are pending, or give orders again to Clusters that a restore holds
+    /// Let in pending ClusterRegistrations, release the waiting removals of Bundles or GitRepos, or resume Clusters that a restore holds
     Approve(identity::Approval),
     /// Turn pending ClusterRegistrations down, so that no approval in bulk lets them in
     Deny(identity::Selection),
@@ -47,6 +47,8 @@ enum Command {
     Ca(ca::Command),
     /// Turn a directory into Bundles, and send them to the upstream
     Apply(apply::Arguments),
+    /// Return a bundle to an earlier version, until its source changes
+    Rollback(rollback::Arguments),
     /// Print the objects that one cluster would get from a bundle
     Render(render::Arguments),
     /// Write a consistent copy of a running upstream, keys included
@@ -73,6 +75,7 @@ async fn run(arguments: Arguments) -> ExitCode {
         Command::Rotate(selection) => identity::rotate(selection).await,
         Command::Ca(command) => ca::run(command).await,
         Command::Apply(arguments) => apply::run(arguments).await,
+        Command::Rollback(arguments) => rollback::run(arguments).await,
         Command::Render(arguments) => render::run(arguments).await,
         Command::Backup(arguments) => backup::back_up(arguments).await,
         Command::Restore(arguments) => backup::restore(arguments).await,

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 use indicatif::{ProgressBar, ProgressStyle};
-use pinnace_crds::{BundleStatus, StateCounts, Summary};
+use pinnace_crds::{Bundle, BundleStatus, RolloutPhase, RolloutStatus, StateCounts, Summary};
 
 use crate::client::{CallError, Client, refusal_code};
 
@@ -36,15 +36,38 @@ fn may_be_restarting(error: &anyhow::Error) -> bool {
         || refusal_code(error).is_some_and(|code| code.is_server_error())
 }
 
-/// Returns how many clusters the bundle targets.
-pub async fn until_placed(client: &Client, goal: &Goal) -> Result<i64> {
+/// What needs a person, where the states of its deployments do not show it.
+pub fn remark(status: &BundleStatus) -> Option<&str> {
+    let ready = status.conditions.first().filter(|ready| !ready.holds())?;
+    (ready.reason != status.display.state && ready.reason != "NoTargets").then_some(&ready.message)
+}
+
+/// For a bundle that an apply has dropped. Returns why it stays, if it does.
+pub async fn until_gone(client: &Client, name: &str) -> Result<Option<String>> {
+    let start = Instant::now();
+    while start.elapsed() < PLACEMENT_DEADLINE {
+        let bundle = client.bundle_without_files(name).await?;
+        let Some(Bundle { metadata, status, .. }) =
+            bundle.filter(|it| !it.metadata.deletion_timestamp.is_empty())
+        else {
+            return Ok(None);
+        };
+        if status.observed_generation == metadata.generation {
+            return Ok(Some(remark(&status).unwrap_or_default().into()));
+        }
+        tokio::time::sleep(INTERVAL / 4).await;
+    }
+    bail!("bundle {name} was dropped, but the upstream has not acted on that; its log says why")
+}
+
+pub async fn until_placed(client: &Client, goal: &Goal) -> Result<BundleStatus> {
     let start = Instant::now();
     while start.elapsed() < PLACEMENT_DEADLINE {
         if let Some(status) = status(client, goal)
             .await
             .with_context(|| format!("bundle {} was stored, but its status cannot be read", goal.name))?
         {
-            return Ok(status.summary.unwrap_or_default().counts.desired_ready);
+            return Ok(status);
         }
         tokio::time::sleep(INTERVAL / 4).await;
     }
@@ -57,10 +80,13 @@ pub async fn until_ready(client: &Client, goal: &Goal, start: Instant, timeout: 
         ProgressBar::new(0).with_style(ProgressStyle::with_template("{bar:30} {elapsed:>4}  {wide_msg}")?);
     let (mut failing_since, mut last) = (None, Summary::default());
     let (mut shown, mut shown_at) = (String::new(), None::<Instant>);
-    let mut warnings = Vec::new();
+    let (mut warnings, mut rollout) = (Vec::new(), RolloutStatus::default());
     let failure = loop {
         match status(client, goal).await {
-            Ok(Some(status)) => (last, warnings) = (status.summary.unwrap_or_default(), status.warnings),
+            Ok(Some(status)) => {
+                (last, warnings, rollout) =
+                    (status.summary.unwrap_or_default(), status.warnings, status.rollout)
+            }
             Ok(None) => {}
             Err(error) if may_be_restarting(&error) && last.counts.desired_ready > 0 => {}
             Err(error) => return Err(error),
@@ -68,6 +94,8 @@ pub async fn until_ready(client: &Client, goal: &Goal, start: Instant, timeout: 
         let counts = last.counts;
         if counts.desired_ready == 0 {
             break "it targets no cluster, so it cannot become ready".into();
+        } else if matches!(rollout.phase, Some(RolloutPhase::RolledBack | RolloutPhase::Stalled)) {
+            break format!("its rollout has stopped: {}", rollout.message);
         } else if counts.offline == counts.desired_ready {
             break "all its clusters are offline, and get it when they return".into();
         } else if counts.ready + counts.offline == counts.desired_ready {
@@ -81,7 +109,7 @@ pub async fn until_ready(client: &Client, goal: &Goal, start: Instant, timeout: 
             warnings.iter().for_each(|warning| eprintln!("warning: bundle {}: {warning}", goal.name));
             return crate::print(&format!("bundle {} is ready on {} clusters", goal.name, counts.fraction()));
         }
-        let line = describe(&counts);
+        let line = [describe(&counts), rollout.message.clone()].join("; ").trim_end_matches("; ").to_owned();
         if line != shown
             && (!bar.is_hidden() || shown_at.is_none_or(|at| at.elapsed() > Duration::from_secs(1)))
         {

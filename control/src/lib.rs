@@ -1,26 +1,36 @@
-//! Who gets what: placement, status rollups, and what runs out with time.
+//! Who gets what: placement, rollouts, status rollups, and what runs out with time.
 //!
 //! [`fleet::Fleet`] holds the fleet in memory and turns each batch of changes into writes, without
 //! I/O. This file only carries batches in and writes out. The crate is internal and offers no stable API.
 
+mod collect;
 mod fleet;
+mod history;
 mod index;
 mod placement;
+mod removals;
+mod rollout;
 mod rollup;
 mod sweep;
+mod tally;
 #[cfg(test)]
 mod tests;
 mod tokens;
 
+use std::collections::HashMap;
 use std::convert::Infallible;
 use std::time::{Duration, Instant};
 
-use pinnace_crds::Kind;
+use pinnace_crds::{Bundle, GitRepoStatus, Kind};
 use pinnace_protocol::{TlsMode, Trust};
-use pinnace_store::{Error, Interest, Result, Store, Transaction, Writes, now};
+use pinnace_store::{Error, Interest, Result, Revision, Store, Transaction, Writes, now};
 use tokio::sync::watch;
 
-use crate::fleet::{Effects, Fleet, Input};
+use crate::collect::Collector;
+use crate::fleet::{Effects, Fleet, Id, Input};
+pub use crate::removals::RemovalLimit;
+
+const REMOVALS_KEY: &str = "recent-removals";
 
 /// How long a watch may be away and still resume.
 const TOMBSTONE_LIFE: Duration = Duration::from_secs(3600);
@@ -38,6 +48,9 @@ pub enum Drift {
 
 pub struct Settings {
     pub drift: Drift,
+    pub removal_limit: RemovalLimit,
+    /// Content goes when it is found unused twice, this far apart.
+    pub collect_interval: Duration,
     /// Where agents find the upstream.
     pub url: String,
     /// The CAs that they should trust.
@@ -45,8 +58,8 @@ pub struct Settings {
     pub tls_mode: Option<TlsMode>,
 }
 
-/// Runs the controllers whenever this process leads, for ever.
-pub async fn run(store: &Store, settings: &Settings) {
+/// Runs the controllers whenever this process leads, for ever, and `sources` with the leader's store beside them.
+pub async fn run(store: &Store, settings: &Settings, sources: impl AsyncFn(&Store) -> Result<Infallible>) {
     persist("leader", || async {
         let lead = store.lead().await?;
         if store.is_shared() {
@@ -55,7 +68,8 @@ pub async fn run(store: &Store, settings: &Settings) {
         let store = &lead.store;
         let controllers = async {
             tokio::join!(
-                persist("placement", || place(store, settings.drift)),
+                persist("placement", || place(store, settings)),
+                persist("sources", || sources(store)),
                 persist("tokens", || tokens::run(store, settings)),
                 persist("sweep", || sweep::run(store)),
                 persist("compaction", || compact(store)),
@@ -81,38 +95,86 @@ async fn persist<F: Future<Output = Result<Infallible>>>(
     }
 }
 
-async fn place(store: &Store, drift: Drift) -> Result<Infallible> {
-    let kinds = vec![Kind::Bundle, Kind::Cluster, Kind::ClusterGroup];
-    let mut feed = store.feed(
-        0,
-        Interest { kinds, objects: Writes::Orders, deployments: Writes::Reports, agents: Writes::Reports },
-    );
-    let mut fleet = Fleet::new(drift);
+async fn place(store: &Store, settings: &Settings) -> Result<Infallible> {
+    use Kind::{BundleNamespaceMapping, Cluster, ClusterGroup, GitRepo, Namespace};
+    let interest = Interest {
+        kinds: vec![Kind::Bundle, BundleNamespaceMapping, Cluster, ClusterGroup, GitRepo, Namespace],
+        objects: Writes::Orders,
+        deployments: Writes::Reports,
+        agents: Writes::Reports,
+        instructions: Some(Kind::Bundle),
+    };
+    let mut feed = store.feed(0, interest);
+    let recent =
+        store.view().await?.key(REMOVALS_KEY).await?.and_then(|json| serde_json::from_str(&json).ok());
+    let mut fleet = Fleet::new(settings.drift, settings.removal_limit, recent.unwrap_or_default());
+    let (mut collector, mut collected) = (Collector::default(), Instant::now());
     loop {
         let (changes, started) = (feed.read().await?, Instant::now());
+        let (seen, mut definitions) = (changes.revision, HashMap::new());
+        for digest in Input::definitions_for(&changes, fleet.is_loading())? {
+            let Some(json) = store.view().await?.blob_if_kept(digest).await? else { continue };
+            definitions.insert(digest, serde_json::from_slice(&json).map_err(|_| Error::Corrupt("version"))?);
+        }
         // A step over a large fleet would stall the requests that share its thread.
         let step = move || {
-            let effects = fleet.step(Input::decode(changes, fleet.is_loading())?, now());
+            let effects =
+                fleet.step(Input { definitions, ..Input::decode(changes, fleet.is_loading())? }, now());
             Result::Ok((fleet, effects))
         };
         let effects;
         (fleet, effects) = tokio::task::spawn_blocking(step).await.map_err(|_| Error::Corrupt("fleet"))??;
         let rest = (started.elapsed() * REST_FACTOR).min(LONGEST_REST);
         if !effects.is_empty() {
-            write(store.begin().await?, effects).await?;
+            write(store.begin().await?, effects, seen).await?;
+        }
+        if collected.elapsed() >= settings.collect_interval {
+            collector.pass(store, &mut fleet).await?;
+            collected = Instant::now();
         }
         tokio::time::sleep(rest).await;
         if !fleet.has_backlog() {
-            feed.wait().await
+            let alarm = fleet
+                .next_alarm()
+                .map(|at| Duration::from_secs(at.saturating_sub(now()).try_into().unwrap_or(0)));
+            let collection = settings.collect_interval.saturating_sub(collected.elapsed());
+            let _ =
+                tokio::time::timeout(alarm.map_or(collection, |alarm| alarm.min(collection)), feed.wait())
+                    .await;
         }
     }
 }
 
-async fn write(mut transaction: Transaction, effects: Effects) -> Result<()> {
-    transaction.put_blobs(effects.options).await?;
+/// `seen` is the revision that the step went by.
+async fn write(mut transaction: Transaction, effects: Effects, seen: Revision) -> Result<()> {
+    transaction.put_blobs(effects.blobs).await?;
     transaction.forget_deployments(&effects.forgotten).await?;
     transaction.place(&Vec::from_iter(effects.placed.into_values())).await?;
     transaction.put_statuses(&effects.statuses).await?;
+    for (Id { namespace, name }, rollup) in effects.repos {
+        // A rollup of the commit before must not pass for one of the newest. The next step has that.
+        let edit = |status: &mut GitRepoStatus, now: &str| {
+            if status.bundles_revision <= seen {
+                rollup.write(status, now);
+            }
+        };
+        transaction.edit_repo_status(&namespace, &name, edit).await?;
+    }
+    for (Id { namespace, name }, uid, generation) in effects.ended {
+        let Some(record) = transaction.get(Kind::Bundle, &namespace, &name).await? else { continue };
+        if record.uid == uid && record.decode::<Bundle>()?.metadata.generation == generation {
+            transaction.delete(&record).await?;
+        }
+    }
+    for Id { namespace, name } in effects.obeyed {
+        transaction.finish_instructions(Kind::Bundle, &namespace, &name, seen).await?;
+    }
+    for instruction in &effects.instructions {
+        transaction.instruct(instruction).await?;
+    }
+    if let Some(json) = effects.recent_removals {
+        transaction.put_key(REMOVALS_KEY, &json).await?;
+    }
     transaction.commit().await
 }
 

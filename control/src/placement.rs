@@ -1,12 +1,27 @@
 //! The next step for one bundle on one cluster.
 
-use pinnace_crds::{DeploymentReport, Goal, Hold, Revisions, Version};
-use pinnace_store::{Placement, Revision};
+use std::sync::Arc;
+
+use pinnace_crds::{Course, DeploymentReport, Goal, Hold, Revisions, Turn, Version, Wait};
+use pinnace_store::{Placement, Revision, Shared};
 
 pub(crate) struct Wanted {
     pub version: Version,
     /// Why that version lacks its values, and so must not be deployed.
     pub hold: Option<Hold>,
+    /// The bundle's namespace, where that is not the cluster's.
+    pub source: Option<Shared<String>>,
+    pub unread: Option<Arc<str>>,
+    pub gate: Gate,
+}
+
+/// What stands between the staged version and the cluster.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Gate {
+    Open,
+    Paused,
+    Turn,
+    NoPartition,
 }
 
 pub(crate) struct Situation<'a> {
@@ -14,10 +29,13 @@ pub(crate) struct Situation<'a> {
     pub report: Option<&'a DeploymentReport>,
     /// None if the bundle does not target the cluster, or is gone.
     pub wanted: Option<Wanted>,
-    /// What a removal should go by, if the bundle changed again just before it left the cluster.
+    /// What a removal should go by, if the bundle has changed since it was last placed.
     pub parting: Option<Version>,
-    pub is_paused: bool,
+    /// Otherwise a removal only waits.
+    pub may_remove: bool,
     pub has_agent: bool,
+    /// When the cluster last polled, if it is offline.
+    pub away_since: Option<i64>,
 }
 
 #[derive(Debug, PartialEq)]
@@ -34,47 +52,87 @@ pub(crate) struct Moment {
     pub revision: Revision,
 }
 
+/// The turn that a cluster has had, as long as it has not reported on it.
+fn unanswered(goal: &Goal, report: Option<&DeploymentReport>) -> Option<Turn> {
+    goal.course.turn.filter(|_| report.is_none_or(|report| report.observed_generation != goal.generation))
+}
+
+impl Wanted {
+    /// The generation is left to the caller.
+    fn goal(&self, mut live: Option<Version>, mut turn: Option<Turn>) -> Goal {
+        let is_due = live != Some(self.version) && self.hold.is_none();
+        let wait = match self.gate {
+            Gate::Turn if is_due => Some(Wait::ForTurn),
+            Gate::NoPartition if is_due => Some(Wait::ForPartition),
+            _ => None,
+        };
+        if is_due && self.gate == Gate::Open {
+            (live, turn) = (Some(self.version), None);
+        }
+        let course = Course { wait, turn, unread: self.unread.clone() };
+        Goal { generation: 1, live, staged: self.version, hold: self.hold.clone(), course }
+    }
+}
+
 pub(crate) fn next(situation: Situation<'_>, Moment { now, revision }: Moment) -> Step {
-    let Situation { current, report, wanted, parting, is_paused, has_agent } = situation;
+    let Situation { current, report, wanted, parting, may_remove, has_agent, away_since } = situation;
     let Some(current) = current else {
-        let Some(Wanted { version: staged, hold }) = wanted else { return Step::Stay };
-        let goal =
-            Goal { generation: 1, live: (!is_paused && hold.is_none()).then_some(staged), staged, hold };
+        let Some(wanted) = wanted else { return Step::Stay };
         let (uid, changes) = (uuid::Uuid::new_v4(), Revisions::placed_at(revision).into());
-        return Step::Place(Placement { uid, created_at: now, goal: goal.into(), changes, removed_at: 0 });
+        let (goal, source) = (wanted.goal(None, None).into(), wanted.source);
+        return Step::Place(Placement { uid, created_at: now, goal, changes, removed_at: 0, source });
     };
+    let (old, mut source) = (&*current.goal, current.source.clone());
     let (goal, removed_at) = match wanted {
         // Placing a bundle again cancels its removal.
-        Some(Wanted { version: staged, hold }) => {
-            let live = if is_paused || hold.is_some() { current.goal.live } else { Some(staged) };
-            let is_news = live != current.goal.live || current.is_removal();
-            (Goal { generation: current.goal.generation + i64::from(is_news), live, staged, hold }, 0)
+        Some(wanted) => {
+            // An agent polls again as soon as it hears. One that has not was gone already, and gets its turn anew.
+            let unheard =
+                unanswered(old, report).filter(|turn| away_since.is_some_and(|seen| seen < turn.at));
+            let mut goal = match unheard {
+                Some(turn) => wanted.goal(turn.before, None),
+                None => wanted.goal(old.live, old.course.turn),
+            };
+            goal.generation = old.generation + i64::from(goal.live != old.live || current.is_removal());
+            source = wanted.source;
+            (goal, 0)
         }
         // No agent was ever told, so there is nothing to take back.
-        None if !has_agent || current.goal.live.is_none() => return Step::Forget,
+        None if !has_agent || old.live.is_none() => return Step::Forget,
         None if current.is_removal() => {
-            let is_confirmed = report.is_some_and(|report| {
-                report.removed && report.observed_generation == current.goal.generation
-            });
+            let is_confirmed =
+                report.is_some_and(|report| report.removed && report.observed_generation == old.generation);
             return if is_confirmed { Step::Forget } else { Step::Stay };
         }
         None => {
-            let staged = parting.unwrap_or(current.goal.staged);
+            let course =
+                Course { wait: (!may_remove).then_some(Wait::ForApproval), turn: None, ..old.course.clone() };
+            let (generation, staged) =
+                (old.generation + i64::from(may_remove), parting.unwrap_or(old.staged));
             (
-                Goal { generation: current.goal.generation + 1, staged, live: current.goal.live, hold: None },
-                now,
+                Goal { generation, staged, live: old.live, hold: None, course },
+                if may_remove { now } else { 0 },
             )
         }
     };
-    if goal == *current.goal {
+    if goal == *old && source == current.source {
         return Step::Stay;
     }
-    let is_at_rest = current.goal.live == Some(current.goal.staged)
-        && report
-            .is_some_and(|report| current.goal.is_applied(report) && report.resource_counts.orphaned == 0);
+    let is_at_rest = old.live == Some(old.staged)
+        && !old.is_leaving()
+        && report.is_some_and(|report| old.is_applied(report) && report.resource_counts.orphaned == 0);
     let changes =
         if is_at_rest { Revisions::default() } else { Revisions::clone(&current.changes) }.and(revision);
-    Step::Place(Placement { goal: goal.into(), changes: changes.into(), removed_at, ..*current })
+    Step::Place(Placement { goal: goal.into(), changes: changes.into(), removed_at, source, ..*current })
+}
+
+/// Gives a deployment its turn. Its changes stay, since which others it changed with was settled when it was staged.
+pub(crate) fn promote(current: &Placement, report: Option<&DeploymentReport>, now: i64) -> Placement {
+    let old = &*current.goal;
+    let turn = Turn { at: now, before: unanswered(old, report).map_or(old.live, |turn| turn.before) };
+    let course = Course { wait: None, turn: Some(turn), ..old.course.clone() };
+    let goal = Goal { generation: old.generation + 1, live: Some(old.staged), course, ..old.clone() };
+    Placement { goal: goal.into(), ..current.clone() }
 }
 
 #[cfg(test)]
@@ -93,9 +151,18 @@ mod tests {
         is_paused: bool,
         report: Option<&DeploymentReport>,
     ) -> Step {
-        let wanted = wanted.map(|version| Wanted { version, hold: None });
+        let gate = if is_paused { Gate::Paused } else { Gate::Open };
+        let wanted = wanted.map(|version| Wanted { version, hold: None, source: None, unread: None, gate });
         next(
-            Situation { current, report, wanted, parting: None, is_paused, has_agent: true },
+            Situation {
+                current,
+                report,
+                wanted,
+                parting: None,
+                may_remove: true,
+                has_agent: true,
+                away_since: None,
+            },
             Moment { now: 7, revision: current.map_or(1, |current| current.goal.generation + 1) },
         )
     }

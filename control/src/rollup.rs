@@ -1,6 +1,6 @@
-//! Turns counters into the status of Bundles, Clusters and ClusterGroups.
+//! Turns deployments into the status of Clusters and ClusterGroups.
 //!
-//! A Bundle's and a group's counters are kept incrementally, so building a status costs the same
+//! A group's counters are kept incrementally, so building a status costs the same
 //! for ten clusters as for a hundred thousand.
 
 use std::collections::{BTreeSet, HashMap};
@@ -16,18 +16,30 @@ const RESTORED: &str = "Restored";
 /// The agent that holds a cluster.
 pub(crate) struct Holder {
     pub standing: Standing,
+    /// It is up to date only while the agent is offline.
+    pub last_seen: i64,
     credential: Digest,
     issued_at: i64,
     report: AgentStatus,
 }
 
 impl From<Agent> for Holder {
-    fn from(Agent { standing, credential, issued_at, report, .. }: Agent) -> Self {
-        Self { standing, credential, issued_at, report: *report.unwrap_or_default() }
+    fn from(Agent { standing, last_seen, credential, issued_at, report, .. }: Agent) -> Self {
+        Self { standing, last_seen, credential, issued_at, report: *report.unwrap_or_default() }
     }
 }
 
 impl Holder {
+    /// Whether it is held after a restore, and has said that it has this version.
+    pub(crate) fn has_deployed(&self, name: &str, version: Version) -> bool {
+        self.standing.is_restored
+            && self
+                .report
+                .deployed
+                .iter()
+                .any(|it| it.name == name && it.deployment_id == version.to_string())
+    }
+
     /// What says more about the cluster than its deployments do.
     fn trouble<'a>(
         &self,
@@ -64,18 +76,18 @@ pub(crate) struct Deployment {
 }
 
 impl Deployment {
-    /// None while it is being removed, when it counts nowhere.
+    /// None while it is being removed, or waits to be, when it counts nowhere.
     pub(crate) fn state(&self) -> Option<State> {
         let state = if self.standing.is_offline {
             State::Offline
         } else {
             self.placement.goal.state(self.report.as_deref())
         };
-        (!self.placement.is_removal()).then_some(state)
+        (!self.placement.is_removal() && !self.placement.goal.is_leaving()).then_some(state)
     }
 
     /// A Bundle measures against its newest version, so one that is held back is not applied.
-    fn state_for_bundle(&self) -> Option<State> {
+    pub(crate) fn state_for_bundle(&self) -> Option<State> {
         let is_held_back = self.placement.goal.live != Some(self.placement.goal.staged);
         self.state().map(|state| match state {
             State::OutOfSync | State::NotReady if is_held_back => State::WaitApplied,
@@ -83,20 +95,45 @@ impl Deployment {
         })
     }
 
-    /// Why the agent has not finished a removal that it has heard of.
-    fn stalled_removal(&self) -> Option<&String> {
+    /// Those whose blobs must stay. What the agent last applied is the base of its next delta.
+    pub(crate) fn versions(&self) -> impl Iterator<Item = Version> {
+        let goal = &self.placement.goal;
+        let applied = self.report.as_ref().and_then(|report| report.applied_deployment_id.parse().ok());
+        [Some(goal.staged), goal.live, goal.course.turn.and_then(|turn| turn.before), applied]
+            .into_iter()
+            .flatten()
+    }
+
+    /// An offline cluster's objects are unknown.
+    pub(crate) fn resources(&self) -> ResourceCounts {
+        let counts = self.report.as_ref().map(|report| report.resource_counts).unwrap_or_default();
+        match self.standing.is_offline {
+            true => ResourceCounts {
+                desired_ready: counts.desired_ready,
+                unknown: counts.desired_ready,
+                ..Default::default()
+            },
+            false => counts,
+        }
+    }
+
+    /// Why a removal is not ordered, or the agent has not finished one that it has heard of.
+    fn stalled_removal(&self) -> Option<&str> {
+        if self.placement.goal.is_leaving() {
+            return Some(Goal::LEAVING);
+        }
         let report = self.report.as_ref().filter(|report| {
             self.placement.is_removal() && report.observed_generation == self.placement.goal.generation
         })?;
-        [&report.error, &report.waiting].into_iter().find(|why| !why.is_empty())
+        [&report.error, &report.waiting].into_iter().find(|why| !why.is_empty()).map(String::as_str)
     }
 
-    fn warnings(&self) -> &[String] {
+    pub(crate) fn warnings(&self) -> &[String] {
         let current = self
             .report
             .as_ref()
             .filter(|report| report.observed_generation == self.placement.goal.generation);
-        current.filter(|_| !self.placement.is_removal()).map_or(&[], |report| &report.warnings)
+        current.filter(|_| self.state().is_some()).map_or(&[], |report| &report.warnings)
     }
 
     pub(crate) fn describe(&self, name: String, state: State) -> NonReadyDeployment {
@@ -108,84 +145,6 @@ impl Deployment {
             message: self.standing.explain(&self.placement.goal, report),
             modified_status: applied.map(|report| report.modified_status.clone()).unwrap_or_default(),
             non_ready_status: applied.map(|report| report.non_ready_status.clone()).unwrap_or_default(),
-        }
-    }
-}
-
-/// The states of one bundle's deployments.
-#[derive(Default)]
-pub(crate) struct Tally {
-    states: HashMap<Home, State>,
-    counts: StateCounts,
-    worst_first: BTreeSet<(State, Home)>,
-    warned: BTreeSet<Home>,
-}
-
-impl Tally {
-    pub(crate) fn set(&mut self, home: &Home, deployment: Option<&Deployment>) {
-        self.warned.remove(home);
-        self.warned
-            .extend(deployment.filter(|deployment| !deployment.warnings().is_empty()).map(|_| home.clone()));
-        if let Some(old) = self.states.remove(home) {
-            self.counts -= StateCounts::one(old);
-            self.worst_first.remove(&(old, home.clone()));
-        }
-        if let Some(new) = deployment.and_then(Deployment::state_for_bundle) {
-            self.states.insert(home.clone(), new);
-            self.counts += StateCounts::one(new);
-            self.worst_first.extend((new != State::Ready).then(|| (new, home.clone())));
-        }
-    }
-
-    pub(crate) fn homes(&self) -> impl Iterator<Item = &Home> {
-        self.states.keys()
-    }
-
-    /// `find` gives a cluster's name for people, and the bundle's deployment on it.
-    pub(crate) fn status<'a>(
-        &self,
-        generation: i64,
-        spec: &BundleSpec,
-        find: impl Fn(&Home) -> Option<(String, &'a Deployment)>,
-    ) -> BundleStatus {
-        let describe = |(state, home): &(State, Home)| {
-            find(home).map(|(name, deployment)| deployment.describe(name, *state))
-        };
-        let summary = Summary {
-            counts: self.counts,
-            non_ready_resources: self.worst_first.iter().take(MAX_LISTED).filter_map(describe).collect(),
-        };
-        let warnings = self
-            .warned
-            .first()
-            .and_then(&find)
-            .map(|(_, deployment)| deployment.warnings().to_vec())
-            .unwrap_or_default();
-        let mut ready = ready_condition(&summary, "Cluster");
-        if self.counts.desired_ready == 0 {
-            let veto = if spec.targets.iter().any(|target| target.do_not_deploy) {
-                ", or doNotDeploy keeps it off all"
-            } else {
-                ""
-            };
-            let also = if spec.target_restrictions.is_empty() { "" } else { " and its targetRestrictions" };
-            ready = Condition::new(
-                "Ready",
-                false,
-                "NoTargets",
-                format!("no cluster matches the bundle's targets{also}{veto}"),
-            );
-        } else if let Some(first) = warnings.first().filter(|_| ready.holds()) {
-            ready.message = format!("Warnings({}) [{first}]", self.warned.len());
-        }
-        BundleStatus {
-            observed_generation: generation,
-            conditions: vec![ready],
-            display: BundleDisplay { ready_clusters: self.counts.fraction(), state: worst(&self.counts) },
-            unavailable: self.counts.desired_ready - self.counts.ready - self.counts.modified,
-            summary: Some(summary),
-            warnings,
-            ..BundleStatus::default()
         }
     }
 }
@@ -208,15 +167,7 @@ impl Share {
             let Some(state) = deployment.state() else { continue };
             share.is_ready &= state == State::Ready;
             share.states += StateCounts::one(state);
-            let counts = deployment.report.as_ref().map(|report| report.resource_counts).unwrap_or_default();
-            share.resources += match deployment.standing.is_offline {
-                true => ResourceCounts {
-                    desired_ready: counts.desired_ready,
-                    unknown: counts.desired_ready,
-                    ..Default::default()
-                },
-                false => counts,
-            };
+            share.resources += deployment.resources();
         }
         share
     }
@@ -385,12 +336,12 @@ impl Members {
     }
 }
 
-fn worst(counts: &StateCounts) -> String {
+pub(crate) fn worst(counts: &StateCounts) -> String {
     counts.non_ready().next().map(|(state, _)| state.to_string()).unwrap_or_default()
 }
 
 /// Its message has one fragment per state, such as `NotReady(2) [Cluster ns/name: the reason]`.
-fn ready_condition(summary: &Summary, entry_kind: &str) -> Condition {
+pub(crate) fn ready_condition(summary: &Summary, entry_kind: &str) -> Condition {
     let fragment = |(state, count): (State, i64)| match summary
         .non_ready_resources
         .iter()

@@ -358,26 +358,29 @@ spec:
                 nullable: true
                 properties:
                   autoPartitionSize:
-                    description: The size of each partition, when none are listed.
+                    description: The size of each partition, when none are listed. The default is 25%.
                     x-kubernetes-int-or-string: true
                   autoPartitionThreshold:
-                    description: With fewer clusters than this, they all form one partition.
+                    description: With fewer clusters than this, they all form one partition. The default is 200.
                     format: int64
                     nullable: true
                     type: integer
+                  autoRollback:
+                    description: Returns to the last good version when the rollout fails for longer than `progressDeadline`.
+                    type: boolean
                   maxNew:
-                    description: How many deployments one step may create.
+                    description: How many clusters may get their first version in one second.
                     format: int64
                     nullable: true
                     type: integer
                   maxUnavailable:
-                    description: How many clusters may be unavailable at once, as a count or a percentage.
+                    description: How many clusters may be unavailable at once, as a count or a percentage. The default, 100%, holds nothing back.
                     x-kubernetes-int-or-string: true
                   maxUnavailablePartitions:
-                    description: How many partitions may be unavailable before the rollout stops.
+                    description: How many partitions may be unavailable before the rollout stops. The default is 0.
                     x-kubernetes-int-or-string: true
                   partitions:
-                    description: The partitions, in the order in which they get a new version.
+                    description: The partitions, in the order in which they get a new version. A cluster that is in none gets nothing.
                     items:
                       description: Clusters that get a new version together.
                       properties:
@@ -467,6 +470,12 @@ spec:
                           type: string
                       type: object
                     type: array
+                  progressDeadline:
+                    description: How long a failing rollout gets to make progress, before it counts as stalled. The default is `15m`.
+                    type: string
+                  soakTime:
+                    description: How long a partition must stay ready before the next one starts, such as `30m`.
+                    type: string
                 type: object
               serviceAccount:
                 description: A ServiceAccount in the agent's namespace whose rights limit the deployment.
@@ -956,19 +965,21 @@ spec:
                     type: string
                 type: object
               maxNew:
-                description: The limit on deployments created in one step.
+                description: The limit on first deployments in one second.
                 format: int64
                 type: integer
               maxUnavailable:
                 description: The rollout's limit on unavailable clusters, as a count.
                 format: int64
+                nullable: true
                 type: integer
               maxUnavailablePartitions:
                 description: The rollout's limit on unavailable partitions, as a count.
                 format: int64
+                nullable: true
                 type: integer
               newlyCreated:
-                description: How many deployments the last step created.
+                description: Accepted and unused.
                 format: int64
                 type: integer
               observedGeneration:
@@ -976,7 +987,7 @@ spec:
                 format: int64
                 type: integer
               partitions:
-                description: Where the rollout stands in each partition.
+                description: Where the rollout stands in each partition. Of many, the hundred from the first that is not ready.
                 items:
                   description: One partition of a rollout.
                   properties:
@@ -991,6 +1002,10 @@ spec:
                     name:
                       description: The partition's name.
                       type: string
+                    skipped:
+                      description: How many of them are passed over, since they are offline.
+                      format: int64
+                      type: integer
                     summary:
                       description: Its deployments, counted by state.
                       nullable: true
@@ -1120,7 +1135,7 @@ spec:
                           type: integer
                       type: object
                     unavailable:
-                      description: How many of them are.
+                      description: How many of them are unavailable or lack the newest version, the skipped ones aside.
                       format: int64
                       type: integer
                   type: object
@@ -1144,6 +1159,63 @@ spec:
                       type: string
                   type: object
                 type: array
+              rollout:
+                description: Where the rollout stands as a whole, and what holds it.
+                properties:
+                  failingSince:
+                    description: Since when failing clusters have kept it from making progress.
+                    type: string
+                  message:
+                    description: What it waits for, and what can be done.
+                    type: string
+                  phase:
+                    description: One word for it.
+                    enum:
+                    - Progressing
+                    - Soaking
+                    - Stalled
+                    - Paused
+                    - Complete
+                    - RolledBack
+                    - null
+                    nullable: true
+                    type: string
+                  rollbackReason:
+                    description: Why it was rolled back.
+                    type: string
+                  rolledBackTo:
+                    description: The version that clusters have in place of the newest, until the source changes.
+                    format: int64
+                    type: integer
+                  skipped:
+                    description: How many are passed over, since they are offline.
+                    format: int64
+                    type: integer
+                  soakedPartitions:
+                    description: How many partitions have had their `soakTime`.
+                    format: int64
+                    type: integer
+                  soakingSince:
+                    description: Since when the next one has been ready.
+                    type: string
+                  unpartitioned:
+                    description: How many clusters are in no partition, and so get nothing.
+                    format: int64
+                    type: integer
+                  unpartitionedClusters:
+                    description: Up to ten of those.
+                    items:
+                      type: string
+                    type: array
+                  updated:
+                    description: How many clusters have been told to have the version.
+                    format: int64
+                    type: integer
+                  waiting:
+                    description: How many wait for their turn.
+                    format: int64
+                    type: integer
+                type: object
               summary:
                 description: The bundle's deployments, counted by state.
                 nullable: true
@@ -1275,9 +1347,49 @@ spec:
               unavailable:
                 description: How many deployments are not applied or not ready.
                 format: int64
+                nullable: true
                 type: integer
               unavailablePartitions:
                 description: How many partitions are over their limit.
+                format: int64
+                nullable: true
+                type: integer
+              versions:
+                description: The versions that are kept, the newest last.
+                items:
+                  description: A version that a bundle can be rolled back to.
+                  properties:
+                    commit:
+                      description: The commit that brought it.
+                      type: string
+                    content:
+                      description: The digest of its files.
+                      nullable: true
+                      type: string
+                    created:
+                      description: When that was.
+                      type: string
+                    definition:
+                      description: The digest of its options and customizations.
+                      nullable: true
+                      type: string
+                    number:
+                      description: The Bundle's generation at which it appeared.
+                      format: int64
+                      type: integer
+                    outcome:
+                      description: How its rollout ended, if it has.
+                      enum:
+                      - Good
+                      - Superseded
+                      - RolledBack
+                      - null
+                      nullable: true
+                      type: string
+                  type: object
+                type: array
+              waitingRemovals:
+                description: On how many clusters its removal waits for `pinnace approve`.
                 format: int64
                 type: integer
               warnings:

@@ -38,6 +38,42 @@ spec:
             items:
               type: string
             type: array
+          allowedTargetNamespaceSelector:
+            description: "Not supported: while it is set, every GitRepo of the namespace is refused."
+            nullable: true
+            properties:
+              matchExpressions:
+                description: Further tests, which must all hold.
+                items:
+                  description: A test of one label.
+                  properties:
+                    key:
+                      description: The label's key.
+                      type: string
+                    operator:
+                      description: "How to test it: `In`, `NotIn`, `Exists` or `DoesNotExist`."
+                      enum:
+                      - In
+                      - NotIn
+                      - Exists
+                      - DoesNotExist
+                      type: string
+                    values:
+                      description: The values for `In` and `NotIn`.
+                      items:
+                        type: string
+                      type: array
+                  required:
+                  - key
+                  - operator
+                  type: object
+                type: array
+              matchLabels:
+                additionalProperties:
+                  type: string
+                description: Labels that must have exactly these values.
+                type: object
+            type: object
           allowedTargetNamespaces:
             description: The namespaces that a GitRepo may deploy to. It must then name one.
             items:

@@ -43,8 +43,21 @@ spec:
             description: What to fetch, and where its bundles go.
             properties:
               branch:
-                description: The branch to follow.
+                description: The branch to follow. The default is `master`, or else the repository's own default.
                 type: string
+              bundles:
+                description: The bundles, one by one. They take the place of `paths`.
+                items:
+                  description: One bundle of a repository.
+                  properties:
+                    base:
+                      description: Its folder.
+                      type: string
+                    options:
+                      description: The file that stands in for `fleet.yaml`, as a path from that folder.
+                      type: string
+                  type: object
+                type: array
               caBundle:
                 description: The CAs that sign the git server's certificate, as PEM in base64.
                 type: string
@@ -66,6 +79,12 @@ spec:
                     description: Has no effect, since no Helm release is written.
                     type: boolean
                 type: object
+              deleteNamespace:
+                description: Sets `deleteNamespace` on the bundles.
+                type: boolean
+              disablePolling:
+                description: Looks for a new commit only when a webhook calls.
+                type: boolean
               forceSyncGeneration:
                 description: Raise this number to fetch and apply again although nothing has changed.
                 format: int64
@@ -101,6 +120,9 @@ spec:
               keepResources:
                 description: Leaves objects in place when a bundle is removed.
                 type: boolean
+              ociRegistrySecret:
+                description: "Accepted and unused: the upstream stores the bundles itself."
+                type: string
               paths:
                 description: The folders to look for bundles in, as globs. The default is the whole repository.
                 items:
@@ -212,15 +234,22 @@ spec:
                       type: string
                   type: object
                 type: array
+              webhookSecret:
+                description: A Secret that verifies webhooks, with the key `github`, `gitlab` or `gitea`.
+                type: string
             type: object
           status:
             description: What was fetched, and how its bundles fare.
             properties:
+              bundlesRevision:
+                description: The `resourceVersion` at which the bundles last changed.
+                format: int64
+                type: integer
               commit:
                 description: The commit that the bundles come from.
                 type: string
               conditions:
-                description: "`Ready` and the steps that lead to it."
+                description: "`Ready`, and the steps that lead to it: `Accepted`, `GitPolling`, `Stalled` and `Deployed`."
                 items:
                   description: One aspect of an object's state.
                   properties:
@@ -247,6 +276,7 @@ spec:
               desiredReadyClusters:
                 description: How many clusters are targeted.
                 format: int64
+                nullable: true
                 type: integer
               display:
                 description: Text for tables.
@@ -265,18 +295,25 @@ spec:
                     type: string
                 type: object
               gitJobStatus:
-                description: How the last fetch went.
+                description: "How the last reading went: `Current`, `InProgress` or `Failed`."
                 type: string
               lastSyncedImageScanTime:
                 description: When the results of image scans were last written.
+                type: string
+              lastSyncedTime:
+                description: When that commit was last read whole.
                 type: string
               observedGeneration:
                 description: The generation that this status describes.
                 format: int64
                 type: integer
+              pollingCommit:
+                description: The commit that the branch or revision was last seen at.
+                type: string
               readyClusters:
                 description: How many of them have all the bundles ready.
                 format: int64
+                nullable: true
                 type: integer
               resourceCounts:
                 description: The objects of those deployments, counted by state.
@@ -321,7 +358,7 @@ spec:
                   type: string
                 type: array
               resources:
-                description: The objects of the bundles.
+                description: The objects of the bundles. Left empty, to keep status small.
                 items:
                   description: One object, over all the clusters that get it.
                   properties:
@@ -514,6 +551,14 @@ spec:
                     format: int64
                     type: integer
                 type: object
+              syncedInputs:
+                description: A digest of the commit and the settings that were last read whole.
+                type: string
+              warnings:
+                description: Up to ten things that were skipped or withheld in reading the commit.
+                items:
+                  type: string
+                type: array
             type: object
         type: object
     served: true

@@ -1,8 +1,8 @@
 //! Bundle: files, options, and the clusters that get them.
 
 use crate::{
-    BundleResource, Condition, DeploymentOptions, IntOrString, LabelSelector, ObjectMeta, ObjectRef, State,
-    Summary,
+    BundleResource, BundleVersion, Condition, DeploymentOptions, LabelSelector, ObjectMeta, ObjectRef,
+    PartitionStatus, RolloutStatus, RolloutStrategy, State, Summary,
 };
 
 record! {
@@ -68,30 +68,6 @@ record! {
         accepted_states: Vec<State>,
     }
 
-    /// Limits on how fast a new version spreads.
-    struct RolloutStrategy {
-        /// How many clusters may be unavailable at once, as a count or a percentage.
-        max_unavailable: Option<IntOrString>,
-        /// How many partitions may be unavailable before the rollout stops.
-        max_unavailable_partitions: Option<IntOrString>,
-        /// The size of each partition, when none are listed.
-        auto_partition_size: Option<IntOrString>,
-        /// With fewer clusters than this, they all form one partition.
-        auto_partition_threshold: Option<i64>,
-        /// How many deployments one step may create.
-        max_new: Option<i64>,
-        /// The partitions, in the order in which they get a new version.
-        partitions: Vec<Partition>,
-    }
-
-    /// Clusters that get a new version together.
-    struct Partition {
-        #[serde(flatten)]
-        criteria: TargetMatch,
-        /// How many of its clusters may be unavailable at once, as a count or a percentage.
-        max_unavailable: Option<IntOrString>,
-    }
-
     /// How the bundle fares on its clusters.
     struct BundleStatus {
         /// The generation that this status describes.
@@ -105,19 +81,25 @@ record! {
         /// What agents skipped or changed in order to apply the bundle, from the first cluster that has any.
         warnings: Vec<String>,
         /// How many deployments are not applied or not ready.
-        unavailable: i64,
+        unavailable: Option<i64>,
         /// The rollout's limit on unavailable clusters, as a count.
-        max_unavailable: i64,
+        max_unavailable: Option<i64>,
         /// How many partitions are over their limit.
-        unavailable_partitions: i64,
+        unavailable_partitions: Option<i64>,
         /// The rollout's limit on unavailable partitions, as a count.
-        max_unavailable_partitions: i64,
-        /// The limit on deployments created in one step.
+        max_unavailable_partitions: Option<i64>,
+        /// The limit on first deployments in one second.
         max_new: i64,
-        /// How many deployments the last step created.
+        /// Accepted and unused.
         newly_created: i64,
-        /// Where the rollout stands in each partition.
+        /// Where the rollout stands in each partition. Of many, the hundred from the first that is not ready.
         partitions: Vec<PartitionStatus>,
+        /// Where the rollout stands as a whole, and what holds it.
+        rollout: RolloutStatus,
+        /// The versions that are kept, the newest last.
+        versions: Vec<BundleVersion>,
+        /// On how many clusters its removal waits for `pinnace approve`.
+        waiting_removals: i64,
         /// The objects that the bundle renders to. Left empty, to keep status small.
         resource_key: Vec<ObjectRef>,
     }
@@ -128,20 +110,6 @@ record! {
         ready_clusters: String,
         /// The worst state of any deployment. Empty when all are ready.
         state: String,
-    }
-
-    /// One partition of a rollout.
-    struct PartitionStatus {
-        /// The partition's name.
-        name: String,
-        /// How many clusters it has.
-        count: i64,
-        /// How many of them may be unavailable.
-        max_unavailable: i64,
-        /// How many of them are.
-        unavailable: i64,
-        /// Its deployments, counted by state.
-        summary: Option<Summary>,
     }
 }
 

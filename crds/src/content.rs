@@ -11,6 +11,10 @@ use crate::ObjectMeta;
 pub const MAX_CONTENT_BYTES: usize = 128 << 20;
 /// The same as JSON, where binary files are in base64.
 pub const MAX_ENCODED_BYTES: usize = MAX_CONTENT_BYTES / 2 * 3;
+/// The limit for an object, leaving a Bundle's files aside.
+pub const MAX_OBJECT_BYTES: usize = 3 << 20;
+/// Low enough that a list of such objects can still be read back.
+pub const MAX_DEPTH: usize = 100;
 pub const MAX_FILES: usize = 50_000;
 /// How many folders deep a file may lie.
 pub const MAX_FOLDER_DEPTH: usize = 64;

@@ -16,12 +16,14 @@ record! {
     struct GitRepoSpec {
         /// The repository's URL.
         repo: String,
-        /// The branch to follow.
+        /// The branch to follow. The default is `master`, or else the repository's own default.
         branch: String,
         /// A commit or a tag to stay on, in place of a branch.
         revision: String,
         /// The folders to look for bundles in, as globs. The default is the whole repository.
         paths: Vec<String>,
+        /// The bundles, one by one. They take the place of `paths`.
+        bundles: Vec<BundlePath>,
         /// The clusters that get the bundles. The default is the ClusterGroup `default`.
         targets: Vec<TargetMatch>,
         /// The namespace for all objects, whatever the bundles say.
@@ -30,10 +32,16 @@ record! {
         service_account: String,
         /// How often to look for a new commit, such as `15s`.
         polling_interval: String,
+        /// Looks for a new commit only when a webhook calls.
+        disable_polling: bool,
+        /// A Secret that verifies webhooks, with the key `github`, `gitlab` or `gitea`.
+        webhook_secret: String,
         /// Holds new versions of the bundles back.
         paused: bool,
         /// Leaves objects in place when a bundle is removed.
         keep_resources: bool,
+        /// Sets `deleteNamespace` on the bundles.
+        delete_namespace: bool,
         /// What agents do about drift in these bundles.
         correct_drift: Option<CorrectDrift>,
         /// Raise this number to fetch and apply again although nothing has changed.
@@ -56,6 +64,16 @@ record! {
         image_scan_interval: String,
         /// How those commits look.
         image_scan_commit: CommitSpec,
+        /// Accepted and unused: the upstream stores the bundles itself.
+        oci_registry_secret: String,
+    }
+
+    /// One bundle of a repository.
+    struct BundlePath {
+        /// Its folder.
+        base: String,
+        /// The file that stands in for `fleet.yaml`, as a path from that folder.
+        options: String,
     }
 
     /// The author and message of a commit.
@@ -72,23 +90,33 @@ record! {
     struct GitRepoStatus {
         /// The generation that this status describes.
         observed_generation: i64,
-        /// `Ready` and the steps that lead to it.
+        /// `Ready`, and the steps that lead to it: `Accepted`, `GitPolling`, `Stalled` and `Deployed`.
         conditions: Vec<Condition>,
         /// The commit that the bundles come from.
         commit: String,
-        /// How the last fetch went.
+        /// When that commit was last read whole.
+        last_synced_time: String,
+        /// The commit that the branch or revision was last seen at.
+        polling_commit: String,
+        /// How the last reading went: `Current`, `InProgress` or `Failed`.
         git_job_status: String,
+        /// A digest of the commit and the settings that were last read whole.
+        synced_inputs: String,
+        /// The `resourceVersion` at which the bundles last changed.
+        bundles_revision: i64,
+        /// Up to ten things that were skipped or withheld in reading the commit.
+        warnings: Vec<String>,
         /// How many clusters are targeted.
-        desired_ready_clusters: i64,
+        desired_ready_clusters: Option<i64>,
         /// How many of them have all the bundles ready.
-        ready_clusters: i64,
+        ready_clusters: Option<i64>,
         /// The bundles' deployments, counted by state.
         summary: Option<Summary>,
         /// The objects of those deployments, counted by state.
         resource_counts: Option<ResourceCounts>,
         /// Errors met while listing those objects.
         resource_errors: Vec<String>,
-        /// The objects of the bundles.
+        /// The objects of the bundles. Left empty, to keep status small.
         resources: Vec<GitRepoResource>,
         /// When the results of image scans were last written.
         last_synced_image_scan_time: String,
@@ -144,5 +172,59 @@ record! {
         error: bool,
         /// It is still on its way.
         transitioning: bool,
+    }
+}
+
+impl GitRepoStatus {
+    /// The spec is allowed, and its Secrets are there.
+    pub const ACCEPTED: &str = "Accepted";
+    /// The git server answers.
+    pub const POLLING: &str = "GitPolling";
+    /// True while the newest commit cannot be read whole.
+    pub const STALLED: &str = "Stalled";
+    /// All bundles are ready on their clusters.
+    pub const DEPLOYED: &str = "Deployed";
+    pub const IN_PROGRESS: &str = "InProgress";
+
+    pub fn condition(&self, aspect: &str) -> Option<&Condition> {
+        self.conditions.iter().find(|condition| condition.r#type == aspect)
+    }
+
+    pub fn set(&mut self, mut condition: Condition, now: &str) {
+        condition.stamp(&self.conditions, now);
+        self.conditions.retain(|other| other.r#type != condition.r#type);
+        self.conditions.push(condition);
+        self.conditions.sort_by_key(|condition| (condition.r#type != "Ready", condition.r#type.clone()));
+    }
+
+    /// The first step that fails, on the way from the spec to its bundles.
+    pub fn failure(&self) -> Option<&Condition> {
+        [(Self::ACCEPTED, false), (Self::POLLING, false), (Self::STALLED, true)]
+            .into_iter()
+            .find_map(|(aspect, is_bad)| self.condition(aspect).filter(|found| found.holds() == is_bad))
+    }
+
+    /// Derives `Ready` and the display from the rest, which two parts of the upstream write.
+    pub fn conclude(&mut self, now: &str) {
+        let failure = self.failure();
+        let unready = |reason: &str, message: String| Condition::new("Ready", false, reason, message);
+        let mut ready = match (failure, self.condition(Self::DEPLOYED)) {
+            (Some(failure), _) => {
+                let kept = self.commit.get(..7).map(|commit| {
+                    format!("; the last good commit is {commit}, from {}", self.last_synced_time)
+                });
+                unready(&failure.reason, failure.message.clone() + &kept.unwrap_or_default())
+            }
+            (None, Some(deployed)) if self.git_job_status != Self::IN_PROGRESS => {
+                Condition { r#type: "Ready".into(), ..deployed.clone() }
+            }
+            _ => unready("GitUpdating", "the repository is being read".into()),
+        };
+        self.display.error = failure.is_some() || ready.reason == "ErrApplied";
+        if let Some(first) = self.warnings.first().filter(|_| ready.holds()) {
+            ready.message = format!("Warnings({}) [{first}]", self.warnings.len());
+        }
+        (self.display.state, self.display.message) = (ready.reason.clone(), ready.message.clone());
+        self.set(ready, now);
     }
 }

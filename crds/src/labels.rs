@@ -6,6 +6,8 @@ pub const CLUSTER: &str = "fleet.cattle.io/cluster";
 pub const CLUSTER_NAMESPACE: &str = "fleet.cattle.io/cluster-namespace";
 pub const BUNDLE_NAME: &str = "fleet.cattle.io/bundle-name";
 pub const BUNDLE_NAMESPACE: &str = "fleet.cattle.io/bundle-namespace";
+pub const REPO_NAME: &str = "fleet.cattle.io/repo-name";
+pub const COMMIT: &str = "fleet.cattle.io/commit";
 pub const MANAGED: &str = "fleet.cattle.io/managed";
 pub const REGISTRATION_TOKEN: &str = "fleet.cattle.io/registration-token";
 pub const DISPLAY_NAME: &str = "management.cattle.io/cluster-display-name";
@@ -17,6 +19,8 @@ pub const TOKEN_UID: &str = "pinnace/token-uid";
 pub const APPLIED_AS: &str = "pinnace/applied-as";
 /// On a Bundle: which of its safeguards came from the directory, and not from someone's kubectl.
 pub const APPLIED_SAFEGUARDS: &str = "pinnace/applied-safeguards";
+/// On a Bundle: the part of its repository that could not be read when it last changed.
+pub const UNREAD: &str = "pinnace/unread";
 
 /// Whether only operators and the upstream may set this label on a Cluster.
 pub fn is_reserved(key: &str) -> bool {

@@ -101,6 +101,16 @@ impl std::fmt::Display for ObjectRef {
     }
 }
 
+/// How deeply it is nested.
+pub fn depth(value: &Value) -> usize {
+    let children = value
+        .as_object()
+        .into_iter()
+        .flat_map(|map| map.values())
+        .chain(value.as_array().into_iter().flatten());
+    children.map(|child| depth(child) + 1).max().unwrap_or(0)
+}
+
 /// A JSON object of any shape.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct AnyObject(pub Map<String, Value>);

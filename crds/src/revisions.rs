@@ -22,7 +22,9 @@ impl Revisions {
     }
 
     pub fn and(mut self, revision: i64) -> Self {
-        self.changed.push((revision, revision));
+        if self.changed.last().is_none_or(|span| span.1 != revision) {
+            self.changed.push((revision, revision));
+        }
         if self.changed.len() > MAX_SPANS {
             let (first, _) = self.changed.remove(0);
             self.changed.iter_mut().take(1).for_each(|span| span.0 = first);

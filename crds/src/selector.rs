@@ -35,6 +35,20 @@ pub enum Operator {
     DoesNotExist,
 }
 
+/// As kubectl's `-l` takes it, in braces.
+impl std::fmt::Display for LabelSelector {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let exact = self.match_labels.iter().map(|(key, value)| format!("{key}={value}"));
+        let tests = self.match_expressions.iter().map(|test| match test.operator {
+            Operator::In => format!("{} in ({})", test.key, test.values.join(",")),
+            Operator::NotIn => format!("{} notin ({})", test.key, test.values.join(",")),
+            Operator::Exists => test.key.clone(),
+            Operator::DoesNotExist => format!("!{}", test.key),
+        });
+        write!(f, "{{{}}}", exact.chain(tests).collect::<Vec<_>>().join(","))
+    }
+}
+
 impl LabelSelector {
     pub fn matches(&self, labels: &StringMap) -> bool {
         self.match_labels.iter().all(|(key, value)| labels.get(key) == Some(value))

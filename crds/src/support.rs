@@ -1,8 +1,9 @@
 //! The fields that are accepted but have no effect, so that a write can say so.
 
+use serde::Deserialize;
 use serde_json::Value;
 
-use crate::Kind;
+use crate::{Amount, IntOrString, Kind, RolloutStrategy};
 
 const NOT_YET: &str = "is not supported yet, and has no effect";
 const NO_RELEASE: &str = "has no effect, since Pinnace writes no Helm release";
@@ -16,8 +17,12 @@ const IDLE_OPTIONS: &[(&str, &str)] = &[
     ("correctDrift.keepFailHistory", NO_RELEASE),
 ];
 
-const IDLE_IN_BUNDLE: &[(&str, &str)] =
-    &[("rolloutStrategy", "is not supported yet, so all clusters get a new version at once")];
+const IDLE_IN_REPO: &[(&str, &str)] = &[
+    ("correctDrift.keepFailHistory", NO_RELEASE),
+    ("imageScanInterval", NOT_YET),
+    ("imageScanCommit", NOT_YET),
+    ("ociRegistrySecret", "has no effect, since the upstream stores the bundles itself"),
+];
 
 const IDLE_IN_CLUSTER: &[(&str, &str)] = &[
     ("kubeConfigSecret", PULL_ONLY),
@@ -53,6 +58,23 @@ pub fn is_set(value: &Value, path: &str) -> bool {
     }
 }
 
+/// Fleet's defaults make it easy to write a strategy that stops nothing, or everything.
+fn idle_strategy(strategy: &Value) -> Option<String> {
+    let strategy = RolloutStrategy::deserialize(strategy).ok()?;
+    let read = |limit: &Option<IntOrString>| limit.as_ref().and_then(Amount::read);
+    let own = strategy.partitions.iter().map(|partition| &partition.max_unavailable);
+    let limits: Vec<_> = own.chain([&strategy.max_unavailable]).filter_map(read).collect();
+    let has_partitions = !strategy.partitions.is_empty() || strategy.auto_partition_size.is_some();
+    let effect = if limits.contains(&Amount::Count(0)) {
+        "has a maxUnavailable of 0, so a healthy cluster is never updated; to stop at the first failure, use 1 and a soakTime"
+    } else if has_partitions && strategy.soak_time.is_empty() && limits.iter().all(|limit| limit.is_all()) {
+        "holds no partition back, since maxUnavailable is 100% by default; set that, or a soakTime"
+    } else {
+        return None;
+    };
+    Some(format!("spec.rolloutStrategy {effect}"))
+}
+
 /// One sentence for each part of the object that will not do what it says.
 pub fn warnings(kind: Kind, object: &Value) -> Vec<String> {
     let spec = &object["spec"];
@@ -69,13 +91,21 @@ pub fn warnings(kind: Kind, object: &Value) -> Vec<String> {
     match kind {
         Kind::Bundle => {
             check(spec, "spec", IDLE_OPTIONS);
-            check(spec, "spec", IDLE_IN_BUNDLE);
             for (index, target) in spec["targets"].as_array().into_iter().flatten().enumerate() {
                 check(target, &format!("spec.targets[{index}]"), IDLE_OPTIONS);
             }
+            found.extend(idle_strategy(&spec["rolloutStrategy"]));
         }
         Kind::Cluster => check(spec, "spec", IDLE_IN_CLUSTER),
-        Kind::GitRepo | Kind::GitRepoRestriction | Kind::BundleNamespaceMapping | Kind::ImageScan => {
+        Kind::GitRepo => check(spec, "spec", IDLE_IN_REPO),
+        Kind::BundleNamespaceMapping
+            if object["bundleSelector"].is_null() || object["namespaceSelector"].is_null() =>
+        {
+            found.push(
+                "without both bundleSelector and namespaceSelector it does nothing; {} selects all".into(),
+            );
+        }
+        Kind::ImageScan => {
             found.push(format!("{} is not supported yet: it is stored, and has no effect", kind.name()));
         }
         Kind::ClusterRegistration => {

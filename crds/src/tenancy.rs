@@ -19,6 +19,8 @@ record! {
         allowed_repo_patterns: Vec<String>,
         /// The namespaces that a GitRepo may deploy to. It must then name one.
         allowed_target_namespaces: Vec<String>,
+        /// Not supported: while it is set, every GitRepo of the namespace is refused.
+        allowed_target_namespace_selector: Option<LabelSelector>,
         /// The ServiceAccounts that a GitRepo may deploy as.
         allowed_service_accounts: Vec<String>,
         /// The ServiceAccount for a GitRepo that names none.

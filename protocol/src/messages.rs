@@ -118,13 +118,20 @@ pub struct Order {
     pub content: Digest,
     pub options: Digest,
     pub changes: Revisions,
+    /// Its removal waits for approval. It is kept and repaired, but another deployment may take its objects over.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub leaving: bool,
+    /// A part of its repository that the upstream cannot read. That might take over what it drops, so nothing is deleted.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub unread: String,
 }
 
 impl Order {
     /// The upstream knows neither the files nor the options of an orphan, so its removal names the digest of nothing.
     pub fn for_orphan(name: &str, uid: &str) -> Self {
         let (name, uid, nothing) = (name.into(), uid.into(), Digest::of(""));
-        Self { name, uid, generation: 0, content: nothing, options: nothing, changes: Revisions::default() }
+        let (changes, leaving, unread) = Default::default();
+        Self { name, uid, generation: 0, content: nothing, options: nothing, changes, leaving, unread }
     }
 
     pub fn is_for_orphan(&self) -> bool {

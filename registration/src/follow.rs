@@ -50,7 +50,7 @@ pub(crate) async fn record_last_seen(service: Arc<Service>) {
         sleep(SEEN_INTERVAL).await;
         let polls = service.roster.take_seen();
         if !polls.is_empty()
-            && let Err(error) = service.store.mark_seen(&polls, pinnace_store::now()).await
+            && let Err(error) = service.store.mark_seen(&polls).await
         {
             tracing::warn!("cannot record when agents were last seen: {error}");
             service.roster.put_back_seen(polls);

@@ -22,8 +22,8 @@ pub(crate) struct Roster {
     pub history: RwLock<History>,
     /// Raised before and after each new snapshot, which may be of another history.
     epoch: AtomicU64,
-    /// With the seconds of their last poll.
-    seen: Mutex<HashMap<Home, i64>>,
+    /// With the seconds of their last poll, and when it began.
+    seen: Mutex<HashMap<Home, (i64, i64)>>,
 }
 
 #[derive(Default)]
@@ -111,18 +111,18 @@ impl Roster {
     }
 
     pub(crate) fn note_seen(&self, home: &Home, wait: Duration) {
-        self.seen.lock().insert(home.clone(), wait.as_secs() as i64);
+        self.seen.lock().insert(home.clone(), (wait.as_secs() as i64, pinnace_store::now()));
     }
 
-    pub(crate) fn take_seen(&self) -> Vec<(Home, i64)> {
+    pub(crate) fn take_seen(&self) -> Vec<(Home, (i64, i64))> {
         std::mem::take(&mut *self.seen.lock()).into_iter().collect()
     }
 
     /// For those that could not be written.
-    pub(crate) fn put_back_seen(&self, polls: Vec<(Home, i64)>) {
+    pub(crate) fn put_back_seen(&self, polls: Vec<(Home, (i64, i64))>) {
         let mut seen = self.seen.lock();
-        for (home, period) in polls {
-            seen.entry(home).or_insert(period);
+        for (home, poll) in polls {
+            seen.entry(home).or_insert(poll);
         }
     }
 }
@@ -169,13 +169,15 @@ mod tests {
 
     fn deployment(home: &str, live: &str, staged: &str) -> Deployment {
         let version = |text: &str| Version { content: Digest::of(text), options: Digest::of("options") };
-        let goal = Goal { generation: 1, live: Some(version(live)), staged: version(staged), hold: None };
+        let (live, staged) = (Some(version(live)), version(staged));
+        let goal = Goal { generation: 1, live, staged, hold: None, course: Default::default() };
         let placement = Placement {
             uid: uuid::Uuid::nil(),
             created_at: 1,
             goal: goal.into(),
             changes: Default::default(),
             removed_at: 0,
+            source: None,
         };
         Deployment {
             home: home.into(),

@@ -43,7 +43,7 @@ impl Entry {
     }
 
     fn is_held(&self) -> bool {
-        !self.is_removal && self.goal.live != Some(self.goal.staged)
+        !self.is_removal && !self.goal.is_leaving() && self.goal.live != Some(self.goal.staged)
     }
 
     fn order(&self) -> Option<Order> {
@@ -54,6 +54,15 @@ impl Entry {
             content,
             options,
             changes: Revisions::clone(&self.changes),
+            leaving: self.goal.is_leaving(),
+            unread: self
+                .goal
+                .course
+                .unread
+                .as_deref()
+                .filter(|_| !self.is_removal)
+                .unwrap_or_default()
+                .into(),
         })
     }
 }
@@ -176,6 +185,7 @@ impl Seat {
                 let Entry { name, uid, goal, changes, is_removal } = entry;
                 (name, uid, goal.generation, entry.version(), &**changes, is_removal, entry.is_held())
                     .hash(&mut all);
+                (goal.is_leaving(), &goal.course.unread).hash(&mut all);
             }
             self.due_evictions().for_each(|eviction| eviction.hash(&mut all));
         }

@@ -3,13 +3,17 @@
 use std::fs::File;
 use std::io::{Read, Seek, Write};
 use std::os::unix::fs::PermissionsExt;
+use std::os::unix::process::CommandExt;
 use std::process::{Child, Command};
 use std::time::{Duration, Instant};
 
 use pinnace_crds::MAX_CONTENT_BYTES;
+use rustix::process::{Pid, Signal, WaitOptions, kill_process_group, waitpgid};
 
 use crate::Error;
 
+/// For one file that a server fetches, and for the files of one commit.
+pub const MAX_FETCHED_BYTES: u64 = 1 << 30;
 const LOOK_INTERVAL: Duration = Duration::from_millis(10);
 const MAX_MESSAGE_BYTES: u64 = 64 << 10;
 #[cfg(target_os = "linux")]
@@ -37,7 +41,14 @@ pub struct Output {
 pub struct Tool {
     name: &'static str,
     pub command: Command,
-    is_confined: bool,
+    kind: Kind,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Kind {
+    Users,
+    Confined,
+    Unattended,
 }
 
 impl Tool {
@@ -49,14 +60,21 @@ impl Tool {
             .find(|path| {
                 path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
             });
-        Ok(Self { name, command: Command::new(path.ok_or_else(|| missing(name))?), is_confined: false })
+        Ok(Self { name, command: Command::new(path.ok_or_else(|| missing(name))?), kind: Kind::Users })
     }
 
     /// For a program that runs a bundle's own code. It gets no environment, and limited memory.
     pub(crate) fn confined(name: &'static str) -> Result<Self, Error> {
         let mut tool = Self::new(name)?;
         tool.command.env_clear();
-        Ok(Self { is_confined: true, ..tool })
+        Ok(Self { kind: Kind::Confined, ..tool })
+    }
+
+    /// For a server's calls to other machines. It gets no environment, writes no huge file, and its children end with it.
+    pub fn unattended(name: &'static str) -> Result<Self, Error> {
+        let mut tool = Self::new(name)?;
+        tool.command.env_clear().process_group(0);
+        Ok(Self { kind: Kind::Unattended, ..tool })
     }
 
     /// The error is the program's own message.
@@ -73,10 +91,8 @@ impl Tool {
         stdin.rewind()?;
         let child =
             self.command.stdin(stdin).stdout(stdout.try_clone()?).stderr(stderr.try_clone()?).spawn()?;
-        let (mut child, name) = (Running(child), self.name);
-        if self.is_confined {
-            child.limit(deadline.allowed);
-        }
+        let (mut child, name) = (Running(child, self.kind), self.name);
+        child.limit(deadline.allowed);
         let status = loop {
             let status = child.0.try_wait()?;
             if stdout.metadata()?.len() + stderr.metadata()?.len() > MAX_CONTENT_BYTES as u64 {
@@ -127,16 +143,20 @@ fn missing(name: &str) -> Error {
 }
 
 /// Dropping it ends the program.
-struct Running(Child);
+struct Running(Child, Kind);
 
 impl Running {
-    /// The limit on processor time ends a runaway that outlives us. Both are a second net, so a kernel may refuse them.
+    /// The limit on processor time ends a runaway that outlives us. All are a second net, so a kernel may refuse them.
     #[cfg(target_os = "linux")]
     fn limit(&self, time: Duration) {
-        use rustix::process::{Pid, Resource, Rlimit, prlimit};
-        for (resource, limit) in
-            [(Resource::Data, MAX_MEMORY_BYTES), (Resource::Cpu, time.as_secs().saturating_mul(4).max(10))]
-        {
+        use rustix::process::{Resource, Rlimit, prlimit};
+        let limits = [
+            (Kind::Confined, Resource::Data, MAX_MEMORY_BYTES),
+            (Kind::Confined, Resource::Cpu, time.as_secs().saturating_mul(4).max(10)),
+            (Kind::Unattended, Resource::Fsize, MAX_FETCHED_BYTES),
+            (Kind::Unattended, Resource::Core, 0),
+        ];
+        for (_, resource, limit) in limits.into_iter().filter(|(kind, ..)| *kind == self.1) {
             let _ = prlimit(
                 Some(Pid::from_child(&self.0)),
                 resource,
@@ -151,7 +171,12 @@ impl Running {
 
 impl Drop for Running {
     fn drop(&mut self) {
+        let is_running = matches!(self.0.try_wait(), Ok(None));
+        let group = (is_running && self.1 == Kind::Unattended).then(|| Pid::from_child(&self.0));
+        group.map(|group| kill_process_group(group, Signal::KILL));
         let _ = self.0.kill().and_then(|()| self.0.wait());
+        // In a container we are the first process, which inherits the orphans.
+        while group.is_some_and(|group| waitpgid(group, WaitOptions::empty()).is_ok()) {}
     }
 }
 

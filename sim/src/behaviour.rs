@@ -23,6 +23,9 @@ pub struct Behaviour {
     /// The share of versions that fail on a cluster, such as 0.01 or 1%
     #[arg(long, value_name = "SHARE", default_value = "0", value_parser = parse_share, env = "PINNACE_FAILURE_RATE")]
     failure_rate: f64,
+    /// A version whose files or options have this text fails on every cluster
+    #[arg(long, value_name = "TEXT", value_parser = clap::builder::NonEmptyStringValueParser::new(), env = "PINNACE_FAIL_ON")]
+    fail_on: Option<String>,
     /// How often in an hour a cluster reports drift, and then its repair
     #[arg(long, value_name = "PER_HOUR", default_value = "0", value_parser = parse_rate, env = "PINNACE_DRIFT_RATE")]
     drift_rate: f64,
@@ -147,6 +150,12 @@ impl Dice<'_> {
 
     pub fn apply_delay(self, turn: u64) -> Duration {
         self.within(self.behaviour.apply_delay, format_args!("apply {turn}"))
+    }
+
+    /// `unpack` gives a version's files and options.
+    pub fn is_bad<T: Iterator<Item = Vec<u8>>>(self, unpack: impl FnOnce() -> T) -> bool {
+        let text = self.behaviour.fail_on.as_ref();
+        text.is_some_and(|text| unpack().any(|json| String::from_utf8_lossy(&json).contains(text)))
     }
 
     pub fn fails(self, bundle: &str, generation: i64) -> bool {

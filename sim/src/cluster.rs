@@ -58,6 +58,12 @@ pub struct Cluster<'a> {
     drifts: u64,
 }
 
+impl Held {
+    fn unshared(&self) -> Packed {
+        Packed { digest: self.digest, bytes: self.bytes.to_vec(), receipt: self.receipt.to_string() }
+    }
+}
+
 impl<'a> Cluster<'a> {
     pub fn new(fleet: &'a Fleet, dice: Dice<'a>) -> Self {
         Self { fleet, dice, held: BTreeMap::new(), counted: (0, 0), joined: None, applies: 0, drifts: 0 }
@@ -143,13 +149,9 @@ impl<'a> Cluster<'a> {
         let slots = self.held.entry(order.name.clone()).or_default();
         for (slot, digest) in slots.iter_mut().zip([order.options, order.content]) {
             if slot.as_ref().is_none_or(|held| held.digest != digest) {
-                let unshared = |held: &Held| Packed {
-                    digest: held.digest,
-                    bytes: held.bytes.to_vec(),
-                    receipt: held.receipt.to_string(),
-                };
-                let packed =
-                    Download::new(digest, slot.as_ref().map(unshared).map(Arc::new)).run(upstream).await?;
+                let packed = Download::new(digest, slot.as_ref().map(Held::unshared).map(Arc::new))
+                    .run(upstream)
+                    .await?;
                 *slot = Some(self.fleet.shelf.lock().share(&packed));
                 self.fleet.totals.lock().counts.downloads += 1;
             }
@@ -158,7 +160,10 @@ impl<'a> Cluster<'a> {
     }
 
     fn outcome(&self, order: &Order) -> DeploymentReport {
-        if self.dice.fails(&order.name, order.generation) {
+        let held = self.held.get(&order.name).into_iter().flatten().flatten();
+        if self.dice.fails(&order.name, order.generation)
+            || self.dice.is_bad(|| held.flat_map(|held| held.unshared().unpack()))
+        {
             return DeploymentReport { error: "a simulated failure".into(), ..Default::default() };
         }
         let resource_counts = ResourceCounts { desired_ready: OBJECTS, ready: OBJECTS, ..Default::default() };

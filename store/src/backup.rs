@@ -22,6 +22,7 @@ pub(crate) const TABLES: &[&str] = &[
     "counter",
     "departed",
     "deployments",
+    "instructions",
     "keys",
     "objects",
     "requests",

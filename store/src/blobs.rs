@@ -1,6 +1,6 @@
 //! Content and options, stored once under their digest.
 
-use pinnace_crds::{Digest, MAX_ENCODED_BYTES};
+use pinnace_crds::{Digest, Kind, MAX_ENCODED_BYTES};
 use sqlx::Row;
 
 use crate::batch::Batch;
@@ -11,13 +11,7 @@ const ZSTD_LEVEL: i32 = 6;
 const SMALL_BYTES: usize = 16 << 10;
 
 impl View {
-    /// A blob as it is stored and sent: one zstd frame.
-    pub async fn packed_blob(&mut self, digest: Digest) -> Result<Vec<u8>> {
-        let query = sqlx::query_scalar("SELECT packed FROM blobs WHERE digest = $1").bind(digest.to_string());
-        query.fetch_optional(self.connection()).await?.ok_or(Error::Corrupt("blob"))
-    }
-
-    /// Those of them that are stored, in any order.
+    /// Those of them that are stored, in any order. Each is as it is sent: one zstd frame.
     pub async fn packed_blobs(&mut self, digests: &[Digest]) -> Result<Vec<(Digest, Vec<u8>)>> {
         let batch = Batch {
             columns: "wanted",
@@ -32,9 +26,24 @@ impl View {
         .await
     }
 
+    /// Those that no Bundle has as its files, and that `is_needed` turns down.
+    pub async fn unused_blobs(&mut self, is_needed: impl Fn(&Digest) -> bool) -> Result<Vec<Digest>> {
+        let query = sqlx::query(
+            "SELECT digest FROM blobs WHERE digest NOT IN (SELECT content FROM objects WHERE kind = 'Bundle')",
+        );
+        let mut found = self.read(query, |row| parse(row.try_get(0)?)).await?;
+        found.retain(|digest| !is_needed(digest));
+        Ok(found)
+    }
+
     pub async fn blob(&mut self, digest: Digest) -> Result<Vec<u8>> {
-        let packed = self.packed_blob(digest).await?;
-        aside(move || zstd::decode_all(packed.as_slice())).await
+        self.blob_if_kept(digest).await?.ok_or(Error::Corrupt("blob"))
+    }
+
+    /// What only a deleted object refers to may have been collected.
+    pub async fn blob_if_kept(&mut self, digest: Digest) -> Result<Option<Vec<u8>>> {
+        let Some((_, packed)) = self.packed_blobs(&[digest]).await?.pop() else { return Ok(None) };
+        aside(move || zstd::decode_all(packed.as_slice())).await.map(Some)
     }
 }
 
@@ -53,6 +62,24 @@ impl Transaction {
             .await?;
         }
         Ok(digest)
+    }
+
+    /// Their Contents go too. One that has become a Bundle's files again stays.
+    pub async fn delete_blobs(&mut self, digests: &[Digest]) -> Result<()> {
+        let batch = Batch {
+            columns: "unused",
+            sql: "DELETE FROM blobs WHERE digest IN (SELECT unused FROM batch)
+                    AND digest NOT IN (SELECT content FROM objects WHERE kind = 'Bundle')",
+        };
+        self.write_batch(batch, &[], digests, |digest| [digest]).await?;
+        let emptied = sqlx::query_scalar(
+            "SELECT name FROM objects WHERE kind = 'Content' AND NOT EXISTS (SELECT 1 FROM blobs WHERE digest = content)",
+        );
+        let names: Vec<String> = emptied.fetch_all(self.connection()).await?;
+        for name in names {
+            self.delete_named(Kind::Content, "", &name).await?;
+        }
+        Ok(())
     }
 
     pub async fn put_blobs(&mut self, blobs: Vec<Vec<u8>>) -> Result<()> {

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use pinnace_crds::{DeploymentReport, Goal, Kind, Revisions};
+use pinnace_crds::{Course, DeploymentReport, Goal, Kind, Revisions};
 use serde::{Deserialize, Serialize};
 use sqlx::Row;
 use sqlx::any::AnyRow;
@@ -17,7 +17,7 @@ use crate::{
 macro_rules! columns {
     () => {
         "home, name, namespace, cluster, uid, created_at, generation, live, staged, removed_at,
-         revision, created, reported_at, report, changes, hold, placed"
+         revision, created, reported_at, report, changes, hold, placed, source, course"
     };
 }
 
@@ -37,6 +37,9 @@ pub struct Placement {
     pub changes: Shared<Revisions>,
     /// When its removal was ordered, or zero.
     pub removed_at: i64,
+    /// The bundle's namespace, where a mapping has brought it from another.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub source: Option<Shared<String>>,
 }
 
 impl Placement {
@@ -50,7 +53,7 @@ pub struct Deployment {
     pub home: Home,
     /// The bundle's name.
     pub name: Arc<str>,
-    /// The namespace of the cluster and the bundle.
+    /// The cluster's.
     pub namespace: Arc<str>,
     pub cluster: Arc<str>,
     pub placement: Placement,
@@ -61,6 +64,12 @@ pub struct Deployment {
     pub placed: Revision,
     pub reported_at: i64,
     pub report: Option<Shared<DeploymentReport>>,
+}
+
+impl Deployment {
+    pub fn bundle_namespace(&self) -> &str {
+        self.placement.source.as_ref().map_or(&self.namespace, |source| source)
+    }
 }
 
 /// What a cluster should have of a bundle.
@@ -91,6 +100,7 @@ impl Decoder {
         let live = optional(row.try_get(7)?, parse)?;
         let staged = optional(row.try_get(8)?, parse)?.or(live).ok_or(Error::Corrupt("deployment"))?;
         let hold = optional(row.try_get(15)?, |json| from_json(json, "deployment"))?;
+        let course = optional(row.try_get(18)?, |json| from_json(json, "deployment"))?.unwrap_or_default();
         Ok(Deployment {
             home: self.name(&row, 0)?,
             name: self.name(&row, 1)?,
@@ -99,9 +109,10 @@ impl Decoder {
             placement: Placement {
                 uid: parse(row.try_get(4)?)?,
                 created_at: row.try_get(5)?,
-                goal: Goal { generation: row.try_get(6)?, live, staged, hold }.into(),
+                goal: Goal { generation: row.try_get(6)?, live, staged, hold, course }.into(),
                 changes: from_json(row.try_get(14)?, "deployment")?,
                 removed_at: row.try_get(9)?,
+                source: optional(row.try_get(17)?, |name| Ok(name.to_owned().into()))?,
             },
             revision: row.try_get(10)?,
             created: row.try_get(11)?,
@@ -152,25 +163,27 @@ impl Transaction {
     /// The last reports stay.
     pub async fn place(&mut self, placings: &[Placing]) -> Result<()> {
         let batch = Batch {
-            columns: "home name uid namespace cluster #created_at #generation live staged #removed_at changes hold",
+            columns: "home name uid namespace cluster #created_at #generation live staged #removed_at changes hold source course",
             sql: "INSERT INTO deployments
                     (home, name, uid, namespace, cluster, created_at, generation, live, staged, removed_at, changes, hold,
-                     revision, created, placed)
+                     source, course, revision, created, placed)
                   SELECT *, $2, $2, $2 FROM batch WHERE true
                   ON CONFLICT (home, name) DO UPDATE SET
                     uid = excluded.uid, generation = excluded.generation, live = excluded.live, staged = excluded.staged,
-                    removed_at = excluded.removed_at, changes = excluded.changes, hold = excluded.hold, revision = $2, placed = $2",
+                    removed_at = excluded.removed_at, changes = excluded.changes, hold = excluded.hold,
+                    source = excluded.source, course = excluded.course, revision = $2, placed = $2",
         };
         self.write_batch(
             batch,
             &[self.revision],
             placings,
             |Placing { home, name, namespace, cluster, placement }| {
-                let Placement { uid, created_at, goal, changes, removed_at } = placement;
+                let Placement { uid, created_at, goal, changes, removed_at, source } = placement;
                 let live = goal.live.map(|live| live.to_string()).unwrap_or_default();
                 let staged =
                     if goal.live == Some(goal.staged) { String::new() } else { goal.staged.to_string() };
                 let hold = goal.hold.as_ref().map(|hold| Json(hold).to_string()).unwrap_or_default();
+                let course = (goal.course != Course::default()).then(|| Json(&goal.course).to_string());
                 (
                     home,
                     name,
@@ -184,6 +197,8 @@ impl Transaction {
                     removed_at,
                     Json(changes),
                     hold,
+                    source.as_ref().map_or("", |source| source),
+                    course.unwrap_or_default(),
                 )
             },
         )

@@ -6,7 +6,7 @@
 use pinnace_crds::Kind;
 use tokio::sync::watch;
 
-use crate::{Agent, Deployment, Error, History, Home, Record, Result, Revision, Store, agents};
+use crate::{Agent, Deployment, Error, History, Home, Instruction, Record, Result, Revision, Store, agents};
 
 /// Which writes to a table a reader wants.
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -26,6 +26,8 @@ pub struct Interest {
     pub objects: Writes,
     pub deployments: Writes,
     pub agents: Writes,
+    /// The kind whose instructions the reader carries out.
+    pub instructions: Option<Kind>,
 }
 
 /// Whole transactions, always. Deletions are older than any row of the same name, so apply them first.
@@ -39,6 +41,7 @@ pub struct Changes {
     pub objects: Vec<Record>,
     pub deployments: Vec<Deployment>,
     pub agents: Vec<Agent>,
+    pub instructions: Vec<Instruction>,
 }
 
 pub struct Feed {
@@ -77,7 +80,8 @@ impl Feed {
     }
 
     pub async fn read(&mut self) -> Result<Changes> {
-        let (since, Interest { kinds, objects, deployments, agents }) = (self.cursor, &self.interest);
+        let (since, Interest { kinds, objects, deployments, agents, instructions }) =
+            (self.cursor, &self.interest);
         self.is_current = false;
         self.commits.mark_unchanged();
         let mut view = self.store.view().await?;
@@ -101,6 +105,9 @@ impl Feed {
             changes.revoked_agents = view.tombstones_since(agents::TOMBSTONE, since).await?;
         }
         changes.agents = view.agents_since(since, *agents).await?;
+        if let Some(kind) = instructions {
+            changes.instructions = view.instructions_since(*kind, since).await?;
+        }
         (self.cursor, self.is_current) = (changes.revision, true);
         self.position = Some(changes.history.position(self.cursor));
         Ok(changes)

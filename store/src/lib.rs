@@ -15,11 +15,13 @@ mod dialect;
 mod feed;
 mod grants;
 mod history;
+mod instructions;
 mod keys;
 mod lead;
 mod link;
 mod migrations;
 mod objects;
+mod owners;
 mod postgres;
 mod presence;
 mod reports;
@@ -38,6 +40,7 @@ pub use deployments::{Deployment, Placement, Placing};
 pub use feed::{Changes, Feed, Interest, Writes};
 pub use grants::Applicant;
 pub use history::History;
+pub use instructions::{Instruction, Verb};
 pub use internment::ArcIntern as Shared;
 pub use lead::Lead;
 pub use objects::{Page, Record, StatusWrite};
@@ -112,6 +115,10 @@ pub fn now() -> i64 {
 pub fn show_time(seconds: i64) -> String {
     let time = jiff::Timestamp::from_second(seconds).ok().filter(|_| seconds != 0);
     time.map(pinnace_crds::format_time).unwrap_or_default()
+}
+
+pub fn read_time(shown: &str) -> Option<i64> {
+    shown.parse().ok().map(jiff::Timestamp::as_second)
 }
 
 fn to_json(value: &impl serde::Serialize) -> Result<String> {

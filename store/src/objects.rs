@@ -182,7 +182,12 @@ impl Transaction {
         self.put(T::KIND, serde_json::to_value(resource).map_err(|_| Error::Corrupt(T::KIND.name()))?).await
     }
 
-    async fn upsert(&mut self, kind: Kind, mut object: Value, content: Option<Digest>) -> Result<Record> {
+    pub(crate) async fn upsert(
+        &mut self,
+        kind: Kind,
+        mut object: Value,
+        content: Option<Digest>,
+    ) -> Result<Record> {
         object["apiVersion"] = kind.api_version().into();
         object["kind"] = kind.name().into();
         let mut status = object.as_object_mut().and_then(|object| object.remove("status"));

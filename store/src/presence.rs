@@ -5,7 +5,7 @@ use std::time::Duration;
 use crate::batch::Batch;
 use crate::{Home, Processes, Result, Store, Transaction, View, now, to_json};
 
-/// How often last-seen times are written, and so how exact they are.
+/// How often last-seen times are written.
 pub const SEEN_INTERVAL: Duration = Duration::from_secs(10);
 
 /// The agents that let two of their periods pass, all between the times `$1` and `$2`.
@@ -16,16 +16,16 @@ macro_rules! silent {
 }
 
 impl Store {
-    /// Notes that these agents have each started a poll of so many seconds, where zero leaves its period
-    /// as it is. It takes no revision, so nothing wakes.
-    pub async fn mark_seen(&self, polls: &[(Home, i64)], at: i64) -> Result<()> {
+    /// Notes that these agents have each started a poll of so many seconds at such a time, where zero seconds leave
+    /// its period as it is. It takes no revision, so nothing wakes.
+    pub async fn mark_seen(&self, polls: &[(Home, (i64, i64))]) -> Result<()> {
         let batch = Batch {
-            columns: "home #period",
-            sql: "UPDATE agents SET last_seen = $2, period = CASE WHEN batch.period = 0 THEN agents.period ELSE batch.period END
+            columns: "home #period #seen",
+            sql: "UPDATE agents SET last_seen = batch.seen, period = CASE WHEN batch.period = 0 THEN agents.period ELSE batch.period END
                   FROM batch WHERE agents.home = batch.home",
         };
         let mut transaction = self.begin_unnumbered().await?;
-        transaction.write_batch(batch, &[at], polls, |poll| poll).await?;
+        transaction.write_batch(batch, &[], polls, |(home, (period, seen))| (home, period, seen)).await?;
         transaction.commit_unnumbered().await
     }
 }

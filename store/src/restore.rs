@@ -13,7 +13,7 @@ use crate::{DatabaseUrl, Error, Result, migrations, sqlite};
 /// The largest blob, in base64.
 const MAX_LINE_BYTES: u64 = 2 * pinnace_crds::MAX_ENCODED_BYTES as u64;
 /// A removal that was waiting may have been called off since, and a cluster that never heard of it is not ahead.
-const DOUBT_REMOVALS: &str = "UPDATE agents SET evictions = '{}';
+const DOUBT_REMOVALS: &str = "UPDATE agents SET evictions = '{}'; DELETE FROM instructions;
     UPDATE agents SET restored = 1, report = '' WHERE home IN (SELECT home FROM deployments WHERE removed_at <> 0)";
 /// A statement takes no further row once it has this many, or this much.
 const STATEMENT_ROWS: usize = 16;

@@ -5,13 +5,9 @@ use std::net::TcpStream;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use crate::fixture::*;
+use crate::forge::nginx;
 use crate::protocol::connect;
 use crate::relay::{Fate, Pki, relay};
-
-fn await_port(process: &mut Process, port: u16) {
-    eventually(|| process.check_running().and_then(|()| Ok(TcpStream::connect(("127.0.0.1", port))?)))
-        .unwrap();
-}
 
 /// kube-rs/kube#1203
 #[test]
@@ -72,21 +68,11 @@ fn the_long_poll_works_through_nginx_with_its_default_timeouts() {
         "--url https://127.0.0.1:{port} --tls-ca {} --trusted-proxy 127.0.0.2",
         own.ca.display()
     ));
-    let temporary: String = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
-        .map(|kind| format!("{kind}_temp_path {kind};"))
-        .concat();
-    let settings = format!(
-        "daemon off; master_process off; pid pid; events {{}}
-         http {{ {temporary} log_format brief '$status $uri $http_prefer'; access_log access.log brief;
-           server {{ listen 127.0.0.1:{port} ssl; ssl_certificate own.crt; ssl_certificate_key own.key;
-             location / {{ proxy_pass {}; proxy_bind 127.0.0.2; proxy_set_header X-Forwarded-For $proxy_add_x_forwarded_for; }} }} }}",
+    let server = format!(
+        "location / {{ proxy_pass {}; proxy_bind 127.0.0.2; proxy_set_header X-Forwarded-For $proxy_add_x_forwarded_for; }}",
         hub.agent_url("")
     );
-    write_files(folder.path(), &[("nginx.conf", &settings)]);
-    let mut command = system_command("nginx").unwrap();
-    command.args(["-e", "stderr", "-c", "nginx.conf", "-p"]).arg(folder.path());
-    let mut nginx = Process::start(&mut command, &folder.path().join("log")).unwrap();
-    await_port(&mut nginx, port);
+    let _nginx = nginx(folder.path(), port, "$status $uri $http_prefer", &server);
 
     let site = Site::start(hub, shared_plane(), "");
     site.deploy("app", "", &config_map("a", "1"));

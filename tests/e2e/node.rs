@@ -173,11 +173,14 @@ fn run_each_tool(site: &Installation) {
         git -C inner add file; git -C inner commit -qm one; git init -q outer; cd outer; git submodule -q add /tmp/inner
         git commit -qm two; git clone -q --recurse-submodules file:///tmp/outer /tmp/copy; cat /tmp/copy/inner/file";
     assert_eq!(inside(upstream, &["sh", "-c", clone]).ok().unwrap(), "nested\n");
-    // The only TLS server at hand is the upstream itself, so getting as far as its certificate must do.
-    assert_has(
-        &inside(upstream, &["git", "ls-remote", "https://localhost:8443/a.git"]).stderr,
-        &["certificate"],
-    );
+    // The only TLS server at hand is the upstream's own for admins, so getting as far as its refusal of the login must do.
+    site.admin
+        .run("create secret generic login --from-literal username=a --from-literal password=b")
+        .unwrap();
+    let spec = json!({"repo": "https://localhost:8444/a.git", "insecureSkipTLSVerify": true, "clientSecretName": "login"});
+    site.admin.apply(&resource("GitRepo", "own", json!({}), spec)).unwrap();
+    crate::forge::await_repo(&site.admin, "own", "FetchFailed", &["Authentication failed"]);
+    site.admin.run("delete gitrepo own").unwrap();
     assert_has(&inside(upstream, &["mkdir", "/etc/a"]).stderr, &["Read-only file system"]);
 }
 

@@ -51,15 +51,18 @@ impl Origin {
     pub fn commit(&self, tag: &str, files: &[(&str, &str)]) -> String {
         let repository = self.folder.path().join("repo.git");
         write_files(&repository, files);
-        let steps =
-            ["init", "add .", "commit -m change", &format!("tag {tag}"), "rev-parse HEAD"].map(|step| {
-                let mut git = Command::new("git");
-                git.env_clear().env("PATH", search_path().unwrap()).current_dir(&repository);
-                git.args(["-c", "user.name=test", "-c", "user.email=test@example.com"]).args(step.split(' '));
-                run(&mut git, "").unwrap().ok().unwrap()
-            });
-        steps[4].trim().into()
+        let steps = ["init", "add .", "commit -m change", &format!("tag {tag}"), "rev-parse HEAD"];
+        steps.map(|step| git(&repository, step))[4].clone()
     }
+}
+
+/// The arguments are split at spaces.
+#[track_caller]
+pub fn git(folder: &Path, arguments: &str) -> String {
+    let mut git = Command::new("git");
+    git.env_clear().env("PATH", search_path().unwrap()).current_dir(folder);
+    git.args(["-c", "user.name=test", "-c", "user.email=test@example.com"]).args(arguments.split(' '));
+    run(&mut git, "").unwrap().ok().unwrap().trim().into()
 }
 
 fn serve(mut stream: TcpStream, root: &Path, requests: &Mutex<Vec<String>>) -> std::io::Result<()> {
@@ -73,8 +76,11 @@ fn serve(mut stream: TcpStream, root: &Path, requests: &Mutex<Vec<String>>) -> s
     let start: Vec<_> = head.iter().take(1).flat_map(|line| line.split(' ')).collect();
     let [method, target, _] = start[..] else { return Ok(()) };
     let (path, query) = target.split_once('?').unwrap_or((target, ""));
-    requests.lock().unwrap().push(path.into());
-    if path.starts_with("/repo.git/") {
+    requests
+        .lock()
+        .unwrap()
+        .push(format!("{path}{}", header("authorization:").map_or("", |_| " with a login")));
+    if path.contains(".git/") {
         let mut body = vec![0; header("content-length:").map_or(0, |length| length.parse().unwrap())];
         reader.read_exact(&mut body)?;
         let mut backend = Command::new("git")
@@ -90,6 +96,7 @@ fn serve(mut stream: TcpStream, root: &Path, requests: &Mutex<Vec<String>>) -> s
                 [("CONTENT_TYPE", "content-type:"), ("GIT_PROTOCOL", "git-protocol:")]
                     .map(|(name, key)| (name, header(key).unwrap_or_default())),
             )
+            .env("REMOTE_USER", "test")
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .spawn()?;

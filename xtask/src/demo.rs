@@ -2,10 +2,14 @@
 
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::sync::mpsc::{Receiver, channel};
 
 use anyhow::{Context, Result, ensure};
-use pinnace_tests::{ControlPlane, Kubectl, Process, Upstream, eventually, program, repository, start_agent};
+use pinnace_tests::{
+    ControlPlane, Kubectl, Process, Upstream, eventually, program, repository, search_path, start_agent,
+};
+use serde_json::json;
 use tokio::signal::unix::{SignalKind, signal};
 
 /// Where `examples/hello` puts its objects.
@@ -68,6 +72,15 @@ fn indented(text: &str) {
     text.lines().for_each(|line| println!("    {line}"));
 }
 
+fn await_greeting(cluster: &Kubectl, expected: &str) -> Result<()> {
+    eventually(|| {
+        let found = cluster.run(GREETING)?;
+        ensure!(found == expected, "the greeting is still {found:?}");
+        indented(&format!("the cluster's greeting is now {found:?}"));
+        Ok(())
+    })
+}
+
 impl Demo<'_> {
     fn step(&self, title: &str) -> Result<()> {
         ensure!(self.interrupts.try_recv().is_err(), Interrupted);
@@ -93,7 +106,7 @@ impl Demo<'_> {
 
     fn show(&self, cluster: &Kubectl) -> Result<()> {
         self.step("Starting the upstream: pinnace serve")?;
-        let mut upstream = Upstream::start(&self.folder.join("upstream"), "")?;
+        let mut upstream = Upstream::start(&self.folder.join("upstream"), "--allow-local-repos")?;
 
         self.step("Making a token, and starting an agent that enrols with it")?;
         let flags = format!("--namespace {AGENT_NAMESPACE} --label site=demo");
@@ -102,19 +115,15 @@ impl Demo<'_> {
         agent.await_log("connected to the upstream")?;
         indented(&upstream.kubectl.run("get clusters -L site")?);
 
-        self.step("Deploying a bundle: pinnace apply hello examples/hello -l site=demo --wait")?;
         let cluster = cluster.in_namespace(NAMESPACE);
-        indented(
-            &upstream
-                .apply("hello", &repository().join("examples/hello"), "-l site=demo --wait --timeout 2m")?
-                .ok()?,
-        );
+        self.deploy(&upstream)?;
         indented(&cluster.run("get configmap,service,cronjob -l pinnace/deployment=hello")?);
+        self.commit(&upstream, &cluster)?;
 
         self.damage(&cluster, &mut agent)?;
         self.step("The upstream's view")?;
-        upstream.kubectl.run("wait --for=condition=Ready bundle/hello")?;
-        indented(&upstream.kubectl.run("get bundles")?);
+        upstream.kubectl.run("wait --for=condition=Ready gitrepo/hello")?;
+        indented(&upstream.kubectl.run("get gitrepos,bundles")?);
 
         self.carry_on(&upstream, &cluster)?;
         if !self.exits {
@@ -122,6 +131,52 @@ impl Demo<'_> {
             self.interrupts.recv()?;
         }
         agent.check_running().and(upstream.process.check_running())
+    }
+
+    fn clone_folder(&self) -> PathBuf {
+        self.folder.join("hello")
+    }
+
+    /// It has the user's `PATH`, and none of their settings.
+    fn git(&self, arguments: &str) -> Result<String> {
+        let mut git = Command::new("git");
+        git.env_clear().env("PATH", search_path()?).current_dir(self.clone_folder());
+        git.args(["-c", "user.name=demo", "-c", "user.email=demo@example.com"]).args(arguments.split(' '));
+        pinnace_tests::run(&mut git, "")?.ok()
+    }
+
+    fn deploy(&self, upstream: &Upstream) -> Result<()> {
+        self.step("Putting examples/hello in a git repository, and following that with a GitRepo")?;
+        std::fs::create_dir(self.clone_folder())?;
+        for file in repository().join("examples/hello").read_dir()? {
+            let file = file?;
+            std::fs::copy(file.path(), self.clone_folder().join(file.file_name()))?;
+        }
+        for step in ["init", "add .", "commit -m hello"] {
+            self.git(step)?;
+        }
+        let spec = json!({"repo": self.clone_folder(), "pollingInterval": "1s", "targets": [{"clusterSelector": {"matchLabels": {"site": "demo"}}}]});
+        let repo = json!({"apiVersion": "fleet.cattle.io/v1alpha1", "kind": "GitRepo", "metadata": {"name": "hello"}, "spec": spec});
+        upstream.kubectl.apply(&repo.to_string())?;
+        upstream.kubectl.run("wait --for=condition=Ready --timeout 2m gitrepo/hello")?;
+        indented(&upstream.kubectl.run("get gitrepos")?);
+        Ok(())
+    }
+
+    fn commit(&self, upstream: &Upstream, cluster: &Kubectl) -> Result<()> {
+        self.step("Committing another greeting")?;
+        let (file, first) = (self.clone_folder().join("hello.yaml"), cluster.run(GREETING)?);
+        std::fs::write(&file, std::fs::read_to_string(&file)?.replace(&first, "Hello from git"))?;
+        self.git("commit --all -m greeting")?;
+        await_greeting(cluster, "Hello from git")?;
+
+        self.step("Thinking better of it: pinnace rollback hello")?;
+        indented(&pinnace_tests::run(&mut upstream.command("rollback hello")?, "")?.ok()?);
+        await_greeting(cluster, &first)?;
+
+        self.step("Reverting the commit, which ends the rollback")?;
+        indented(self.git("revert --no-edit HEAD")?.lines().next().unwrap_or_default());
+        upstream.kubectl.run("wait --for=condition=Ready --timeout 2m gitrepo/hello").map(drop)
     }
 
     fn damage(&self, cluster: &Kubectl, agent: &mut Process) -> Result<()> {
@@ -134,12 +189,7 @@ impl Demo<'_> {
 
         self.step("The agent repairs it")?;
         indented(&agent.await_log("repaired ConfigMap")?);
-        eventually(|| {
-            let found = cluster.run(GREETING)?;
-            ensure!(found == declared, "the greeting is still {found:?}");
-            indented(&format!("greeting is {found:?} again"));
-            Ok(())
-        })
+        await_greeting(cluster, &declared)
     }
 
     fn carry_on(&self, upstream: &Upstream, cluster: &Kubectl) -> Result<()> {
@@ -153,16 +203,18 @@ impl Demo<'_> {
             "export PATH=\"{}:{}:$PATH\"\n\
              export KUBECONFIG=\"{}\"    # the upstream\n\
              export EDGE=\"{}\"    # the cluster\n\n\
-             kubectl get clusters,bundles\n\
+             kubectl get clusters,gitrepos,bundles\n\
              kubectl get bundledeployments -A -o yaml\n\
              kubectl --kubeconfig \"$EDGE\" -n {NAMESPACE} delete service hello    # it comes back\n\
-             pinnace apply hello examples/hello --wait    # after you edit it\n\
-             kubectl delete bundle hello\n\
+             git -C \"{}\" commit --all    # after you edit hello.yaml there\n\
+             pinnace rollback hello --list\n\
+             kubectl delete gitrepo hello\n\
              tail \"{}\"",
             folder("pinnace")?,
             folder("kubectl")?,
             upstream.kubectl.kubeconfig.display(),
             cluster.kubeconfig.display(),
+            self.clone_folder().display(),
             self.folder.join("agent.log").display(),
         ));
         Ok(())

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use pinnace_crds::{Digest, Revisions, State, Version};
-use pinnace_protocol::Desired;
+use pinnace_protocol::{Desired, Order};
 use pinnace_render::ObjectKey;
 
 #[derive(Default)]
@@ -42,7 +42,7 @@ struct Claimant {
 #[derive(Debug, PartialEq)]
 pub struct Conflict {
     pub holder: Arc<str>,
-    /// The holder has a change on its way, which may well give the object up.
+    /// The holder has a change on its way, which may well give the object up, or the other is on its way out.
     pub may_pass: bool,
 }
 
@@ -103,9 +103,11 @@ impl Claims {
 
     /// Another deployment that has these files. One that is leaving comes first, since this may be its new name.
     pub fn with_content(&self, deployment: &str, content: Digest) -> Option<Arc<str>> {
+        let leaving =
+            self.desired.deployments.iter().filter(|order| order.leaving).chain(&self.desired.removals);
         let twins = self.others(deployment).filter(|(_, other)| other.content == Some(content));
         twins
-            .max_by_key(|(name, _)| (self.desired.removals.iter().any(|order| *order.name == ***name), *name))
+            .max_by_key(|(name, _)| (leaving.clone().any(|order| *order.name == ***name), *name))
             .map(|(name, _)| name.clone())
     }
 
@@ -188,16 +190,20 @@ impl Claims {
         key: &ObjectKey,
         marked: Option<&str>,
     ) -> Result<(), Conflict> {
+        let is_leaving =
+            |name: &str| self.desired.deployments.iter().any(|order| order.leaving && order.name == name);
         // One whose new version waits for ours could never give the object up first.
         let rival = self
             .others(deployment)
+            .filter(|(name, _)| !is_leaving(name) || is_leaving(deployment))
             .filter(|(_, other)| !other.awaited.iter().any(|awaited| awaited == deployment))
             .find(|(name, other)| other.wanted.get(key).is_some_and(|holds| *holds || marked == Some(name)));
         if let Some((holder, claimant)) = rival {
             let leaving = self.desired.removals.iter().map(|order| order.name.as_str());
             return Err(Conflict {
                 holder: holder.clone(),
-                may_pass: claimant.parting.contains(key)
+                may_pass: is_leaving(deployment)
+                    || claimant.parting.contains(key)
                     || self.state_of(holder) == Some(State::Pending)
                     || self.loading().chain(leaving).any(|name| name == &**holder),
             });
@@ -236,7 +242,11 @@ impl Claims {
                 twin.name
             ));
         }
-        let own = &deployments.iter().chain(removals).find(|order| order.name == deployment)?.changes;
+        let Order { changes: own, unread, .. } =
+            deployments.iter().chain(removals).find(|order| order.name == deployment)?;
+        if !unread.is_empty() {
+            return Some(format!("{unread} in the same repository cannot be read, and might take it over"));
+        }
         let is_sibling = |name: &str, changes: &Revisions| name != deployment && own.may_give_to(changes);
         let applied = |name: &str| self.deployments.get(name).and_then(|claimant| claimant.applied);
         let unapplied = deployments.iter().find(|order| {
@@ -271,6 +281,8 @@ mod tests {
             content: Digest::of(name),
             options: Digest::of(""),
             changes: Revisions::placed_at(first).and(last),
+            leaving: false,
+            unread: String::new(),
         }
     }
 

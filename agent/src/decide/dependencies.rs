@@ -59,12 +59,9 @@ mod tests {
     #[test]
     fn a_dependency_counts_only_at_its_newest_version_and_in_an_accepted_state() {
         let order = |content: &str| Order {
-            name: "db".into(),
-            uid: String::new(),
             generation: 1,
             content: Digest::of(content),
-            options: Digest::of(""),
-            changes: Default::default(),
+            ..Order::for_orphan("db", "")
         };
         let causes = |claims: &Claims, states| {
             unmet(

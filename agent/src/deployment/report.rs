@@ -95,6 +95,7 @@ impl Deployment {
             live: Some(order.version()),
             staged: order.version(),
             hold: None,
+            course: Default::default(),
         };
         if self.context.claims.lock().note_state(&self.name, order.version(), goal.state(Some(&report))) {
             self.context.claims_changed.send_replace(());

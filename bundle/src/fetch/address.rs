@@ -17,6 +17,54 @@ pub(crate) fn is_oci(address: &str) -> bool {
     has_scheme(address, &["oci"])
 }
 
+/// The machine that an address leads to.
+#[derive(Debug, PartialEq)]
+pub struct Remote<'a> {
+    /// In lowercase. It is `ssh` for `user@host:path` too.
+    pub scheme: String,
+    /// The host with its port.
+    pub authority: &'a str,
+    pub host: &'a str,
+    pub path: &'a str,
+    /// Places in the address.
+    pub(super) host_end: usize,
+    pub(super) path_start: usize,
+}
+
+impl<'a> Remote<'a> {
+    /// None for a local path, and for a host that two programs might read in two ways.
+    pub fn parse(address: &'a str) -> Option<Self> {
+        let (scheme, start, end) = match address.split_once("://") {
+            Some((scheme, rest)) => {
+                let start = scheme.len() + 3;
+                (scheme.to_lowercase(), start, start + rest.find(['/', '?', '#']).unwrap_or(rest.len()))
+            }
+            None => ("ssh".into(), 0, address.find("]:").map(|at| at + 1).or(address.find(':'))?),
+        };
+        let whole = address
+            .get(start..end)
+            .filter(|whole| !whole.contains(['/', '\\']) && !whole.starts_with('-'))?;
+        let authority = whole.rsplit('@').next()?;
+        let host = authority
+            .rsplit_once(':')
+            .filter(|(_, port)| port.bytes().all(|c| c.is_ascii_digit()))
+            .map_or(authority, |(host, _)| host);
+        let is_plain = |c: char| {
+            c.is_ascii_alphanumeric() || "-._".contains(c) || host.starts_with('[') && "[:]".contains(c)
+        };
+        let (host_end, path) = (end - (authority.len() - host.len()), address.get(end..)?);
+        let is_sound = !host.is_empty()
+            && !host.starts_with('-')
+            && host.chars().all(is_plain)
+            && !path.starts_with("::");
+        is_sound.then_some(Self { scheme, authority, host, path, host_end, path_start: end })
+    }
+
+    pub fn is_http(&self) -> bool {
+        matches!(self.scheme.as_str(), "http" | "https")
+    }
+}
+
 /// Takes `//folder` out of an address.
 pub(crate) fn split_folder(address: &str) -> (String, String) {
     let (address, query) = address.split_at(address.find('?').unwrap_or(address.len()));

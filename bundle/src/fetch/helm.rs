@@ -3,30 +3,48 @@
 use std::net::IpAddr;
 
 use pinnace_crds::MAX_CONTENT_BYTES;
-use pinnace_render::tool::{Deadline, Tool};
+use pinnace_render::tool::Deadline;
 use serde_json::Value;
-use tempfile::TempDir;
 
+use super::access::{Login, Session};
 use super::{TIMEOUT, address};
 
-pub(super) fn pull(repository: &str, name: &str, version: &str, plain_http: bool) -> Result<Vec<u8>, String> {
-    let (folder, deadline) = (TempDir::new().map_err(|error| error.to_string())?, Deadline::after(TIMEOUT));
-    let helm = |arguments: &[&str]| {
-        let mut tool = Tool::new("helm").map_err(|error| error.to_string())?;
+pub(super) fn pull(
+    session: &Session,
+    repository: &str,
+    name: &str,
+    version: &str,
+    plain_http: bool,
+) -> Result<Vec<u8>, String> {
+    let (folder, deadline) = (session.folder()?, Deadline::after(TIMEOUT));
+    let helm_with = |arguments: &[&str], input: &str| {
+        let mut tool = session.tool("helm")?;
         tool.command
             .current_dir(folder.path())
             .env("HELM_CACHE_HOME", folder.path().join("cache"))
             .args(arguments);
-        tool.run(&[], deadline).map(|output| output.bytes).map_err(|error| error.to_string())
+        tool.run(input.as_bytes(), deadline).map(|output| output.bytes).map_err(|error| error.to_string())
     };
+    let helm = |arguments: &[&str]| helm_with(arguments, "");
     let version = format!("--version={version}");
-    if address::is_oci(repository) {
+    let verify = format!("--insecure-skip-tls-verify={}", session.login.is_unverified);
+    if session.is_sealed() && address::is_http(repository) {
+        // Helm gives an added repository's login to no other host, also where its index points there.
+        let Login { username, password, .. } = &session.login;
+        let name_flag = format!("--username={}", if username.is_empty() { "token" } else { username });
+        let login: &[&str] = if password.is_empty() { &[] } else { &[&name_flag, "--password-stdin"] };
+        helm_with(&[&["repo", "add", &verify], login, &["--", "charts", repository]].concat(), password)?;
+        helm(&["pull", &version, "--", &format!("charts/{name}")])?;
+    } else if address::is_oci(repository) {
         let chart = format!("{}/{name}", repository.trim_end_matches('/'));
         let chart = chart.trim_end_matches('/');
-        match helm(&["pull", &version, "--", chart]) {
+        match helm(&["pull", &verify, &version, "--", chart]) {
             Err(why) if why.contains("HTTP response to HTTPS client") => {
-                match plain_http || is_on_loopback(repository) {
+                match plain_http || session.login.is_plain_http || is_on_loopback(repository) {
                     true => helm(&["pull", "--plain-http", &version, "--", chart]),
+                    false if session.is_sealed() => {
+                        Err(format!("{why}; to do without TLS, set basicHTTP in the chart Secret"))
+                    }
                     false => Err(format!("{why}; to do without TLS, give --plain-http")),
                 }
             }

@@ -103,6 +103,8 @@ spec:
             - --drift={{ .Values.drift }}
             - --max-pending={{ int .Values.maxPending }}
             - --pending-ttl={{ .Values.pendingTTL }}
+            - --removal-limit={{ int .Values.removalLimit }}
+            - --removal-window={{ .Values.removalWindow }}
             - --log-level={{ .Values.logLevel }}
             - --log-format={{ .Values.logFormat }}
           env:

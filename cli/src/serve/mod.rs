@@ -18,10 +18,11 @@ use axum::Router;
 use clap::ValueEnum;
 use ipnet::IpNet;
 use pinnace_authority::Authority;
-use pinnace_control::Drift;
+use pinnace_control::{Drift, RemovalLimit};
 use pinnace_crds::duration;
 use pinnace_listener::Door;
 use pinnace_protocol::MAX_WAIT;
+use pinnace_store::Store;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
@@ -79,6 +80,18 @@ pub struct Arguments {
     /// What agents do about drift where a bundle does not say
     #[arg(long, value_name = "MODE", default_value = "correct", env = "PINNACE_DRIFT")]
     drift: DriftMode,
+    /// How many clusters the removals of one namespace may reach within --removal-window. Further ones wait for approval
+    #[arg(long, value_name = "N", default_value = "25", env = "PINNACE_REMOVAL_LIMIT")]
+    removal_limit: u32,
+    /// How long a removal counts against --removal-limit
+    #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = parse_period, env = "PINNACE_REMOVAL_WINDOW")]
+    removal_window: Duration,
+    /// How often to look for content that nothing needs. What is found twice is deleted
+    #[arg(long, value_name = "DURATION", default_value = "15m", value_parser = parse_period, env = "PINNACE_COLLECT_INTERVAL")]
+    collect_interval: Duration,
+    /// Let a GitRepo name a repository on this machine
+    #[arg(long, env = "PINNACE_ALLOW_LOCAL_REPOS")]
+    allow_local_repos: bool,
     /// How to write the log, which goes to standard error
     #[arg(long, value_name = "FORMAT", default_value = "text", env = "PINNACE_LOG_FORMAT")]
     log_format: LogFormat,
@@ -192,7 +205,8 @@ async fn run(arguments: Arguments) -> Result<()> {
     };
     let registration =
         pinnace_registration::start(store.clone(), settings, announced.subscribe(), stopping.clone()).await?;
-    let mut listeners = vec![crowd.spawn(serve(agents, tls.for_agents, registration))];
+    let public = pinnace_sources::webhooks(store.clone()).merge(registration);
+    let mut listeners = vec![crowd.spawn(serve(agents, tls.for_agents, public))];
     tracing::info!(url = url.text, listen = %agent_address, "agents connect to {}", url.text);
     if let Some((admins, kubeconfig)) = admins.zip(kubeconfig.as_ref()) {
         let admin = pinnace_admin::router(store.clone(), kubeconfig.token.digest(), stopping.clone());
@@ -205,7 +219,20 @@ async fn run(arguments: Arguments) -> Result<()> {
         DriftMode::Correct => Drift::Correct,
         DriftMode::Report => Drift::Report,
     };
-    let settings = pinnace_control::Settings { drift, url: url.text, trust: trust.subscribe(), tls_mode };
+    let settings = pinnace_control::Settings {
+        drift,
+        removal_limit: RemovalLimit {
+            clusters: arguments.removal_limit as usize,
+            window: arguments.removal_window,
+        },
+        collect_interval: arguments.collect_interval,
+        url: url.text,
+        trust: trust.subscribe(),
+        tls_mode,
+    };
+    let scratch = data.map(crate::folder::fresh_scratch).transpose()?.unwrap_or_default();
+    let sources = pinnace_sources::Settings { scratch, allows_local: arguments.allow_local_repos };
+    let sources = async |store: &Store| pinnace_sources::run(store, &sources).await;
     let mut authority = tls.authority;
     let follow_authority = async {
         while authority.changed().await.is_ok() {
@@ -217,7 +244,7 @@ async fn run(arguments: Arguments) -> Result<()> {
     };
     tokio::select! {
         () = follow_authority => {}
-        () = pinnace_control::run(&store, &settings), if !arguments.agents_only => {}
+        () = pinnace_control::run(&store, &settings, sources), if !arguments.agents_only => {}
         _ = terminate.recv() => {}
         _ = interrupt.recv() => {}
     }

@@ -2,16 +2,18 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use pinnace_crds::{Bundle, ClusterGroup, Digest, labels, names};
+use std::sync::Arc;
+
+use pinnace_crds::{ClusterGroup, names};
 use pinnace_store::{Home, Standing};
 
-use super::{BundleEntry, ClusterEntry, ClusterInput, Fleet, Id, Input, Published, Versions, Work};
-use crate::Drift;
+use super::{ClusterEntry, ClusterInput, Fleet, Id, Input, Published, Work};
 use crate::index::Keys;
-use crate::rollup::{Deployment, Tally};
+use crate::rollout::Key;
+use crate::rollup::Deployment;
 
 impl Fleet {
-    pub(super) fn absorb(&mut self, input: Input, work: &mut Work) {
+    pub(super) fn absorb(&mut self, input: Input, work: &mut Work, now: i64) {
         input.deleted_clusters.iter().for_each(|id| self.delete_cluster(id, work));
         input.deleted_groups.iter().for_each(|id| self.delete_group(id, work));
         input
@@ -24,7 +26,11 @@ impl Fleet {
         for agent in input.agents {
             if let Some(cluster) = self.clusters.get_mut(&agent.home) {
                 let home = agent.home.clone();
-                if cluster.standing() != agent.standing && !self.is_loading {
+                // A cluster that a restore holds may report that it has a staged version already.
+                let is_news = cluster.standing() != agent.standing
+                    || cluster.agent.is_none()
+                    || agent.standing.is_restored;
+                if is_news && !self.is_loading {
                     work.reported.extend(cluster.deployments.keys().map(|name| (home.clone(), name.clone())));
                 }
                 cluster.agent = Some(agent.into());
@@ -34,8 +40,18 @@ impl Fleet {
         for home in std::mem::take(&mut work.retarget) {
             self.retarget(&home, work);
         }
-        // Last, since it looks clusters up by the traits that they have now.
-        input.bundles.into_iter().for_each(|(bundle, content)| self.put_bundle(bundle, content, work));
+        // From here on, clusters are looked up by the traits that they have now.
+        if !input.mappings.is_empty() || !input.namespaces.is_empty() {
+            input.mappings.into_iter().for_each(|(id, mapping)| self.mappings.put(id, mapping));
+            input.namespaces.into_iter().for_each(|(name, labels)| self.mappings.label(name, labels));
+            self.remap(work);
+        }
+        input.bundles.into_iter().for_each(|bundle| self.put_bundle(bundle, &input.definitions, work, now));
+        input
+            .instructions
+            .into_iter()
+            .for_each(|instruction| self.obey(instruction, &input.definitions, work));
+        input.repos.iter().for_each(|repo| self.repos.touch(repo));
     }
 
     /// Its workloads stay where they are: forgetting a deployment orders nothing.
@@ -44,9 +60,12 @@ impl Fleet {
         let Some(cluster) = self.clusters.remove(&home) else { return };
         self.clusters_by_trait.file(&home, Vec::new());
         for name in cluster.deployments.into_keys() {
-            if let Some(bundle) = self.bundles.get_mut(&id.beside(&name)) {
-                bundle.tally.set(&home, None);
-                work.bundle_statuses.insert(id.beside(&name));
+            for namespace in self.mappings.sources().chain([&id.namespace]) {
+                let id = Id { namespace: namespace.clone(), name: name.clone() };
+                if let Some(bundle) = self.bundles.get_mut(&id) {
+                    self.repos.note(bundle.repo.as_ref(), &home, bundle.tally.remove(&cluster.key));
+                    work.bundle_statuses.insert(id);
+                }
             }
             work.effects.forget(home.clone(), name);
         }
@@ -65,17 +84,6 @@ impl Fleet {
     fn delete_group(&mut self, id: &Id, work: &mut Work) {
         self.groups_by_anchor.file(id, Vec::new());
         work.retarget.extend(self.groups.remove(id).iter().flat_map(|group| group.members.homes()).cloned());
-    }
-
-    fn delete_bundle(&mut self, last: Bundle, content: Digest, work: &mut Work) {
-        let id = Id::of(&last.metadata);
-        self.bundles_by_anchor.file(&id, Vec::new());
-        self.selecting.remove(&id);
-        let known = self.bundles.remove(&id);
-        work.pairs.extend(
-            known.iter().flat_map(|bundle| bundle.tally.homes()).map(|home| (home.clone(), id.name.clone())),
-        );
-        work.departed.insert(id, BundleEntry::new(last, content, self.drift));
     }
 
     fn put_group(&mut self, group: ClusterGroup, work: &mut Work) {
@@ -99,11 +107,12 @@ impl Fleet {
     fn put_cluster(&mut self, cluster: ClusterInput, work: &mut Work) {
         let ClusterInput { id, labels, annotations, template_values, is_paused, published } = cluster;
         let name = names::cluster_home(&id.namespace, &id.name);
-        let (home, groups, deployments, agent) = match self.clusters.remove_entry(&*name) {
-            Some((home, old)) => (home, old.groups, old.deployments, old.agent),
-            None => (name.into(), Vec::new(), BTreeMap::new(), None),
+        let (home, key, groups, deployments, agent) = match self.clusters.remove_entry(&*name) {
+            Some((home, old)) => (home, Some(old.key), old.groups, old.deployments, old.agent),
+            None => (name.into(), None, Vec::new(), BTreeMap::new(), None),
         };
         let entry = ClusterEntry {
+            key: key.unwrap_or_else(|| Key::new(id.name.clone(), Home::clone(&home))),
             id,
             labels,
             annotations,
@@ -165,62 +174,22 @@ impl Fleet {
         self.leave_groups(home, former, work);
         work.cluster_statuses.insert(home.clone());
     }
-
-    fn put_bundle(&mut self, bundle: Bundle, content: Digest, work: &mut Work) {
-        let id = Id::of(&bundle.metadata);
-        let anchors_of = |target: &pinnace_crds::Target| {
-            Keys(&id.namespace).target_anchors(&target.criteria, &self.clusters_by_trait)
-        };
-        let anchors: Vec<_> = pinnace_bundle::ordinary_targets(&bundle.spec).flat_map(anchors_of).collect();
-        let mut entry = BundleEntry::new(bundle, content, self.drift);
-        let mut is_same = false;
-        if let Some(old) = self.bundles.remove(&id) {
-            // After an edit of its metadata alone, no cluster's version can differ.
-            is_same = old.spec == entry.spec && old.versions.content == content;
-            entry.tally = old.tally;
-            if is_same {
-                entry.versions = old.versions;
-            }
-        }
-        let homes = self.clusters_by_trait.find(&anchors).chain(entry.tally.homes()).filter(|_| !is_same);
-        work.pairs.extend(homes.map(|home| (home.clone(), id.name.clone())));
-        self.bundles_by_anchor.file(&id, anchors);
-        match entry.spec.depends_on.iter().any(|reference| reference.selector.is_some()) {
-            true => self.selecting.insert(id.clone()),
-            false => self.selecting.remove(&id),
-        };
-        self.bundles.insert(id.clone(), entry);
-        // A snapshot's tombstones may be from long before the bundle that has the name now.
-        if self.is_loading {
-            work.departed.remove(&id);
-        }
-        work.edited.insert(id.clone());
-        work.bundle_statuses.insert(id);
-    }
 }
 
 impl ClusterEntry {
     pub(super) fn standing(&self) -> Standing {
         self.agent.as_ref().map(|agent| agent.standing).unwrap_or_default()
     }
-}
 
-impl BundleEntry {
-    fn new(bundle: Bundle, content: Digest, drift: Drift) -> Self {
-        let was_placed = bundle.status.observed_generation == bundle.metadata.generation;
-        let published = Published::new(&bundle.metadata, bundle.status.conditions, None);
-        let labels = labels::of_deployments(
-            &bundle.metadata.namespace,
-            &bundle.metadata.name,
-            &bundle.metadata.labels,
-        );
-        Self {
-            spec: bundle.spec,
-            labels,
-            versions: Versions::new(content, drift),
-            was_placed,
-            tally: Tally::default(),
-            published,
+    /// When it last polled, if it is offline or has never had an agent.
+    pub(super) fn away_since(&self) -> Option<i64> {
+        self.agent.as_ref().map_or(Some(0), |agent| agent.standing.is_offline.then_some(agent.last_seen))
+    }
+
+    pub(super) fn bundle_of(&self, name: &Arc<str>, deployment: &Deployment) -> Id {
+        match &deployment.placement.source {
+            Some(namespace) => Id { namespace: namespace.as_str().into(), name: name.clone() },
+            None => self.id.beside(name),
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use pinnace_crds::{BundleRef, Dependency};
+use pinnace_crds::{BundleRef, Dependency, LabelSelector, labels};
 
 use super::{Fleet, Id, Work};
 
@@ -14,10 +14,15 @@ impl Fleet {
             self.selecting.iter().filter(|id| touched.iter().any(|other| self.may_concern(id, other)));
         for id in selecting.chain(&work.edited).cloned().collect::<BTreeSet<_>>() {
             let Some(bundle) = self.bundles.get(&id) else { continue };
-            let dependencies =
-                bundle.spec.depends_on.iter().map(|reference| self.resolve(&id, reference)).collect();
+            let dependencies = bundle
+                .deployed()
+                .spec
+                .depends_on
+                .iter()
+                .map(|reference| self.resolve(&id, reference))
+                .collect();
             if let Some(bundle) = self.bundles.get_mut(&id)
-                && bundle.versions.depend_on(dependencies)
+                && bundle.deployed_mut().versions.depend_on(dependencies)
             {
                 work.pairs.extend(bundle.tally.homes().map(|home| (home.clone(), id.name.clone())));
             }
@@ -30,14 +35,18 @@ impl Fleet {
             .bundles
             .get(dependent)
             .filter(|_| dependent.namespace == other.namespace)
-            .map(|it| it.versions.dependencies());
+            .map(|it| it.deployed().versions.dependencies());
         dependencies.into_iter().flatten().any(|Dependency { reference, bundles }| {
             bundles.iter().any(|name| **name == *other.name)
-                || reference
-                    .selector
-                    .as_ref()
-                    .zip(self.bundles.get(other))
-                    .is_some_and(|(selector, other)| selector.matches(&other.labels))
+                || reference.selector.as_ref().is_some_and(|selector| self.selects(selector, other))
+        })
+    }
+
+    /// It tests the labels that the bundle's deployments have.
+    fn selects(&self, selector: &LabelSelector, id: &Id) -> bool {
+        let bundle = self.bundles.get(id).filter(|bundle| !bundle.is_retired);
+        bundle.is_some_and(|bundle| {
+            selector.matches(&labels::of_deployments(&id.namespace, &id.name, &bundle.labels))
         })
     }
 
@@ -47,7 +56,7 @@ impl Fleet {
             let others =
                 self.bundles.iter().filter(|(id, _)| id.namespace == dependent.namespace && *id != dependent);
             bundles = others
-                .filter(|(_, other)| selector.matches(&other.labels))
+                .filter(|(id, _)| self.selects(selector, id))
                 .map(|(id, _)| id.name.to_string())
                 .collect();
             bundles.retain(|name| reference.name.is_empty() || *name == reference.name);

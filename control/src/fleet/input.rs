@@ -1,14 +1,18 @@
 //! What goes into a step of the fleet, and what comes out.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use pinnace_crds::{AnyObject, Bundle, Cluster, ClusterGroup, Digest, Kind, ObjectMeta, StringMap, labels};
+use pinnace_crds::{
+    AnyObject, Bundle, BundleNamespaceMapping, BundleSpec, Cluster, ClusterGroup, Digest, Kind, ObjectMeta,
+    StringMap, labels,
+};
 use pinnace_store::{
-    Agent, Changes, Deployment, Error, Home, Placing, Record, Result, Revision, StatusWrite,
+    Agent, Changes, Deployment, Error, Home, Instruction, Placing, Record, Result, Revision, StatusWrite,
+    Verb,
 };
 
-use super::Published;
+use super::{Published, RepoRollup};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Id {
@@ -42,13 +46,41 @@ pub(crate) struct Input {
     pub groups: Vec<ClusterGroup>,
     pub deployments: Vec<Deployment>,
     pub agents: Vec<Agent>,
+    /// None for one that was deleted, here and in the next. The order counts.
+    pub mappings: Vec<(Id, Option<BundleNamespaceMapping>)>,
+    pub namespaces: Vec<(Arc<str>, Option<StringMap>)>,
+    pub repos: Vec<Id>,
+    pub instructions: Vec<Instruction>,
+    /// Those that [`Input::definitions_for`] names.
+    pub definitions: HashMap<Digest, BundleSpec>,
 }
 
 impl Input {
+    /// The definitions of the versions that bundles are rolled back to, or are about to be.
+    pub(crate) fn definitions_for(changes: &Changes, is_snapshot: bool) -> Result<Vec<Digest>> {
+        let mut digests = Vec::new();
+        for Instruction { verb, .. } in &changes.instructions {
+            digests.extend(if let Verb::RollBack { definition, .. } = verb {
+                Some(*definition)
+            } else {
+                None
+            });
+        }
+        for record in
+            changes.objects.iter().filter(|record| is_snapshot && record.kind() == Some(Kind::Bundle))
+        {
+            let status = record.decode::<Bundle>()?.status;
+            let earlier =
+                status.versions.iter().find(|version| version.number == status.rollout.rolled_back_to);
+            digests.extend(earlier.and_then(|version| version.definition));
+        }
+        Ok(digests)
+    }
+
     /// An object that cannot be read fails the whole batch. Going on without it would order removals.
     pub(crate) fn decode(changes: Changes, is_snapshot: bool) -> Result<Self> {
-        let Changes { revision, deployments, agents, .. } = changes;
-        let mut input = Self { revision, deployments, agents, ..Self::default() };
+        let Changes { revision, deployments, agents, instructions, .. } = changes;
+        let mut input = Self { revision, deployments, agents, instructions, ..Self::default() };
         let bundle = |record: &Record| {
             Ok::<_, Error>((record.decode()?, record.content.ok_or(Error::Corrupt("Bundle"))?))
         };
@@ -58,10 +90,13 @@ impl Input {
                 Some(Kind::Bundle) => input.deleted_bundles.push(bundle(&record)?),
                 Some(Kind::Cluster) => input.deleted_clusters.push(id),
                 Some(Kind::ClusterGroup) => input.deleted_groups.push(id),
+                Some(Kind::BundleNamespaceMapping) => input.mappings.push((id, None)),
+                Some(Kind::Namespace) => input.namespaces.push((id.name, None)),
                 _ => {}
             }
         }
         for record in changes.objects {
+            let id = || Id::new(&record.namespace, &record.name);
             match record.kind() {
                 Some(Kind::Bundle) => input.bundles.push(bundle(&record)?),
                 // Only in a snapshot is the stored status sure to be the last that was written.
@@ -69,6 +104,9 @@ impl Input {
                     .clusters
                     .push(ClusterInput::new(record.decode()?, is_snapshot.then(|| record.status_digest()))),
                 Some(Kind::ClusterGroup) => input.groups.push(record.decode()?),
+                Some(Kind::BundleNamespaceMapping) => input.mappings.push((id(), Some(record.decode()?))),
+                Some(Kind::Namespace) => input.namespaces.push((id().name, Some(record.labels()?))),
+                Some(Kind::GitRepo) => input.repos.push(id()),
                 _ => {}
             }
         }
@@ -106,11 +144,20 @@ impl ClusterInput {
 /// The writes of a step. They share a transaction, so a status never runs ahead of what it describes.
 #[derive(Default)]
 pub(crate) struct Effects {
-    pub options: Vec<Vec<u8>>,
+    /// Options, and the definitions of versions.
+    pub blobs: Vec<Vec<u8>>,
     /// By home and name. These go first, since a Cluster may be deleted and made anew in one step.
     pub forgotten: Vec<(Home, Arc<str>)>,
     pub placed: BTreeMap<(Home, Arc<str>), Placing>,
     pub statuses: Vec<StatusWrite>,
+    pub repos: Vec<(Id, RepoRollup)>,
+    /// Bundles that have ended, with their UIDs and generations.
+    pub ended: Vec<(Id, String, i64)>,
+    /// The bundles whose instructions are now done with.
+    pub obeyed: Vec<Id>,
+    pub instructions: Vec<Instruction>,
+    /// As JSON, if they have changed.
+    pub recent_removals: Option<String>,
 }
 
 impl Effects {
@@ -125,9 +172,14 @@ impl Effects {
     }
 
     pub(crate) fn is_empty(&self) -> bool {
-        self.options.is_empty()
+        self.blobs.is_empty()
             && self.forgotten.is_empty()
             && self.placed.is_empty()
             && self.statuses.is_empty()
+            && self.repos.is_empty()
+            && self.ended.is_empty()
+            && self.obeyed.is_empty()
+            && self.instructions.is_empty()
+            && self.recent_removals.is_none()
     }
 }

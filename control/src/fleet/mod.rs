@@ -1,31 +1,49 @@
 //! The fleet in memory. A step takes in a batch of changes, and gives the writes that follow from it.
 //!
-//! It has three phases, a file each: `absorb` records the changes and marks what they could concern,
-//! `settle` decides the marked pairs of bundle and cluster, and `publish` rebuilds the marked statuses.
+//! Each phase has a file: `absorb` records the changes and marks what they could concern, `settle` decides
+//! the marked pairs of bundle and cluster, `advance` gives clusters their turns, and `publish` rebuilds the
+//! marked statuses.
 
 mod absorb;
+mod advance;
+mod bundles;
 mod dependencies;
 mod input;
+mod mappings;
 mod publish;
+mod repos;
 mod settle;
 mod versions;
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
-use pinnace_crds::{AnyObject, BundleSpec, LabelSelector, StringMap};
+use pinnace_crds::{AnyObject, Digest, LabelSelector, StringMap};
 use pinnace_store::Home;
 
+use self::bundles::BundleEntry;
 pub(crate) use self::input::{ClusterInput, Effects, Id, Input};
+use self::mappings::Mappings;
 use self::publish::{Published, Stale};
-use self::versions::Versions;
-use crate::Drift;
+pub(crate) use self::repos::RepoRollup;
+use self::repos::Repos;
 use crate::index::Index;
 use crate::placement::Moment;
-use crate::rollup::{Deployment, Holder, Members, Tally};
+use crate::removals::RecentRemovals;
+use crate::rollout::Key;
+use crate::rollup::{Deployment, Holder, Members};
+use crate::{Drift, RemovalLimit};
 
 pub(crate) struct Fleet {
     drift: Drift,
+    removal_limit: RemovalLimit,
+    recent_removals: RecentRemovals,
+    mappings: Mappings,
+    repos: Repos,
+    /// The bundles whose rollouts wait for a time.
+    alarms: HashMap<Id, i64>,
+    /// When the first step was taken. What clusters did before that may not have been heard yet.
+    started: i64,
     clusters: HashMap<Home, Box<ClusterEntry>>,
     bundles: HashMap<Id, BundleEntry>,
     groups: HashMap<Id, GroupEntry>,
@@ -47,6 +65,7 @@ pub(crate) struct Fleet {
 
 struct ClusterEntry {
     id: Id,
+    key: Key,
     labels: StringMap,
     annotations: StringMap,
     template_values: AnyObject,
@@ -54,17 +73,6 @@ struct ClusterEntry {
     groups: Vec<Id>,
     deployments: BTreeMap<Arc<str>, Deployment>,
     agent: Option<Holder>,
-    published: Published,
-}
-
-struct BundleEntry {
-    spec: BundleSpec,
-    /// Those that its deployments have.
-    labels: StringMap,
-    versions: Versions,
-    /// The stored placements were for this very generation when it was read.
-    was_placed: bool,
-    tally: Tally,
     published: Published,
 }
 
@@ -90,13 +98,22 @@ struct Work {
     /// The bundles that were deleted, as they were last, and those that were edited.
     departed: HashMap<Id, BundleEntry>,
     edited: BTreeSet<Id>,
+    /// The pairs whose removal has just come up, by the bundle's namespace, and those whose removal may be ordered.
+    leaving: BTreeMap<Arc<str>, Vec<(Home, Arc<str>)>>,
+    approved: Vec<(Home, Arc<str>)>,
     effects: Effects,
 }
 
 impl Fleet {
-    pub(crate) fn new(drift: Drift) -> Self {
+    pub(crate) fn new(drift: Drift, removal_limit: RemovalLimit, recent_removals: RecentRemovals) -> Self {
         Self {
             drift,
+            removal_limit,
+            recent_removals,
+            mappings: Mappings::default(),
+            repos: Repos::default(),
+            alarms: HashMap::new(),
+            started: 0,
             clusters: HashMap::new(),
             bundles: HashMap::new(),
             groups: HashMap::new(),
@@ -118,6 +135,28 @@ impl Fleet {
         !self.queueing.is_empty() || !self.stale.is_empty()
     }
 
+    /// When a step is due, even without new changes.
+    pub(crate) fn next_alarm(&self) -> Option<i64> {
+        self.alarms.values().copied().min()
+    }
+
+    /// The blobs that a deployment, a kept version or an agent's next delta needs.
+    pub(crate) fn needed_blobs(&self) -> HashSet<Digest> {
+        let deployments = self.clusters.values().flat_map(|cluster| cluster.deployments.values());
+        let deployed = deployments.flat_map(Deployment::versions).flat_map(|it| [it.content, it.options]);
+        let kept = self.bundles.values().flat_map(|bundle| &bundle.history.versions);
+        let mut needed = HashSet::new();
+        deployed.chain(kept.flat_map(|it| [it.content, it.definition]).flatten()).for_each(|digest| {
+            needed.insert(digest);
+        });
+        needed
+    }
+
+    /// After blobs were collected, options that no cluster has must be stored again when one gets them.
+    pub(crate) fn forget_stored_options(&mut self) {
+        self.bundles.values_mut().for_each(BundleEntry::forget_stored_options);
+    }
+
     pub(crate) fn is_loading(&self) -> bool {
         self.is_loading
     }
@@ -127,11 +166,15 @@ impl Fleet {
         let mut work = Work::default();
         let moment = Moment { now, revision: input.revision };
         self.steps += 1;
-        self.absorb(input, &mut work);
+        if self.is_loading {
+            self.started = now;
+        }
+        self.absorb(input, &mut work, now);
         self.resolve_dependencies(&mut work);
         #[cfg(test)]
         (self.examined += work.pairs.union(&work.reported).count());
         self.settle(&mut work, moment);
+        self.advance(&mut work, now);
         self.publish(&mut work, now);
         self.is_loading = false;
         work.effects

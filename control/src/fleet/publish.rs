@@ -5,11 +5,11 @@
 
 use std::collections::{BTreeSet, HashSet, VecDeque};
 
-use pinnace_crds::{ClusterStatus, Condition, Digest, Kind, ObjectMeta};
+use pinnace_crds::{BundleStatus, ClusterStatus, Condition, Digest, Kind, ObjectMeta, RolloutPhase};
 use pinnace_store::{Home, StatusWrite, show_time};
 use serde::Serialize;
 
-use super::{ClusterEntry, Fleet, Id, Work};
+use super::{BundleEntry, ClusterEntry, Fleet, Id, Work};
 use crate::rollup::{self, Deployment};
 
 /// How many Clusters' statuses a step rebuilds at once, and how many more of those that wait.
@@ -48,9 +48,9 @@ impl Stale {
 /// The object that a status goes to, and what is remembered of its last one.
 #[derive(Default)]
 pub(crate) struct Published {
-    uid: String,
-    generation: i64,
-    conditions: Vec<Condition>,
+    pub(super) uid: String,
+    pub(super) generation: i64,
+    pub(super) conditions: Vec<Condition>,
     digest: Option<Digest>,
 }
 
@@ -88,8 +88,8 @@ impl ClusterEntry {
 }
 
 impl Fleet {
-    pub(super) fn publish(&mut self, work: &mut Work, now: i64) {
-        let now = show_time(now);
+    pub(super) fn publish(&mut self, work: &mut Work, seconds: i64) {
+        let now = show_time(seconds);
         for home in &work.cluster_statuses {
             let Some(cluster) = self.clusters.get(home).filter(|cluster| !cluster.groups.is_empty()) else {
                 continue;
@@ -122,7 +122,7 @@ impl Fleet {
         }
         for id in &work.bundle_statuses {
             let Some(bundle) = self.bundles.get_mut(id) else { continue };
-            let mut status = bundle.tally.status(bundle.published.generation, &bundle.spec, |home: &Home| {
+            let mut status = bundle.status(id, (self.started, seconds), |home: &Home| {
                 let cluster = self.clusters.get(home)?;
                 Some((
                     format!("{}/{}", cluster.id.namespace, cluster.id.name),
@@ -131,6 +131,36 @@ impl Fleet {
             });
             bundle.published.stamp(&mut status.conditions, &now);
             work.effects.statuses.extend(bundle.published.update(Kind::Bundle, id, &status));
+            if let Some(repo) = &bundle.repo {
+                bundle.tally.examples = status.summary.unwrap_or_default().non_ready_resources;
+                self.repos.mark(repo);
+            }
         }
+        work.effects.repos = self.repos.publish(&self.bundles);
+    }
+}
+
+impl BundleEntry {
+    fn status<'a>(
+        &self,
+        id: &Id,
+        (started, now): (i64, i64),
+        find: impl Fn(&Home) -> Option<(String, &'a Deployment)>,
+    ) -> BundleStatus {
+        let mut status = self.tally.status(self.published.generation, &self.newest.spec, &find);
+        self.history.progress.describe((&self.tally.roll, &self.strategy), self.obstacle, now, &mut status);
+        let rollout = &mut status.rollout;
+        if self.newest.spec.paused && self.tally.roll.total().held > 0 {
+            (rollout.phase, rollout.message) = (Some(RolloutPhase::Paused), "the bundle is paused".into());
+        } else if self.strategy.auto_rollback && self.history.progress.failing_since.is_some() {
+            rollout.message += if rollout.message.is_empty() { "" } else { "; " };
+            rollout.message += &match self.history.last_good().zip(self.rollback_at(started)) {
+                Some((good, at)) => format!("without progress it returns to {good} at {}", show_time(at)),
+                None => "there is no good version to return to".into(),
+            };
+        }
+        self.history.describe(&mut status);
+        self.tally.add_remarks(id, &mut status, &find);
+        status
     }
 }

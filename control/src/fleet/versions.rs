@@ -7,7 +7,6 @@ use pinnace_crds::{BundleSpec, ClusterOptions, Dependency, DeploymentOptions, Di
 use pinnace_store::Home;
 
 use crate::Drift;
-use crate::placement::Wanted;
 
 /// Templates that take no more work than this for a cluster never wait their turn.
 const FREE_WORK: usize = 32 << 10;
@@ -66,18 +65,24 @@ impl Versions {
         is_news
     }
 
+    /// For when options that it takes to be stored may have been collected.
+    pub(super) fn forget_stored(&mut self) {
+        self.by_choice.retain(|_, variant| !matches!(variant, Variant::Shared(_)));
+    }
+
     /// A cluster from the queue, while this step has room for one.
     pub(super) fn next_in_queue(&mut self, step: u64) -> Option<Home> {
         (self.charged.0 != step || self.charged.1 < STEP_WORK).then(|| self.queue.pop_first()).flatten()
     }
 
+    /// A hold says why the version lacks its values.
     pub(super) fn wanted(
         &mut self,
         spec: &BundleSpec,
         choice: Choice,
         request: &Request<'_>,
         to_store: &mut Vec<Vec<u8>>,
-    ) -> Wanted {
+    ) -> (Version, Option<Hold>) {
         let Self { content, drift, dependencies, by_choice, charged, queue } = self;
         let mut store = |mut options: DeploymentOptions| {
             // Spelled out, so that an agent cut off from the upstream still knows it.
@@ -98,7 +103,7 @@ impl Versions {
             }
         });
         let recipe = match variant {
-            Variant::Shared(version) => return Wanted { version: *version, hold: None },
+            Variant::Shared(version) => return (*version, None),
             Variant::PerCluster(recipe) => recipe,
         };
         let (spent, mut cost) = (if charged.0 == request.step { charged.1 } else { 0 }, 0);
@@ -109,12 +114,12 @@ impl Versions {
             let options = recipe.options_for(&request.cluster, &mut cost);
             *charged = (request.step, spent + cost.saturating_sub(FREE_WORK));
             let mut why = match options {
-                Ok(options) => return Wanted { version: store(options), hold: None },
+                Ok(options) => return (store(options), None),
                 Err(error) => error.to_string(),
             };
             pinnace_protocol::shorten(&mut why, 1024);
             Hold::Failed(why.into())
         };
-        Wanted { version: store(recipe.without_values()), hold: Some(hold) }
+        (store(recipe.without_values()), Some(hold))
     }
 }

@@ -5,7 +5,7 @@ mod replicas;
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use pinnace_crds::{DeploymentReport, Digest, Goal, Hold, Kind, Revisions, Version, names};
+use pinnace_crds::{Course, DeploymentReport, Digest, Goal, Hold, Kind, Revisions, Version, names};
 use pinnace_tests::Postgres;
 use serde_json::json;
 use tempfile::TempDir;
@@ -119,7 +119,7 @@ async fn a_status_is_no_edit_and_a_write_that_changes_nothing_takes_no_revision(
         transaction.put_status(Kind::Cluster, "ns", "a", uid, &json!({"namespace": uid})).await.unwrap();
         transaction.commit().await.unwrap();
     }
-    store.mark_seen(&[("home".into(), 0)], now()).await.unwrap();
+    store.mark_seen(&[("home".into(), (0, now()))]).await.unwrap();
     let changes = store.feed(cluster.revision, edits(Kind::Cluster)).read().await.unwrap();
     assert_eq!((changes.revision, changes.objects.len()), (cluster.revision + 1, 0));
 }
@@ -222,10 +222,22 @@ async fn many_rows_with_any_text_come_back_as_they_were_written(place: Place) {
     let store = place.open().await.unwrap();
     let placing = |number: usize| {
         let version = Version { content: Digest::of("files"), options: Digest::of(number.to_string()) };
-        let goal =
-            Goal { generation: i64::MAX, live: None, staged: version, hold: Some(Hold::Failed(ODD.into())) };
+        let goal = Goal {
+            generation: i64::MAX,
+            live: None,
+            staged: version,
+            hold: Some(Hold::Failed(ODD.into())),
+            course: Course { unread: Some(ODD.into()), ..Course::default() },
+        };
         let (uid, changes) = (uuid::Uuid::new_v4(), Revisions::placed_at(5).into());
-        let placement = Placement { uid, created_at: 1, goal: goal.into(), changes, removed_at: 0 };
+        let placement = Placement {
+            uid,
+            created_at: 1,
+            goal: goal.into(),
+            changes,
+            removed_at: 0,
+            source: Some("shared".to_owned().into()),
+        };
         Placing {
             home: format!("{number:04}").into(),
             name: "1".into(),
@@ -322,5 +334,5 @@ async fn a_backup_of_format_1_restores(place: Place) {
     let mut view = place.open().await.unwrap().view().await.unwrap();
     assert_eq!(view.position().await.unwrap(), "5f0c9a1be37d2a64:7");
     assert_eq!(view.key("admin.token").await.unwrap().unwrap(), "naïve\n\"text\"");
-    assert_eq!(view.packed_blob(Digest::of("")).await.unwrap(), [0, 255]);
+    assert_eq!(view.packed_blobs(&[Digest::of("")]).await.unwrap()[0].1, [0, 255]);
 }

@@ -121,6 +121,18 @@ fn run_fleet(bench: &Bench, agents: u32, reference: f64, table: &mut Table) -> R
         Target::Times(2.0, 1e6 * reference, "one process"),
     );
     table.add("Replicas and database: peak in those changes", peak, "GiB", Target::AtMost(6.0));
+    usage::await_calm(&ids)?;
+    let in_turns = admin.roll_out(
+        &workload::name(workload::BUNDLES - 1),
+        workload::in_turns(workload::BUNDLES - 1, 1),
+        agents,
+    )?;
+    table.add(
+        "Replicas: a change in the default partitions, 10% at a time",
+        in_turns,
+        "s",
+        Target::Times(2.0, change, "plain"),
+    );
     table.add("Replicas: memory after that", replicas_memory(), "MiB", Target::None);
     table.add("Database: memory after that", database_memory(), "MiB", Target::None);
     table.add(

@@ -89,6 +89,13 @@ pub fn measure(bench: &Bench, agents: u32, table: &mut Table) -> Result<f64> {
         "s",
         Target::Times(2.0, plain, "plain"),
     );
+    let in_turns = change(2, &|version| workload::in_turns(2, version))?;
+    table.add(
+        "A change in the default partitions, 10% at a time",
+        in_turns,
+        "s",
+        Target::Times(2.0, plain, "plain"),
+    );
 
     usage::await_calm(&all)?;
     let before = [crowd.count("downloads")?, crowd.count("enrolments")?];

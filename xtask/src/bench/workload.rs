@@ -32,6 +32,11 @@ pub fn spec(bundle: usize, version: usize) -> Value {
     json!({"targets": [{"clusterSelector": {}}], "resources": resources(bundle, version)})
 }
 
+/// The four default partitions, with a limit that makes them go one after the other.
+pub fn in_turns(bundle: usize, version: usize) -> Value {
+    json!({"resources": resources(bundle, version), "rolloutStrategy": {"maxUnavailable": "10%"}})
+}
+
 /// The bundles, and a group of all clusters.
 pub fn create(admin: &Admin) -> Result<()> {
     (0..BUNDLES).try_for_each(|bundle| admin.create("Bundle", &name(bundle), spec(bundle, 0)))?;

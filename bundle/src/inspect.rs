@@ -4,20 +4,20 @@
 
 use std::collections::BTreeSet;
 
-use anyhow::{Result, bail};
-use pinnace_bundle::{Built, Recipe};
 use pinnace_render::{Release, Renderer};
 
-use crate::warn;
+use crate::{Built, ReadError, Recipe};
 
 /// Fails if no cluster could deploy it. Returns whether it may give some cluster any objects.
-pub fn inspect(built: &Built) -> Result<bool> {
+/// Warnings go to `found`.
+pub fn inspect(built: &Built, found: &mut Vec<String>) -> Result<bool, ReadError> {
     let (spec, directory) = (&built.bundle.spec, built.directory.display().to_string());
     let in_directory = |message: &str| format!("{}/{message}", directory.trim_end_matches('/'));
-    let files = pinnace_render::tree::decode(spec.resources.clone())?;
+    let files = pinnace_render::tree::decode(spec.resources.clone())
+        .map_err(|error| ReadError::at(&built.directory, error))?;
     let (mut warnings, mut errors, mut tried) = (BTreeSet::new(), Vec::new(), Vec::new());
     let (mut has_objects, mut own_warnings) = (false, BTreeSet::new());
-    for options in pinnace_bundle::variants(spec) {
+    for options in crate::variants(spec) {
         warnings.extend(Recipe::new(options.clone()).flaw().map(|flaw| format!("{directory}: {flaw}")));
         has_objects |= options.allow_empty == Some(true);
         let style = (
@@ -49,12 +49,14 @@ pub fn inspect(built: &Built) -> Result<bool> {
             Err(error) => errors.push(in_directory(&error.to_string())),
         }
     }
-    warnings.union(&own_warnings).for_each(warn);
+    found.extend(warnings.union(&own_warnings).cloned());
     if let Some(error) = errors.first().filter(|_| errors.len() == tried.len()) {
-        bail!("{error}");
+        return Err(ReadError(error.clone()));
     }
-    BTreeSet::from_iter(&errors)
-        .into_iter()
-        .for_each(|error| warn(format!("{error}; clusters with those options will fail")));
+    found.extend(
+        BTreeSet::from_iter(&errors)
+            .into_iter()
+            .map(|error| format!("{error}; clusters with those options will fail")),
+    );
     Ok(has_objects || !errors.is_empty())
 }

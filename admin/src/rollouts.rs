@@ -1,0 +1,106 @@
+//! What `pinnace rollback` calls, and `pinnace approve` for removals. Both leave an instruction for the leader.
+
+use axum::Json;
+use axum::body::Body;
+use axum::extract::{Path, State};
+use axum::http::HeaderMap;
+use pinnace_crds::{Bundle, BundleStatus, BundleVersion, Kind, Outcome as Ending};
+use pinnace_store::{Instruction, Verb};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::error::{ApiError, Result};
+use crate::selection::{Outcome, Selection};
+use crate::{Service, body, repos};
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Rollback {
+    to: Option<i64>,
+    dry_run: bool,
+}
+
+/// Unless it is told, it goes to the last good version, or else to the one before. Asking twice goes no further back.
+fn destination(status: &BundleStatus, to: Option<i64>) -> std::result::Result<&BundleVersion, String> {
+    let versions = &status.versions;
+    let Some(number) = to.or(Some(status.rollout.rolled_back_to).filter(|number| *number != 0)) else {
+        let (newest, earlier) = versions.split_last().ok_or("it has no versions yet")?;
+        let untried = || earlier.iter().rfind(|version| version.outcome != Some(Ending::RolledBack));
+        let found = BundleVersion::last_good(versions, newest.number).or_else(untried);
+        return found.ok_or_else(|| "it has no earlier version that was not rolled back itself".into());
+    };
+    versions.iter().find(|version| version.number == number).ok_or_else(|| {
+        let kept: Vec<_> = versions.iter().map(|version| version.number.to_string()).collect();
+        format!("it has no version {number}; the kept ones are {}", kept.join(", "))
+    })
+}
+
+pub(crate) async fn roll_back(
+    State(service): State<Service>,
+    Path((namespace, name)): Path<(String, String)>,
+    headers: HeaderMap,
+    body: Body,
+) -> Result<Json<Value>> {
+    let request: Rollback = serde_json::from_slice(&body::bytes(Kind::Secret, &headers, body).await?)
+        .map_err(|error| ApiError::bad_request(format!("the body is not a rollback: {error}")))?;
+    let mut transaction = service.store.begin().await?;
+    let record = transaction
+        .get(Kind::Bundle, &namespace, &name)
+        .await?
+        .ok_or_else(|| ApiError::not_found(Kind::Bundle, &name))?;
+    let (Bundle { metadata, status, .. }, refuse) =
+        (record.decode()?, |why: &str| ApiError::conflict(Kind::Bundle, &name, why));
+    let newest = status.versions.last().filter(|_| status.observed_generation == metadata.generation);
+    let newest = newest.ok_or_else(|| refuse("it has just changed, and is not placed yet; try again"))?;
+    let to = destination(&status, request.to).map_err(|why| refuse(&why))?;
+    let is_news = to.number
+        != Some(status.rollout.rolled_back_to).filter(|number| *number != 0).unwrap_or(newest.number);
+    if let Some(definition) = to.definition.filter(|_| is_news && !request.dry_run) {
+        let reason = "`pinnace rollback` asked for it".into();
+        let verb =
+            Verb::RollBack { uid: metadata.uid, from: newest.number, to: to.number, definition, reason };
+        transaction.instruct(&Instruction { namespace, name: name.clone(), verb }).await?;
+        transaction.commit().await?;
+    }
+    Ok(Json(json!({"from": newest, "to": to, "changed": is_news})))
+}
+
+pub(crate) async fn approve_removals(
+    State(service): State<Service>,
+    Path((namespace, plural)): Path<(String, String)>,
+    headers: HeaderMap,
+    body: Body,
+) -> Result<Json<Value>> {
+    let kind = [Kind::Bundle, Kind::GitRepo]
+        .into_iter()
+        .find(|kind| kind.plural() == plural)
+        .ok_or_else(ApiError::no_route)?;
+    let selection = Selection::read(kind, &headers, body).await?;
+    let (mut transaction, mut outcomes) = (service.store.begin().await?, Vec::new());
+    for record in selection.find(&mut transaction, kind, &namespace).await? {
+        let bundles = match kind {
+            Kind::GitRepo => repos::bundles_of(&mut transaction, &namespace, &record.name).await?,
+            _ => vec![record.clone()],
+        };
+        let mut approved = Vec::new();
+        for bundle in bundles {
+            let count = bundle.decode::<Bundle>()?.status.waiting_removals;
+            if count > 0 {
+                approved.push(format!(
+                    "{} from {count} cluster{}",
+                    bundle.name,
+                    if count == 1 { "" } else { "s" }
+                ));
+                let (namespace, name) = (bundle.namespace, bundle.name);
+                transaction.instruct(&Instruction { namespace, name, verb: Verb::ApproveRemovals }).await?;
+            }
+        }
+        let result = match approved.is_empty() {
+            true if selection.is_bulk() => continue,
+            true => Err("no removal of it waits for approval".into()),
+            false => Ok(format!("approved, which removes {}", approved.join(", "))),
+        };
+        outcomes.push(Outcome::of(&record.name, result));
+    }
+    selection.finish(transaction, outcomes).await
+}

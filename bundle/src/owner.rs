@@ -1,0 +1,71 @@
+//! Who may replace a Bundle, and what survives that.
+
+use std::fmt;
+
+use pinnace_crds::{StringMap, labels, support};
+use serde_json::{Value, json};
+
+const SAFEGUARDS: &[&str] = &["correctDrift", "keepResources", "paused"];
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Owner<'a> {
+    /// `pinnace apply` with this name.
+    Apply(&'a str),
+    Repo(&'a str),
+}
+
+impl<'a> Owner<'a> {
+    /// None for a Bundle that was written with kubectl.
+    pub fn of(labels: &'a StringMap) -> Option<Self> {
+        let applied = labels.get(labels::APPLIED_AS).map(|name| Self::Apply(name));
+        applied.or(labels.get(labels::REPO_NAME).map(|name| Self::Repo(name)))
+    }
+}
+
+impl fmt::Display for Owner<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Apply(name) => write!(f, "`pinnace apply {name}`"),
+            Self::Repo(name) => write!(f, "GitRepo {name}"),
+        }
+    }
+}
+
+/// Its owner replaces a bundle, but someone who paused or protected it by hand had a reason.
+/// Returns a warning for each safeguard that was carried over.
+pub fn keep_safeguards(bundle: &mut Value, old: &Value) -> Vec<String> {
+    let (applied, left_out): (Vec<_>, Vec<_>) =
+        SAFEGUARDS.iter().copied().partition(|key| !bundle["spec"][key].is_null());
+    let were_applied =
+        old["metadata"]["annotations"][labels::APPLIED_SAFEGUARDS].as_str().unwrap_or_default();
+    let kept: Vec<_> = left_out
+        .into_iter()
+        .filter(|key| support::is_set(&old["spec"], key) && !were_applied.contains(key))
+        .collect();
+    let spec = Value::from_iter(kept.iter().map(|key| (*key, old["spec"][key].clone())));
+    let note = (!applied.is_empty()).then(|| applied.join(","));
+    json_patch::merge(
+        bundle,
+        &json!({"spec": spec, "metadata": {"annotations": {labels::APPLIED_SAFEGUARDS: note}}}),
+    );
+    kept.iter()
+        .map(|key| format!("spec.{key} was set by hand, and stays until it is removed by hand"))
+        .collect()
+}
+
+/// Switches on one of `keepResources` and `paused` in a stored Bundle, as its owner would. Returns whether that is news.
+pub fn impose_safeguard(bundle: &mut Value, key: &str) -> bool {
+    let targets = bundle.pointer_mut("/spec/targets").and_then(Value::as_array_mut).into_iter().flatten();
+    let overruled =
+        targets.filter_map(|target| target.as_object_mut()?.remove(key)).filter(|own| *own == false).count();
+    if bundle["spec"][key] == true {
+        return overruled > 0;
+    }
+    let applied = bundle["metadata"]["annotations"][labels::APPLIED_SAFEGUARDS].as_str();
+    let note = applied.into_iter().chain([key]).collect::<Vec<_>>().join(",");
+    json_patch::merge(
+        bundle,
+        &json!({"spec": {key: true}, "metadata": {"annotations": {labels::APPLIED_SAFEGUARDS: note}}}),
+    );
+    true
+}

@@ -1,0 +1,100 @@
+//! `pinnace rollback`.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail};
+use http::Method;
+use pinnace_crds::{BundleStatus, BundleVersion};
+use serde_json::json;
+
+use crate::client::{Client, Connection};
+
+const DEADLINE: Duration = Duration::from_secs(120);
+
+#[derive(clap::Args)]
+#[command(
+    after_help = "All its clusters get the version at once, and keep it until the bundle's files or options change."
+)]
+pub struct Arguments {
+    /// The Bundle's name, or bundle/NAME
+    #[arg(value_parser = parse_bundle)]
+    bundle: String,
+    /// The version to go to. The newest one ends a rollback [default: the last good one]
+    #[arg(long, value_name = "NUMBER")]
+    to: Option<i64>,
+    /// Show the kept versions, and change nothing
+    #[arg(long, conflicts_with_all = ["to", "dry_run"])]
+    list: bool,
+    /// Say what would happen, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+fn parse_bundle(text: &str) -> Result<String, &'static str> {
+    let name = text.strip_prefix("bundle/").or(text.strip_prefix("bundles/")).unwrap_or(text);
+    pinnace_crds::names::check_bundle(name).map(|()| name.into())
+}
+
+async fn status(client: &Client, name: &str) -> Result<BundleStatus> {
+    let bundle = client.bundle_without_files(name).await?;
+    Ok(bundle
+        .with_context(|| format!("there is no bundle {name} in the namespace {}", client.namespace))?
+        .status)
+}
+
+/// The number of the version that clusters get.
+fn current(status: &BundleStatus) -> i64 {
+    let newest = status.versions.last().map_or(0, |newest| newest.number);
+    if status.rollout.rolled_back_to == 0 { newest } else { status.rollout.rolled_back_to }
+}
+
+fn table(status: &BundleStatus) -> String {
+    let row = |cells: [&str; 5]| {
+        let [number, created, commit, outcome, note] = cells;
+        format!("{number:<9}{created:<22}{commit:<9}{outcome:<12}{note}").trim_end().to_owned() + "\n"
+    };
+    let rows = status.versions.iter().map(|version| {
+        let outcome = version.outcome.map(|outcome| format!("{outcome:?}")).unwrap_or_default();
+        let note = if version.number == current(status) { "*" } else { "" };
+        row([
+            &version.number.to_string(),
+            &version.created,
+            version.commit.get(..7).unwrap_or_default(),
+            &outcome,
+            note,
+        ])
+    });
+    row(["VERSION", "CREATED", "COMMIT", "OUTCOME", "CURRENT"]) + &rows.collect::<String>()
+}
+
+pub async fn run(Arguments { bundle, to, list, dry_run, connection }: Arguments) -> Result<()> {
+    let client = connection.open().await?;
+    if list {
+        return crate::print(&table(&status(&client, &bundle).await?));
+    }
+    let route = client.own_route(&format!("rollback/{bundle}"));
+    let mut reply = client.write(Method::POST, &route, &json!({"to": to, "dryRun": dry_run})).await?;
+    let [from, to] = ["from", "to"].map(|key| serde_json::from_value::<BundleVersion>(reply[key].take()));
+    let (from, to, start) = (from?, to?, Instant::now());
+    if reply["changed"] != true {
+        return crate::print(&format!("bundle {bundle} is at {to} already"));
+    }
+    while !dry_run {
+        let status = status(&client, &bundle).await?;
+        if current(&status) == to.number {
+            break;
+        } else if status.versions.last().is_none_or(|newest| newest.number != from.number) {
+            bail!("bundle {bundle} has got a new version meanwhile, so it is not rolled back");
+        } else if start.elapsed() > DEADLINE {
+            bail!("the rollback is stored, but the upstream has not acted on it; its log says why");
+        }
+        tokio::time::sleep(Duration::from_millis(50)).await;
+    }
+    let outcome = match to.number == from.number {
+        true => format!("rolls out {to} again"),
+        false => format!("is rolled back from {from} to {to}, until its source changes"),
+    };
+    crate::print(&format!("bundle {bundle} {outcome}{}", if dry_run { " (dry run)" } else { "" }))
+}

@@ -1,0 +1,239 @@
+//! A bundle in memory, and what its changes concern.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+
+use pinnace_bundle::Owner;
+use pinnace_crds::{Bundle, BundleSpec, BundleVersion, Digest, StringMap, labels};
+use pinnace_store::{Instruction, Verb, show_time};
+
+use super::versions::Versions;
+use super::{Fleet, Id, Published, Work};
+use crate::Drift;
+use crate::history::History;
+use crate::index::Keys;
+use crate::rollout::{Obstacle, Strategy};
+use crate::tally::Tally;
+
+pub(super) struct BundleEntry {
+    pub newest: Edition,
+    /// What clusters get while the bundle is rolled back. Where it goes is still up to the newest.
+    pub earlier: Option<Edition>,
+    pub labels: StringMap,
+    /// The GitRepo that it comes from.
+    pub repo: Option<Id>,
+    pub unread: Option<Arc<str>>,
+    /// Its source no longer has it.
+    pub is_retired: bool,
+    /// The namespaces whose clusters it may go to.
+    pub reach: BTreeSet<Arc<str>>,
+    /// The stored placements were for this very generation when it was read.
+    pub was_placed: bool,
+    pub strategy: Strategy,
+    pub history: History,
+    pub obstacle: Option<Obstacle>,
+    pub tally: Tally,
+    pub published: Published,
+}
+
+pub(super) struct Edition {
+    pub spec: BundleSpec,
+    pub versions: Versions,
+}
+
+impl BundleEntry {
+    fn new(Bundle { metadata, spec, status }: Bundle, content: Digest, drift: Drift) -> Self {
+        let repo = match Owner::of(&metadata.labels) {
+            Some(Owner::Repo(name)) => Some(Id::new(&metadata.namespace, name)),
+            _ => None,
+        };
+        Self {
+            strategy: Strategy::new(spec.rollout_strategy.clone()),
+            newest: Edition { spec, versions: Versions::new(content, drift) },
+            earlier: None,
+            repo,
+            unread: metadata.annotations.get(labels::UNREAD).map(|part| part.as_str().into()),
+            is_retired: !metadata.deletion_timestamp.is_empty(),
+            reach: BTreeSet::new(),
+            was_placed: status.observed_generation == metadata.generation,
+            history: History::stored_in(&status),
+            obstacle: None,
+            tally: Tally::default(),
+            published: Published::new(&metadata, status.conditions, None),
+            labels: metadata.labels,
+        }
+    }
+
+    pub(super) fn deployed(&self) -> &Edition {
+        self.earlier.as_ref().unwrap_or(&self.newest)
+    }
+
+    pub(super) fn deployed_mut(&mut self) -> &mut Edition {
+        self.earlier.as_mut().unwrap_or(&mut self.newest)
+    }
+
+    pub(super) fn forget_stored_options(&mut self) {
+        self.earlier
+            .iter_mut()
+            .chain([&mut self.newest])
+            .for_each(|edition| edition.versions.forget_stored());
+    }
+
+    fn edition(
+        &self,
+        number: i64,
+        definitions: &HashMap<Digest, BundleSpec>,
+        drift: Drift,
+    ) -> Option<Edition> {
+        let version = self.history.find(number)?;
+        let spec = definitions.get(&version.definition?)?.clone();
+        Some(Edition { spec, versions: Versions::new(version.content?, drift) })
+    }
+}
+
+impl Fleet {
+    pub(super) fn delete_bundle(&mut self, last: Bundle, content: Digest, work: &mut Work) {
+        let id = Id::of(&last.metadata);
+        self.bundles_by_anchor.file(&id, Vec::new());
+        self.selecting.remove(&id);
+        self.alarms.remove(&id);
+        if let Some(known) = self.bundles.remove(&id) {
+            work.pairs.extend(known.tally.homes().map(|home| (home.clone(), id.name.clone())));
+            self.repos.leave(&id, &known);
+        }
+        work.departed.insert(id, BundleEntry::new(last, content, self.drift));
+    }
+
+    pub(super) fn put_bundle(
+        &mut self,
+        (bundle, content): (Bundle, Digest),
+        definitions: &HashMap<Digest, BundleSpec>,
+        work: &mut Work,
+        now: i64,
+    ) {
+        let (id, number) = (Id::of(&bundle.metadata), bundle.metadata.generation);
+        let mut entry = BundleEntry::new(bundle, content, self.drift);
+        entry.reach = self.mappings.reach(&id, &entry.labels);
+        let mut is_same = false;
+        if let Some(old) = self.bundles.remove(&id) {
+            // After an edit of its other metadata alone, no cluster's version can differ.
+            is_same = (&old.newest.spec, old.newest.versions.content) == (&entry.newest.spec, content)
+                && (&old.reach, &old.unread, old.is_retired)
+                    == (&entry.reach, &entry.unread, entry.is_retired);
+            let is_moved = old.repo != entry.repo;
+            if is_moved {
+                self.repos.leave(&id, &old);
+            }
+            (entry.tally, entry.history, entry.earlier) = (old.tally, old.history, old.earlier);
+            if is_same {
+                entry.newest = old.newest;
+            }
+            if is_moved {
+                self.repos.join(&id, &entry);
+            }
+        } else {
+            self.repos.join(&id, &entry);
+            let earlier = entry.history.rollback.as_ref().map(|(number, _)| *number);
+            entry.earlier = earlier.and_then(|number| entry.edition(number, definitions, self.drift));
+        }
+        if !is_same {
+            let definition =
+                serde_json::to_vec(&pinnace_bundle::definition(&entry.newest.spec)).unwrap_or_default();
+            let version = BundleVersion {
+                number,
+                created: show_time(now),
+                commit: entry.labels.get(labels::COMMIT).cloned().unwrap_or_default(),
+                outcome: None,
+                content: Some(content),
+                definition: Some(Digest::of(&definition)),
+            };
+            if entry.history.record(version, entry.tally.roll.total()) {
+                work.effects.blobs.push(definition);
+                entry.earlier = None;
+            }
+            entry.tally.roll.reshape(entry.strategy.listed.len());
+        }
+        entry.repo.iter().for_each(|repo| self.repos.touch(repo));
+        self.bundles.insert(id.clone(), entry);
+        // A snapshot's tombstones may be from long before the bundle that has the name now.
+        if self.is_loading {
+            work.departed.remove(&id);
+        }
+        self.refile(&id, !is_same, work);
+    }
+
+    /// Files a bundle under its anchors. If `is_changed`, it also marks every cluster that has it or could get it.
+    fn refile(&mut self, id: &Id, is_changed: bool, work: &mut Work) {
+        let Some(bundle) = self.bundles.get(id) else { return };
+        let mut anchors = Vec::new();
+        for namespace in bundle.reach.iter().filter(|_| !bundle.is_retired) {
+            for target in pinnace_bundle::ordinary_targets(&bundle.newest.spec) {
+                anchors.extend(Keys(namespace).target_anchors(&target.criteria, &self.clusters_by_trait));
+            }
+        }
+        if is_changed {
+            let homes = self.clusters_by_trait.find(&anchors).chain(bundle.tally.homes());
+            work.pairs.extend(homes.map(|home| (home.clone(), id.name.clone())));
+        }
+        self.bundles_by_anchor.file(id, anchors);
+        match bundle.deployed().spec.depends_on.iter().any(|reference| reference.selector.is_some()) {
+            true => self.selecting.insert(id.clone()),
+            false => self.selecting.remove(id),
+        };
+        work.edited.insert(id.clone());
+        work.bundle_statuses.insert(id.clone());
+    }
+
+    /// After a change to the mappings, or to the labels of namespaces.
+    pub(super) fn remap(&mut self, work: &mut Work) {
+        let (sources, mut moved) = (BTreeSet::from_iter(self.mappings.sources()), Vec::new());
+        for (id, bundle) in self.bundles.iter_mut().filter(|(id, _)| sources.contains(&id.namespace)) {
+            let reach = self.mappings.reach(id, &bundle.labels);
+            if reach != bundle.reach {
+                bundle.reach = reach;
+                moved.push(id.clone());
+            }
+        }
+        moved.iter().for_each(|id| self.refile(id, true, work));
+    }
+
+    /// One that was given for another state of the bundle is dropped.
+    pub(super) fn obey(
+        &mut self,
+        instruction: Instruction,
+        definitions: &HashMap<Digest, BundleSpec>,
+        work: &mut Work,
+    ) {
+        let id = Id::new(&instruction.namespace, &instruction.name);
+        work.effects.obeyed.push(id.clone());
+        let Some(bundle) = self.bundles.get_mut(&id) else { return };
+        match instruction.verb {
+            Verb::RollBack { uid, from, to, reason, .. }
+                if uid == bundle.published.uid && from == bundle.history.newest() =>
+            {
+                let Some(edition) = bundle.edition(to, definitions, self.drift) else { return };
+                tracing::info!(
+                    namespace = &*id.namespace,
+                    bundle = &*id.name,
+                    "going to version {to}: {reason}"
+                );
+                bundle.history.roll_back(to, reason);
+                bundle.earlier = (to != from).then_some(edition);
+                self.refile(&id, true, work);
+            }
+            Verb::ApproveRemovals => {
+                // In a snapshot, the tally is not filled yet.
+                let waiting = self.clusters.iter().filter(|(_, cluster)| {
+                    cluster.deployments.get(&id.name).is_some_and(|deployment| {
+                        deployment.placement.goal.is_leaving()
+                            && cluster.bundle_of(&id.name, deployment) == id
+                    })
+                });
+                work.approved.extend(waiting.map(|(home, _)| (home.clone(), id.name.clone())));
+                self.recent_removals.forgive(&id.namespace);
+                work.effects.recent_removals = serde_json::to_string(&self.recent_removals).ok();
+            }
+            Verb::RollBack { .. } | Verb::Poll => {}
+        }
+    }
+}

@@ -1,0 +1,172 @@
+//! The counters behind a Bundle's status. They are kept incrementally, so building a status costs the same
+//! for ten clusters as for a hundred thousand.
+
+use std::collections::{BTreeSet, HashMap};
+
+use pinnace_crds::*;
+use pinnace_store::{Home, Shared};
+
+use crate::fleet::Id;
+use crate::rollout::{Key, Mark, Roll};
+use crate::rollup::{Deployment, ready_condition, worst};
+
+pub(crate) const NO_TARGETS: &str = "NoTargets";
+
+/// A deployment's state before and after, where it counts.
+pub(crate) type Transition = (Option<State>, Option<State>);
+
+#[derive(Default)]
+pub(crate) struct Tally {
+    pub roll: Roll,
+    pub resources: ResourceCounts,
+    /// From its last status, for its GitRepo's.
+    pub examples: Vec<NonReadyDeployment>,
+    /// What each cluster adds to `resources`.
+    shares: HashMap<Key, Shared<ResourceCounts>>,
+    worst_first: BTreeSet<(State, Home)>,
+    warned: BTreeSet<Home>,
+    /// Where its removal waits for approval.
+    leaving: BTreeSet<Home>,
+    /// Where another namespace's bundle of the same name is deployed in its place.
+    shadowed: BTreeSet<Home>,
+}
+
+/// Returns whether that is news.
+fn file(set: &mut BTreeSet<Home>, home: &Home, is_in: bool) -> bool {
+    if is_in { set.insert(home.clone()) } else { set.remove(home) }
+}
+
+impl Tally {
+    /// A deployment that is on its way out has no mark. `listing` is as for [`Roll::set`].
+    pub(crate) fn set(
+        &mut self,
+        key: &Key,
+        counted: Option<(&Deployment, Option<Mark>)>,
+        listing: Option<Vec<usize>>,
+    ) -> Transition {
+        let (home, (deployment, mark)) =
+            (key.home(), counted.map_or((None, None), |(it, mark)| (Some(it), mark)));
+        file(&mut self.warned, home, deployment.is_some_and(|it| !it.warnings().is_empty()));
+        file(&mut self.leaving, home, deployment.is_some_and(|it| it.placement.goal.is_leaving()));
+        let share = deployment.filter(|_| mark.is_some()).map(Deployment::resources).unwrap_or_default();
+        let former = self.shares.get(key).map(|former| **former).unwrap_or_default();
+        if share != former {
+            self.resources -= former;
+            self.resources += share;
+            match share == ResourceCounts::default() {
+                true => self.shares.remove(key),
+                false => self.shares.insert(key.clone(), share.into()),
+            };
+        }
+        let (old, new) = (self.roll.set(key, mark, listing).map(|old| old.state), mark.map(|new| new.state));
+        if old != new {
+            old.map(|old| self.worst_first.remove(&(old, home.clone())));
+            self.worst_first.extend(new.filter(|new| *new != State::Ready).map(|new| (new, home.clone())));
+        }
+        (old, new)
+    }
+
+    pub(crate) fn remove(&mut self, key: &Key) -> Transition {
+        self.shadow(key.home(), false);
+        self.set(key, None, None)
+    }
+
+    /// Returns whether that is news.
+    pub(crate) fn shadow(&mut self, home: &Home, is_shadowed: bool) -> bool {
+        file(&mut self.shadowed, home, is_shadowed)
+    }
+
+    /// All clusters that a change to the bundle concerns, as things stand.
+    pub(crate) fn homes(&self) -> impl Iterator<Item = &Home> {
+        self.roll.keys().map(Key::home).chain(&self.leaving).chain(&self.shadowed)
+    }
+
+    pub(crate) fn waiting_removals(&self) -> usize {
+        self.leaving.len()
+    }
+
+    /// `find` gives a cluster's name for people, and the bundle's deployment on it.
+    pub(crate) fn status<'a>(
+        &self,
+        generation: i64,
+        spec: &BundleSpec,
+        find: &impl Fn(&Home) -> Option<(String, &'a Deployment)>,
+    ) -> BundleStatus {
+        let counts = self.roll.total().states;
+        let describe = |(state, home): &(State, Home)| {
+            find(home).map(|(name, deployment)| deployment.describe(name, *state))
+        };
+        let summary = Summary {
+            counts,
+            non_ready_resources: self.worst_first.iter().take(MAX_LISTED).filter_map(describe).collect(),
+        };
+        let warnings = self
+            .warned
+            .first()
+            .and_then(find)
+            .map(|(_, deployment)| deployment.warnings().to_vec())
+            .unwrap_or_default();
+        let mut ready = ready_condition(&summary, "Cluster");
+        if counts.desired_ready == 0 {
+            ready = Condition::new("Ready", false, NO_TARGETS, pinnace_bundle::why_untargeted(spec));
+        } else if let Some(first) = warnings.first().filter(|_| ready.holds()) {
+            ready.message = format!("Warnings({}) [{first}]", self.warned.len());
+        }
+        BundleStatus {
+            observed_generation: generation,
+            conditions: vec![ready],
+            display: BundleDisplay { ready_clusters: counts.fraction(), state: worst(&counts) },
+            summary: Some(summary),
+            warnings,
+            waiting_removals: self.leaving.len() as i64,
+            ..BundleStatus::default()
+        }
+    }
+
+    /// Puts what needs a person before the states in the `Ready` condition. The last one here ends up first.
+    pub(crate) fn add_remarks<'a>(
+        &self,
+        id: &Id,
+        status: &mut BundleStatus,
+        find: &impl Fn(&Home) -> Option<(String, &'a Deployment)>,
+    ) {
+        let (rollout, Some(ready)) = (&status.rollout, status.conditions.first_mut()) else { return };
+        let example = |homes: &BTreeSet<Home>| homes.first().and_then(find).map(|(name, _)| name);
+        if let Some(phase) = rollout
+            .phase
+            .filter(|_| !ready.holds() && !rollout.message.is_empty() && rollout.rolled_back_to == 0)
+        {
+            ready.message = format!("{phase:?}: {}; {}", rollout.message, ready.message);
+        }
+        let mut remark = |reason: &str, text: String| {
+            let rest =
+                Some(format!("; {}", ready.message)).filter(|_| !ready.holds() && ready.reason != NO_TARGETS);
+            *ready =
+                Condition::new("Ready", false, reason, format!("{reason}{text}{}", rest.unwrap_or_default()));
+        };
+        if let Some(first) = rollout.unpartitioned_clusters.first().filter(|_| self.roll.total().held > 0) {
+            remark(
+                "Unpartitioned",
+                format!(
+                    "({}) [Cluster {first} is in none of rolloutStrategy.partitions]",
+                    rollout.unpartitioned
+                ),
+            );
+        }
+        if let Some(first) = example(&self.shadowed) {
+            let why = "has another namespace's bundle of this name; rename one";
+            remark("NameTaken", format!("({}) [Cluster {first} {why}]", self.shadowed.len()));
+        }
+        if rollout.rolled_back_to != 0 {
+            remark("RolledBack", format!(": {}", rollout.message));
+        }
+        if let Some(first) = example(&self.leaving) {
+            let remedy =
+                format!("undo the change, or run `pinnace approve -n {} bundle/{}`", id.namespace, id.name);
+            remark(
+                "RemovalWaiting",
+                format!("({}) [it would be removed from Cluster {first}; {remedy}]", self.leaving.len()),
+            );
+        }
+    }
+}

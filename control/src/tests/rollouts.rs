@@ -1,0 +1,361 @@
+//! Rollouts of one bundle, with agents that answer in any order.
+
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+
+use super::*;
+
+/// Clusters `c000` and on, which have version 1 of the bundle `app` and are ready.
+struct Scene {
+    world: World,
+    fleet: Fleet,
+    now: i64,
+    clusters: usize,
+    strategy: Value,
+    versions: usize,
+}
+
+fn name(cluster: usize) -> String {
+    format!("c{cluster:03}")
+}
+
+impl Scene {
+    fn new(clusters: usize, strategy: Value) -> Self {
+        let (world, fleet) = (World::default(), fleet_from_scratch());
+        let mut scene = Self { world, fleet, now: 1000, clusters, strategy: Value::Null, versions: 0 };
+        let labels = |cluster: usize| json!({"metadata": {"labels": {"n": cluster.to_string()}}});
+        scene.step(
+            (0..clusters).map(|cluster| Change::Put(Kind::Cluster, name(cluster), labels(cluster))).collect(),
+        );
+        scene.push();
+        scene.step(vec![Change::Obey]);
+        scene.strategy = strategy;
+        scene
+    }
+
+    fn step(&mut self, changes: Vec<Change>) {
+        let input = self.world.change(changes);
+        self.take(input);
+    }
+
+    fn take(&mut self, input: Input) {
+        self.world.write(self.fleet.step(input, self.now));
+        if !self.world.instructions.is_empty() {
+            self.step(Vec::new());
+        }
+    }
+
+    fn push(&mut self) {
+        self.versions += 1;
+        self.edit(json!({}));
+    }
+
+    fn edit(&mut self, mut spec: Value) {
+        spec["namespace"] = format!("v{}", self.versions).into();
+        (spec["targets"], spec["rolloutStrategy"]) =
+            (json!([{"clusterSelector": {}}]), self.strategy.clone());
+        self.step(vec![Change::Put(Kind::Bundle, "app".into(), json!({"spec": spec}))]);
+    }
+
+    fn restart(&mut self) {
+        self.fleet = fleet_from_scratch();
+        self.take(self.world.snapshot());
+    }
+
+    /// It runs the steps that the fleet asks for on the way.
+    fn wait(&mut self, seconds: i64) {
+        let end = self.now + seconds;
+        while let Some(alarm) = self.fleet.next_alarm().filter(|alarm| *alarm <= end) {
+            assert!(alarm > self.now);
+            self.now = alarm;
+            self.step(Vec::new());
+        }
+        self.now = end;
+    }
+
+    fn row(&self, cluster: usize) -> &(Placement, Option<DeploymentReport>) {
+        &self.world.rows[&(home(&name(cluster)), "app".into())]
+    }
+
+    /// Their agents poll, and say how their live versions fare.
+    fn answer(&mut self, clusters: impl IntoIterator<Item = usize>, works: bool) {
+        for cluster in clusters.into_iter().filter(|cluster| !self.world.offline.contains(&name(*cluster))) {
+            let (placement, report) = self.world.rows.get_mut(&(home(&name(cluster)), "app".into())).unwrap();
+            *report = placement.goal.live.map(|live| DeploymentReport {
+                observed_generation: placement.goal.generation,
+                applied_deployment_id: live.to_string(),
+                non_ready_status: if works { Vec::new() } else { vec![Default::default()] },
+                ..Default::default()
+            });
+            self.world.last_seen.insert(name(cluster), self.now);
+        }
+        let mut input = Input::default();
+        self.world.add_rows(&mut input);
+        self.take(input);
+    }
+
+    fn flip(&mut self, cluster: usize) {
+        self.step(vec![Change::Flip(name(cluster))]);
+    }
+
+    fn updated(&self) -> Vec<usize> {
+        (0..self.clusters)
+            .filter(|cluster| self.row(*cluster).0.goal.live == Some(self.row(*cluster).0.goal.staged))
+            .collect()
+    }
+
+    fn status(&self) -> BundleStatus {
+        self.world.all::<Bundle>().remove(0).status
+    }
+
+    #[track_caller]
+    fn assert_says(&self, phase: RolloutPhase, part: &str) {
+        let rollout = self.status().rollout;
+        assert!(rollout.phase == Some(phase) && rollout.message.contains(part), "{rollout:?}");
+    }
+}
+
+fn listed(name: &str, clusters: &[usize]) -> Value {
+    let values: Vec<_> = clusters.iter().map(usize::to_string).collect();
+    json!({"name": name, "clusterSelector": {"matchExpressions": [{"key": "n", "operator": "In", "values": values}]}})
+}
+
+#[derive(Clone, Debug)]
+enum Event {
+    Answer(usize, bool),
+    Flip(usize),
+    Push,
+    Restart,
+    Wait(i64),
+}
+
+const CLUSTERS: usize = 9;
+
+/// The limits as they are stated, worked out from the stored rows alone.
+struct Model<'a> {
+    scene: &'a Scene,
+    partitions: &'a [Vec<usize>],
+    limit: Amount,
+}
+
+impl Model<'_> {
+    fn is_updated(&self, cluster: usize) -> bool {
+        self.scene.updated().contains(&cluster)
+    }
+
+    fn works(&self, cluster: usize) -> bool {
+        let (Placement { goal, .. }, report) = self.scene.row(cluster);
+        report.as_ref().is_some_and(|report| {
+            let is_current = report.observed_generation == goal.generation || goal.course.turn.is_none();
+            is_current
+                && Some(&report.applied_deployment_id) == goal.live.map(|live| live.to_string()).as_ref()
+                && report.non_ready_status.is_empty()
+        })
+    }
+
+    fn is_offline(&self, cluster: usize) -> bool {
+        self.scene.world.offline.contains(&name(cluster))
+    }
+
+    fn down(&self, clusters: &[usize]) -> i64 {
+        let is_down = |it: usize| if self.is_offline(it) { self.is_updated(it) } else { !self.works(it) };
+        clusters.iter().filter(|cluster| is_down(**cluster)).count() as i64
+    }
+
+    fn is_unavailable(&self, clusters: &[usize]) -> bool {
+        let present: Vec<_> =
+            clusters.iter().filter(|it| !self.is_offline(**it) || self.is_updated(**it)).collect();
+        let behind = present
+            .iter()
+            .filter(|it| self.is_offline(***it) || !self.is_updated(***it) || !self.works(***it));
+        behind.count() * clusters.len() > self.limit.of(clusters.len() as i64) as usize * present.len()
+    }
+
+    fn may_have_let_in(&self, cluster: usize, was_working: bool, allowed: i64) -> bool {
+        let is_within =
+            |clusters: &[usize]| !was_working || self.down(clusters) <= self.limit.of(clusters.len() as i64);
+        let is_open = |index: usize| {
+            self.partitions[..index].iter().filter(|it| self.is_unavailable(it)).count() as i64 <= allowed
+        };
+        let mut own = self.partitions.iter().enumerate().filter(|(_, clusters)| clusters.contains(&cluster));
+        !self.is_offline(cluster)
+            && is_within(&Vec::from_iter(0..CLUSTERS))
+            && own.any(|(index, own)| is_open(index) && is_within(own))
+    }
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(7), cases: 200, ..Default::default() })]
+
+    #[test]
+    fn the_limits_hold_under_any_order_of_reports_and_a_good_version_gets_everywhere(
+        limit in prop_oneof![(1..4i64).prop_map(|count| json!(count)), (0..90).prop_map(|percent| json!(format!("{percent}%")))],
+        allowed in 0..2i64,
+        size in 1..=CLUSTERS,
+        places in prop::option::of(prop::collection::vec(0..4usize, CLUSTERS)),
+        events in prop::collection::vec(prop_oneof![
+            12 => (0..CLUSTERS, prop::bool::weighted(0.8)).prop_map(|(cluster, works)| Event::Answer(cluster, works)),
+            4 => (0..CLUSTERS).prop_map(Event::Flip),
+            1 => Just(Event::Push),
+            1 => Just(Event::Restart),
+            2 => (1..20i64).prop_map(Event::Wait),
+        ], 10..60),
+    ) {
+        let mut strategy = json!({"maxUnavailable": limit, "maxUnavailablePartitions": allowed, "autoPartitionSize": size, "autoPartitionThreshold": 1});
+        let mut partitions: Vec<Vec<_>> = Vec::from_iter(0..CLUSTERS).chunks(size).map(Vec::from).collect();
+        if let Some(places) = places {
+            partitions = (0..4).map(|place| (0..CLUSTERS).filter(|cluster| places[*cluster] == place).collect()).collect();
+            partitions.retain(|clusters: &Vec<_>| !clusters.is_empty());
+            strategy["partitions"] = partitions.iter().map(|clusters| listed("", clusters)).collect();
+        }
+        let (mut scene, limit) = (Scene::new(CLUSTERS, strategy), Amount::read(&from_value(limit).unwrap()).unwrap());
+        for event in [Event::Push].into_iter().chain(events) {
+            let before = scene.world.rows.clone();
+            match event {
+                Event::Answer(cluster, works) => scene.answer([cluster], works),
+                Event::Flip(cluster) => scene.flip(cluster),
+                Event::Push => scene.push(),
+                Event::Wait(seconds) => scene.wait(seconds),
+                Event::Restart => {
+                    let status = scene.status();
+                    scene.restart();
+                    prop_assert_eq!((&before, status), (&scene.world.rows, scene.status()));
+                }
+            }
+            let model = Model { scene: &scene, partitions: &partitions, limit };
+            for cluster in scene.updated() {
+                let ((old, _), (new, report)) = (&before[&(home(&name(cluster)), "app".into())], scene.row(cluster));
+                let was_working = report.as_ref().is_some_and(|it| old.goal.is_applied(it) && it.non_ready_status.is_empty());
+                prop_assert!(old.goal.live == new.goal.live || model.may_have_let_in(cluster, was_working, allowed), "{cluster}");
+            }
+        }
+        (0..CLUSTERS).filter(|it| scene.world.offline.contains(&name(*it))).collect::<Vec<_>>().into_iter().for_each(|it| scene.flip(it));
+        (0..=CLUSTERS).for_each(|_| scene.answer(0..CLUSTERS, true));
+        prop_assert_eq!((scene.updated().len(), scene.status().rollout.phase), (CLUSTERS, Some(RolloutPhase::Complete)));
+    }
+}
+
+/// rancher/fleet#192
+#[test]
+fn an_offline_cluster_blocks_nobody_and_one_that_falls_silent_after_its_turn_does() {
+    let mut scene = Scene::new(3, json!({"maxUnavailable": 1}));
+    scene.flip(0);
+    for _ in 0..2 {
+        scene.push();
+        assert_eq!(scene.updated(), [1]);
+        scene.answer([1], true);
+        scene.answer([2], true);
+        assert_eq!((scene.updated(), scene.status().rollout.skipped), (vec![1, 2], 1));
+    }
+    scene.flip(0);
+    assert_eq!((scene.updated().len(), scene.row(0).0.goal.generation), (3, 2), "straight to the newest");
+    scene.answer([0], true);
+    scene.push();
+    scene.world.last_seen.insert(name(0), scene.now);
+    scene.flip(0);
+    scene.wait(10_000);
+    assert_eq!(scene.updated(), [0]);
+    scene.assert_says(RolloutPhase::Stalled, "1 clusters are unavailable, and maxUnavailable is 1");
+}
+
+#[test]
+fn a_turn_is_taken_back_from_a_cluster_that_was_gone_before_anyone_knew() {
+    let mut scene = Scene::new(3, json!({"maxUnavailable": 1}));
+    let first = scene.row(0).0.goal.live;
+    scene.push();
+    assert_eq!(scene.updated(), [0]);
+    scene.flip(0);
+    assert_eq!((scene.updated(), scene.row(0).0.goal.live), (vec![1], first));
+    scene.flip(0);
+    assert_eq!(scene.updated(), [1], "it is healthy, so it waits like any other");
+}
+
+#[test]
+fn offline_clusters_are_no_successes() {
+    let partitions = [listed("gone", &[0, 1]), listed("thin", &[2, 3, 4, 5]), listed("rest", &[6, 7])];
+    let mut scene = Scene::new(8, json!({"maxUnavailable": 2, "partitions": partitions}));
+    [0, 1, 2, 3, 4].into_iter().for_each(|cluster| scene.flip(cluster));
+    scene.push();
+    scene.answer([5], false);
+    assert_eq!(scene.updated(), [5]);
+    scene.answer([5], true);
+    assert_eq!(scene.updated(), [5, 6, 7]);
+}
+
+#[test]
+fn a_partition_must_stay_ready_for_its_soak_time_even_across_a_restart_or_a_pause() {
+    let mut scene = Scene::new(
+        3,
+        json!({"soakTime": "10m", "partitions": [listed("canary", &[1]), listed("rest", &[0, 1])]}),
+    );
+    scene.versions += 1;
+    scene.edit(json!({"paused": true}));
+    scene.wait(1000);
+    scene.assert_says(RolloutPhase::Paused, "paused");
+    scene.edit(json!({}));
+    for works in [true, false, true] {
+        scene.answer([1], works);
+        scene.wait(400);
+    }
+    scene.restart();
+    scene.wait(200);
+    scene.assert_says(RolloutPhase::Soaking, "\"canary\" soaks until");
+    assert_eq!(scene.updated(), [1]);
+    scene.wait(1);
+    assert_eq!((scene.updated(), scene.status().rollout.unpartitioned_clusters), (vec![0, 1], vec![name(2)]));
+    assert!(scene.status().conditions[0].message.starts_with("Unpartitioned(1)"));
+}
+
+#[test]
+fn only_failures_past_the_deadline_roll_back_and_that_lasts_until_the_source_changes() {
+    let mut scene =
+        Scene::new(4, json!({"maxUnavailable": 2, "autoRollback": true, "progressDeadline": "60s"}));
+    let good = scene.row(0).0.goal.live;
+    scene.push();
+    scene.wait(500);
+    assert_eq!(scene.status().rollout.rolled_back_to, 0, "those who have said nothing may be offline");
+    scene.answer([0, 1], false);
+    scene.wait(40);
+    scene.restart();
+    scene.wait(60);
+    scene.assert_says(RolloutPhase::Stalled, "returns to version 1");
+    scene.wait(1);
+    for change in [Scene::restart, |scene: &mut Scene| scene.edit(json!({"paused": true}))] {
+        change(&mut scene);
+        scene.assert_says(RolloutPhase::RolledBack, "version 1 stands in for version 2");
+        assert!((0..4).all(|cluster| scene.row(cluster).0.goal.live == good));
+    }
+    scene.answer(0..4, true);
+    assert_eq!(scene.status().conditions[0].reason, "RolledBack");
+    scene.push();
+    assert_eq!((scene.updated(), scene.status().rollout.rolled_back_to), (vec![0, 1], 0));
+}
+
+#[test]
+fn max_new_lets_so_many_clusters_in_each_second() {
+    let mut scene = Scene::new(0, json!({"maxNew": 2}));
+    scene.push();
+    scene.clusters = 5;
+    scene.step((0..5).map(|cluster| Change::Put(Kind::Cluster, name(cluster), json!({}))).collect());
+    for expected in [2, 4, 5] {
+        assert_eq!(scene.updated().len(), expected);
+        scene.wait(1);
+    }
+}
+
+#[test]
+fn a_report_in_a_large_rollout_costs_its_own_cluster_and_the_next() {
+    let mut scene = Scene::new(900, json!({"maxUnavailable": "1%"}));
+    scene.push();
+    while scene.fleet.has_backlog() {
+        scene.step(Vec::new());
+    }
+    let (mut input, examined) = (Input::default(), scene.fleet.examined);
+    let (placement, report) = scene.world.rows.get_mut(&(home(&name(1)), "app".into())).unwrap();
+    let applied_deployment_id = placement.goal.staged.to_string();
+    *report = Some(DeploymentReport { observed_generation: 2, applied_deployment_id, ..Default::default() });
+    scene.world.add_rows(&mut input);
+    input.deployments.retain(|row| *row.home == home(&name(1)));
+    let effects = scene.fleet.step(input, scene.now);
+    assert_eq!((scene.fleet.examined - examined, effects.placed.len(), effects.statuses.len()), (1, 1, 3));
+}

@@ -1,0 +1,196 @@
+//! What the upstream wants of a deployment, and the state that follows from a report on it.
+
+use std::sync::Arc;
+
+use crate::{DeploymentReport, State, Version};
+
+/// What the upstream wants of a deployment, as far as its state depends on that.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
+pub struct Goal {
+    /// Rises whenever the cluster has something new to do. Reports echo it.
+    pub generation: i64,
+    /// What the cluster should have. None while a first version is held back.
+    pub live: Option<Version>,
+    pub staged: Version,
+    /// Why the staged version lacks this cluster's values, and so cannot go live.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub hold: Option<Hold>,
+    #[serde(default, skip_serializing_if = "crate::record::is_default")]
+    pub course: Course,
+}
+
+/// How a deployment gets from its live version to the next, or to its removal.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
+#[serde(default)]
+pub struct Course {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub wait: Option<Wait>,
+    /// Where a rollout's limits let the live version in.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub turn: Option<Turn>,
+    /// A part of the bundle's repository that cannot be read. It might take over what this version drops.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unread: Option<Arc<str>>,
+}
+
+/// Besides a pause and a [`Hold`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Wait {
+    ForTurn,
+    ForPartition,
+    /// The bundle has left the cluster, but its removal is not ordered yet.
+    ForApproval,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
+pub struct Turn {
+    pub at: i64,
+    /// What was live until then.
+    pub before: Option<Version>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Hold {
+    /// The templates are costly, and this cluster's turn has not come.
+    Queued,
+    Failed(Arc<str>),
+}
+
+impl Goal {
+    pub const LEAVING: &str = "it is one of many removals, and waits for `pinnace approve bundle/NAME`";
+
+    pub fn is_leaving(&self) -> bool {
+        self.course.wait == Some(Wait::ForApproval)
+    }
+
+    /// Whether the report says that the live version is applied. One about an earlier generation
+    /// does not, even if that had the same version: the cluster may have had another in between.
+    pub fn is_applied(&self, report: &DeploymentReport) -> bool {
+        report.observed_generation == self.generation
+            && report.error.is_empty()
+            && !report.pending
+            && self
+                .live
+                .is_some_and(|live| report.applied_deployment_id.parse().is_ok_and(|id: Version| id == live))
+    }
+
+    pub fn state(&self, report: Option<&DeploymentReport>) -> State {
+        match (self.live, report.filter(|report| report.observed_generation == self.generation)) {
+            _ if self.hold == Some(Hold::Queued) => State::Pending,
+            _ if self.hold.is_some() => State::ErrApplied,
+            (None, _) => State::Pending,
+            (_, Some(report)) if report.pending => State::Pending,
+            (_, Some(report)) if !report.error.is_empty() => State::ErrApplied,
+            (Some(live), Some(report)) if self.is_applied(report) => {
+                if !report.non_ready_status.is_empty() {
+                    State::NotReady
+                } else if live != self.staged {
+                    State::OutOfSync
+                } else if !report.modified_status.is_empty() {
+                    State::Modified
+                } else {
+                    State::Ready
+                }
+            }
+            _ => State::WaitApplied,
+        }
+    }
+
+    /// Why the deployment is not ready, in words.
+    pub fn explain(&self, report: Option<&DeploymentReport>) -> String {
+        let current = report.filter(|report| report.observed_generation == self.generation);
+        match &self.hold {
+            Some(Hold::Queued) => {
+                return "the upstream has yet to run the bundle's templates for this cluster".into();
+            }
+            Some(Hold::Failed(why)) => return why.to_string(),
+            None => {}
+        }
+        match (self.state(report), current) {
+            (State::Pending, Some(report)) if report.pending => report.waiting.clone(),
+            (State::Pending | State::OutOfSync, _) => match self.course.wait {
+                Some(Wait::ForTurn) => "the newest version waits for this cluster's turn in the rollout",
+                Some(Wait::ForPartition) => {
+                    "the cluster is in none of the bundle's rolloutStrategy.partitions"
+                }
+                _ => "the newest version is held back, as the bundle or the cluster is paused",
+            }
+            .into(),
+            (State::ErrApplied, Some(report)) => report.error.clone(),
+            (State::WaitApplied, Some(report)) if !report.waiting.is_empty() => report.waiting.clone(),
+            (State::WaitApplied, _) => "the agent has not applied this version yet".into(),
+            (State::NotReady | State::Modified, Some(report)) => report.problems(),
+            _ => String::new(),
+        }
+    }
+
+    /// What is known of the deployment on a cluster that is offline.
+    pub fn explain_silence(&self, report: Option<&DeploymentReport>) -> String {
+        let applied = report.and_then(|report| report.applied_deployment_id.parse::<Version>().ok());
+        let Some(version) = applied else {
+            return "the cluster is offline, and has applied no version".into();
+        };
+        let age = if version == self.staged { "the newest" } else { "an older one" };
+        format!(
+            "the cluster is offline; it last applied {}:{} ({age}), and was {}",
+            version.content.short(8),
+            version.options.short(8),
+            self.state(report)
+        )
+    }
+}
+
+impl DeploymentReport {
+    /// The first few objects that are not ready or not as declared.
+    fn problems(&self) -> String {
+        let non_ready = self
+            .non_ready_status
+            .iter()
+            .map(|it| format!("{}: {}", it.object, it.summary.message.join(", ")));
+        let modified = self.modified_status.iter().map(|it| format!("{}: {}", it.object, it.message));
+        non_ready.chain(modified).take(3).collect::<Vec<_>>().join("; ")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Digest, ModifiedResource, NonReadyResource};
+
+    #[test]
+    fn the_first_state_that_applies_wins() {
+        let version = |text: &str| Version { content: Digest::of(text), options: Digest::of("") };
+        let goal = Goal {
+            generation: 2,
+            live: Some(version("a")),
+            staged: version("a"),
+            hold: None,
+            course: Course::default(),
+        };
+        let held = Goal { staged: version("b"), ..goal.clone() };
+        let mut report = DeploymentReport {
+            observed_generation: 2,
+            applied_deployment_id: version("a").to_string(),
+            ..Default::default()
+        };
+        assert_eq!(Goal { live: None, ..goal.clone() }.state(None), State::Pending);
+        assert_eq!(goal.state(None), State::WaitApplied);
+        assert_eq!(goal.state(Some(&DeploymentReport { pending: true, ..report.clone() })), State::Pending);
+        assert_eq!(
+            Goal { hold: Some(Hold::Failed("why".into())), ..goal.clone() }.state(Some(&report)),
+            State::ErrApplied
+        );
+        assert_eq!(goal.state(Some(&report)), State::Ready);
+        assert_eq!(Goal { generation: 4, ..goal.clone() }.state(Some(&report)), State::WaitApplied);
+        report.modified_status.push(ModifiedResource::default());
+        assert_eq!(goal.state(Some(&report)), State::Modified);
+        assert_eq!(held.state(Some(&report)), State::OutOfSync);
+        report.non_ready_status.push(NonReadyResource::default());
+        assert_eq!(held.state(Some(&report)), State::NotReady);
+        report.error = "refused".into();
+        assert_eq!(held.state(Some(&report)), State::ErrApplied);
+        assert_eq!(Goal { generation: 3, ..goal.clone() }.state(Some(&report)), State::WaitApplied);
+    }
+}

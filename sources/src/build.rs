@@ -1,0 +1,146 @@
+//! Fetches a commit, and reads its bundles. It blocks.
+
+use std::collections::BTreeMap;
+
+use pinnace_bundle::{Checkout, Fetcher, Reader};
+use pinnace_crds::{Bundle, BundlePath, MAX_CONTENT_BYTES};
+
+use crate::impose;
+use crate::plan::Plan;
+
+/// All of a commit's bundles are in memory until they are stored together.
+const MAX_COMMIT_BYTES: usize = 2 * MAX_CONTENT_BYTES;
+
+/// What to fetch.
+#[derive(Clone)]
+pub(crate) struct Tip {
+    pub reference: String,
+    /// The commit that it was seen at, or the revision as it is written.
+    pub name: String,
+}
+
+#[derive(Default)]
+pub(crate) struct Reading {
+    pub commit: String,
+    /// By name, each with its folder.
+    pub bundles: BTreeMap<String, (String, Bundle)>,
+    /// A folder, and why it gave no bundle.
+    pub faults: Vec<(String, String)>,
+    pub warnings: Vec<String>,
+}
+
+/// Says what to do about git's commonest complaints.
+fn advise(mut why: String) -> String {
+    let remedies = [
+        ("could not read Username", "give a login with spec.clientSecretName"),
+        ("Authentication failed", "check the Secret's username and password"),
+        (
+            "Host key verification failed",
+            "put the server's key, as `ssh-keyscan` prints it, in the Secret as known_hosts",
+        ),
+        (
+            "Permission denied (",
+            "the Secret needs an ssh-privatekey that the server knows, without a passphrase",
+        ),
+        ("certificate", "if the server has a CA of its own, put that in spec.caBundle"),
+    ];
+    let remedy = remedies.iter().find(|(sign, _)| why.contains(sign));
+    // What git adds to ssh's reason is the same for all of them.
+    why.truncate(
+        why.find("fatal: Could not read from remote repository")
+            .filter(|at| *at > "git: ".len())
+            .unwrap_or(why.len()),
+    );
+    let why = why.split_whitespace().filter(|word| !word.starts_with("@@")).collect::<Vec<_>>().join(" ");
+    remedy.map_or(why.clone(), |(_, remedy)| format!("{}; {remedy}", why.trim_end_matches('.')))
+}
+
+pub(crate) fn look(plan: &Plan) -> Result<Tip, String> {
+    let spec = &plan.spec;
+    let (fetcher, branch) =
+        (Fetcher::sealed(plan.access.clone()), spec.branch.trim_start_matches("refs/heads/"));
+    let own = format!("refs/heads/{branch}");
+    let references: &[&str] = if branch.is_empty() { &["refs/heads/master", "HEAD"] } else { &[&own] };
+    match fetcher.look(&spec.repo, references, plan.may_be_local).map_err(advise)? {
+        Some((reference, name)) => Ok(Tip { reference, name }),
+        None if branch.is_empty() => {
+            Err("the repository has no default branch; push one, or set spec.branch".into())
+        }
+        None => {
+            Err(format!("the repository has no branch {branch}; a tag or a commit goes in spec.revision"))
+        }
+    }
+}
+
+pub(crate) fn build(plan: &Plan, tip: &Tip) -> Result<Reading, String> {
+    let fetcher = Fetcher::sealed(plan.access.clone());
+    let checkout = fetcher.repository(&plan.spec.repo, &tip.reference, plan.may_be_local).map_err(advise)?;
+    let (found, mut bytes) = (checkout.find(&plan.spec), 0);
+    let mut reading = Reading {
+        commit: checkout.commit.clone(),
+        faults: found.faults,
+        warnings: found.warnings,
+        ..Reading::default()
+    };
+    let mut reader = Reader { targets: plan.spec.targets.clone(), fetcher, warnings: Vec::new() };
+    for place in &found.places {
+        let outcome = read(plan, &checkout, &mut reader, place);
+        let mut withheld = std::mem::take(&mut reader.fetcher.withheld);
+        withheld.dedup();
+        match outcome {
+            Ok(bundle) => {
+                bytes += bundle.spec.resources.iter().map(|file| file.content.len()).sum::<usize>();
+                if bytes > MAX_COMMIT_BYTES {
+                    return Err(format!(
+                        "its bundles may take at most {} MiB together; split the GitRepo",
+                        MAX_COMMIT_BYTES >> 20
+                    ));
+                }
+                reading.add(place, bundle);
+            }
+            Err(why) => reading.faults.push((
+                place.base.clone(),
+                [why].iter().chain(withheld.first()).cloned().collect::<Vec<_>>().join("; "),
+            )),
+        }
+        // They go first, since only the first few are shown.
+        reading.warnings.splice(..0, withheld);
+    }
+    reading.warnings.extend(reader.warnings.iter().map(|warning| checkout.show(warning)));
+    Ok(reading)
+}
+
+fn read(plan: &Plan, checkout: &Checkout, reader: &mut Reader, place: &BundlePath) -> Result<Bundle, String> {
+    if let Some(access) = &mut reader.fetcher.access {
+        access.charts = plan.charts_by_path.get(&place.base).unwrap_or(&plan.access.charts).clone();
+    }
+    let mut built = checkout.read(reader, &plan.metadata.name, place)?;
+    impose::impose(plan, &checkout.commit, &mut built.bundle);
+    pinnace_bundle::inspect(&built, &mut reader.warnings)
+        .map_err(|error| checkout.show(&error.to_string()))?;
+    let in_folder = |text: String| format!("{}: {text}", shown(&place.base));
+    reader
+        .warnings
+        .extend(impose::admit(plan, &mut built.bundle).map_err(in_folder)?.into_iter().map(in_folder));
+    Ok(built.bundle)
+}
+
+pub(crate) fn shown(folder: &str) -> &str {
+    if folder.is_empty() { "." } else { folder }
+}
+
+impl Reading {
+    /// Of two with one name, neither is taken: the wrong one would replace the other's objects.
+    fn add(&mut self, place: &BundlePath, bundle: Bundle) {
+        let name = bundle.metadata.name.clone();
+        let clash = format!("would both be named {name}; set name in one fleet.yaml");
+        match self.bundles.remove(&name) {
+            Some((other, _)) => self.faults.push((
+                place.base.clone(),
+                format!("the bundles of {} and {} {clash}", shown(&other), shown(&place.base)),
+            )),
+            None if self.faults.iter().any(|(_, why)| why.ends_with(&clash)) => {}
+            None => drop(self.bundles.insert(name, (place.base.clone(), bundle))),
+        }
+    }
+}

@@ -1,0 +1,251 @@
+//! Decides whether a GitRepo may be followed, and with what. It does no I/O.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use pinnace_bundle::{Access, Login, Remote};
+use pinnace_crds::{Digest, GitRepo, GitRepoRestriction, GitRepoSpec, ObjectMeta, Secret, duration};
+
+use crate::Settings;
+use crate::logins::{self, ByPath};
+
+const DEFAULT_INTERVAL: Duration = Duration::from_secs(15);
+/// The Secret for a GitRepo that names none, if its namespace has one.
+const DEFAULT_SECRET: &str = "gitcredential";
+
+#[derive(Clone)]
+pub(crate) struct Plan {
+    pub metadata: ObjectMeta,
+    /// With the restrictions' defaults.
+    pub spec: GitRepoSpec,
+    pub access: Access,
+    pub charts_by_path: ByPath,
+    /// Empty for any.
+    pub allowed_accounts: Vec<String>,
+    pub may_be_local: bool,
+}
+
+pub(crate) fn interval(spec: &GitRepoSpec) -> Duration {
+    let given = duration::parse(&spec.polling_interval).ok().filter(|interval| !interval.is_zero());
+    given.unwrap_or(DEFAULT_INTERVAL).clamp(Duration::from_secs(1), Duration::from_secs(u32::MAX.into()))
+}
+
+/// A namespace's restrictions as one: their lists add up, and the first default wins.
+pub(crate) fn combine(restrictions: Vec<GitRepoRestriction>) -> GitRepoRestriction {
+    restrictions.into_iter().fold(GitRepoRestriction::default(), |mut all, one| {
+        all.allowed_repo_patterns.extend(one.allowed_repo_patterns);
+        all.allowed_target_namespaces.extend(one.allowed_target_namespaces);
+        all.allowed_service_accounts.extend(one.allowed_service_accounts);
+        all.allowed_client_secret_names.extend(one.allowed_client_secret_names);
+        all.allowed_target_namespace_selector =
+            all.allowed_target_namespace_selector.or(one.allowed_target_namespace_selector);
+        fill(&mut all.default_service_account, &one.default_service_account);
+        fill(&mut all.default_client_secret_name, &one.default_client_secret_name);
+        all
+    })
+}
+
+fn fill(field: &mut String, default: &str) {
+    if field.is_empty() {
+        *field = default.into();
+    }
+}
+
+/// Those of its own namespace that it may need. It can name no others.
+pub(crate) fn secret_names<'a>(spec: &'a GitRepoSpec, rules: &'a GitRepoRestriction) -> [&'a str; 5] {
+    [
+        &spec.client_secret_name,
+        &rules.default_client_secret_name,
+        DEFAULT_SECRET,
+        &spec.helm_secret_name,
+        &spec.helm_secret_name_for_paths,
+    ]
+}
+
+fn restrict(spec: &GitRepoSpec, rules: &GitRepoRestriction) -> Result<(), String> {
+    let refuse = |field: &str, list: &str, allowed: &[String]| {
+        Err(format!(
+            "a GitRepoRestriction does not allow this spec.{field}; its {list} are {}",
+            allowed.join(", ")
+        ))
+    };
+    let lists = [
+        ("serviceAccount", &spec.service_account, "allowedServiceAccounts", &rules.allowed_service_accounts),
+        (
+            "clientSecretName",
+            &spec.client_secret_name,
+            "allowedClientSecretNames",
+            &rules.allowed_client_secret_names,
+        ),
+        (
+            "targetNamespace",
+            &spec.target_namespace,
+            "allowedTargetNamespaces",
+            &rules.allowed_target_namespaces,
+        ),
+    ];
+    for (field, value, list, allowed) in lists {
+        let may_be_empty = value.is_empty() && field != "targetNamespace";
+        if !allowed.is_empty() && !allowed.contains(value) && !may_be_empty {
+            return refuse(field, list, allowed);
+        }
+    }
+    let fits = |pattern: &String| {
+        *pattern == spec.repo || pinnace_bundle::regex(pattern).is_ok_and(|it| it.is_match(&spec.repo))
+    };
+    if !rules.allowed_repo_patterns.is_empty() && !rules.allowed_repo_patterns.iter().any(fits) {
+        return refuse("repo", "allowedRepoPatterns", &rules.allowed_repo_patterns);
+    } else if rules.allowed_target_namespace_selector.is_some() {
+        return Err("a GitRepoRestriction has allowedTargetNamespaceSelector, which is not supported; use allowedTargetNamespaces".into());
+    }
+    Ok(())
+}
+
+fn check_url(url: &str, allows_local: bool) -> Result<(), String> {
+    let is_local = url.starts_with('/') || url.starts_with("file://");
+    match Remote::parse(url) {
+        _ if is_local && allows_local => Ok(()),
+        _ if is_local => {
+            Err("spec.repo is on the upstream's own machine, which takes `pinnace serve --allow-local-repos`"
+                .into())
+        }
+        Some(remote) if remote.is_http() || ["ssh", "git"].contains(&remote.scheme.as_str()) => Ok(()),
+        _ => Err("spec.repo must be like https://HOST/PATH, ssh://USER@HOST/PATH or USER@HOST:PATH".into()),
+    }
+}
+
+impl Plan {
+    /// The error says why the GitRepo is not accepted.
+    pub(crate) fn new(
+        repo: &GitRepo,
+        rules: &GitRepoRestriction,
+        secrets: &HashMap<String, Secret>,
+        settings: &Settings,
+    ) -> Result<Self, String> {
+        let mut spec = repo.spec.clone();
+        for text in [&mut spec.repo, &mut spec.branch, &mut spec.revision] {
+            *text = text.trim().into();
+        }
+        fill(&mut spec.service_account, &rules.default_service_account);
+        fill(&mut spec.client_secret_name, &rules.default_client_secret_name);
+        // It may have been stored before it was checked on writing.
+        pinnace_bundle::check_repo(&spec).first().map_or(Ok(()), |error| Err(error.to_string()))?;
+        restrict(&spec, rules)?;
+        check_url(&spec.repo, settings.allows_local)?;
+
+        let may_use_default =
+            rules.allowed_client_secret_names.is_empty() && secrets.contains_key(DEFAULT_SECRET);
+        let git_secret = if spec.client_secret_name.is_empty() && may_use_default {
+            DEFAULT_SECRET
+        } else {
+            &spec.client_secret_name
+        };
+        let mut git = read(secrets, git_secret, logins::for_git)?;
+        let ca = Some(&spec.ca_bundle)
+            .filter(|text| text.contains("-----BEGIN"))
+            .cloned()
+            .or(logins::decode(&spec.ca_bundle));
+        let ca = ca.filter(|pem| pem.is_empty() || pem.contains("-----BEGIN CERTIFICATE"));
+        git.ca += &format!("\n{}", ca.ok_or("spec.caBundle must be certificates in PEM, encoded in base64")?);
+        git.is_unverified = spec.insecure_skip_tls_verify;
+        let access = Access {
+            scratch: settings.scratch.clone(),
+            url: spec.repo.clone(),
+            git,
+            charts: read::<Login>(secrets, &spec.helm_secret_name, |secret| Ok(logins::for_charts(secret)))?,
+            chart_urls: spec.helm_repo_url_regex.clone(),
+        };
+        Ok(Self {
+            metadata: repo.metadata.clone(),
+            access,
+            charts_by_path: read(secrets, &spec.helm_secret_name_for_paths, ByPath::read)?,
+            allowed_accounts: rules.allowed_service_accounts.clone(),
+            may_be_local: settings.allows_local,
+            spec,
+        })
+    }
+
+    /// Stands for all that the bundles are made of. `tip` is a commit, or the revision as it is written.
+    pub(crate) fn inputs(&self, tip: &str) -> String {
+        let (polling_interval, disable_polling, webhook_secret) = Default::default();
+        let spec = GitRepoSpec { polling_interval, disable_polling, webhook_secret, ..self.spec.clone() };
+        let all = serde_json::json!([tip, spec, self.metadata.labels, self.allowed_accounts]);
+        Digest::of(all.to_string()).short(32)
+    }
+}
+
+/// Without a name, it is the default.
+fn read<T: Default>(
+    secrets: &HashMap<String, Secret>,
+    name: &str,
+    read: impl Fn(&Secret) -> Result<T, String>,
+) -> Result<T, String> {
+    if name.is_empty() {
+        return Ok(T::default());
+    }
+    let secret =
+        secrets.get(name).ok_or_else(|| format!("there is no Secret {name} in the GitRepo's namespace"))?;
+    read(secret).map_err(|why| format!("the Secret {name} {why}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, from_value, json};
+
+    use super::*;
+
+    fn plan(spec: Value, restrictions: Value) -> Result<Plan, String> {
+        let settings = Settings { scratch: "/scratch".into(), allows_local: false };
+        let repo = from_value(json!({"spec": spec})).unwrap();
+        Plan::new(&repo, &combine(from_value(restrictions).unwrap()), &HashMap::new(), &settings)
+    }
+
+    #[test]
+    fn only_other_machines_are_fetched_from() {
+        for url in [
+            "https://h.test/a",
+            " HTTP://u:p@h.test:8/a\n",
+            "git@h.test:a/b.git",
+            "ssh://git@[::1]:22/a",
+            "git://h.test/a",
+        ] {
+            assert!(plan(json!({"repo": url}), json!([])).is_ok(), "{url}");
+        }
+        let local = ["/srv/a", "file:///srv/a", "file://localhost/a", "./a:b", "../a", "a", "FILE://h/a", ""];
+        let programs = [
+            "ext::sh -c id",
+            "fd::3",
+            "--upload-pack=id",
+            "ssh://-oProxyCommand=id/a",
+            "-oX=y:a",
+            "u@-h:a",
+            "ftp://h.test/a",
+        ];
+        for url in local.into_iter().chain(programs) {
+            assert!(plan(json!({"repo": url}), json!([])).is_err(), "{url}");
+        }
+    }
+
+    #[test]
+    fn restrictions_add_up_and_their_defaults_are_checked_too() {
+        let rules = json!([
+            {"allowedServiceAccounts": ["a"], "allowedRepoPatterns": ["h[.]test/team/"], "allowedTargetNamespaces": ["shop"]},
+            {"allowedServiceAccounts": ["b"], "defaultServiceAccount": "b"},
+            {"defaultServiceAccount": "c"},
+        ]);
+        let with = |key: &str, value: &str| {
+            let mut spec = json!({"repo": "https://h.test/team/a", "targetNamespace": "shop"});
+            spec[key] = value.into();
+            plan(spec, rules.clone()).map(|plan| plan.spec.service_account)
+        };
+        assert_eq!([with("branch", "main"), with("serviceAccount", "a")], [Ok("b".into()), Ok("a".into())]);
+        for (key, value) in [
+            ("serviceAccount", "c"),
+            ("targetNamespace", ""),
+            ("targetNamespace", "x"),
+            ("repo", "https://h.test/b"),
+        ] {
+            assert!(with(key, value).unwrap_err().contains(key), "{key}");
+        }
+    }
+}

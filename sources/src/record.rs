@@ -1,0 +1,116 @@
+//! Stores what was read of a commit, in the caller's transaction.
+//!
+//! A bundle that cannot be read stays as it is, and holds up no other. But it might be where another's objects have
+//! moved to, so while there is one, no bundle is removed, and those that change delete nothing.
+
+use std::collections::BTreeMap;
+
+use pinnace_bundle::Owner;
+use pinnace_crds::{Bundle, Digest, Files, Kind, labels};
+use pinnace_store::{Error, Record, Result, Transaction};
+use serde_json::Value;
+
+use crate::build::{Reading, shown};
+use crate::plan::Plan;
+
+/// Adds to the reading's faults and warnings, and takes its bundles. Returns whether any Bundle changed.
+pub(crate) async fn record(
+    transaction: &mut Transaction,
+    plan: &Plan,
+    reading: &mut Reading,
+) -> Result<bool> {
+    let (mut stored, owner) = (BTreeMap::new(), Owner::Repo(&plan.metadata.name));
+    for record in transaction.all(Kind::Bundle, &plan.metadata.namespace).await? {
+        stored.insert(record.name.clone(), (record.decode::<Bundle>()?.metadata, record));
+    }
+    let Reading { bundles, faults, warnings, .. } = reading;
+    bundles.retain(|name, (folder, bundle)| {
+        let old =
+            stored.get(name).map(|(metadata, _)| metadata).filter(|old| old.deletion_timestamp.is_empty());
+        match old.map(|old| Owner::of(&old.labels)) {
+            // As under Fleet, none is made without files. One that exists is stored empty, since leaving it out would remove it.
+            None if bundle.spec.resources.is_empty()
+                && bundle.spec.options.allow_empty != Some(true)
+                && !stored.contains_key(name) =>
+            {
+                warnings.push(format!("{}: it has no files, so it makes no bundle", shown(folder)))
+            }
+            Some(other) if other != Some(owner) => {
+                let other = other.map_or("was written by hand".into(), |other| format!("belongs to {other}"));
+                faults.push((
+                    folder.clone(),
+                    format!("{}: the bundle {name} {other}; set another name in fleet.yaml", shown(folder)),
+                ))
+            }
+            _ => return true,
+        }
+        false
+    });
+    if bundles.is_empty() && faults.is_empty() {
+        faults.push((
+            String::new(),
+            "it has no bundle, at spec.paths if that is set; to remove them all, delete the GitRepo".into(),
+        ));
+    }
+    let (unread, mut is_changed) =
+        (faults.first().map(|(folder, _)| format!("the folder {}", shown(folder))), false);
+    for (name, (_, bundle)) in std::mem::take(bundles) {
+        let old = stored.remove(&name).map(|(_, record)| record);
+        if let Some(object) = next_state(bundle, old.as_ref(), unread.as_deref(), warnings)? {
+            transaction.put(Kind::Bundle, object).await?;
+            is_changed = true;
+        }
+    }
+    for (_, record) in
+        stored.values().filter(|(old, _)| unread.is_none() && Owner::of(&old.labels) == Some(owner))
+    {
+        is_changed |= transaction.retire_bundle(record).await?;
+    }
+    Ok(is_changed)
+}
+
+fn to_value(value: impl serde::Serialize) -> Result<Value> {
+    serde_json::to_value(value).map_err(|_| Error::Corrupt("Bundle"))
+}
+
+/// None if the stored one is the same.
+fn next_state(
+    mut bundle: Bundle,
+    old: Option<&Record>,
+    unread: Option<&str>,
+    warnings: &mut Vec<String>,
+) -> Result<Option<Value>> {
+    let files = Files { resources: std::mem::take(&mut bundle.spec.resources) };
+    let content = serde_json::to_vec(&files).ok().map(Digest::of);
+    let (mut new, was) = (to_value(&bundle)?, old.map(Record::value).transpose()?.unwrap_or_default());
+    let kept = pinnace_bundle::keep_safeguards(&mut new, &was);
+    warnings.extend(kept.iter().map(|warning| format!("bundle {}: {warning}", bundle.metadata.name)));
+
+    let is_edited = new["spec"] != was["spec"]
+        || content != old.and_then(|old| old.content)
+        || !was["metadata"]["deletionTimestamp"].is_null();
+    let was_unread = &was["metadata"]["annotations"][labels::UNREAD];
+    if let Some(unread) = unread.filter(|_| old.is_some() && is_edited || !was_unread.is_null()) {
+        new["metadata"]["annotations"][labels::UNREAD] = unread.into();
+    }
+    let is_news = is_edited || new["metadata"]["annotations"][labels::UNREAD] != *was_unread;
+    if !is_news
+        && ["labels", "annotations"]
+            .iter()
+            .all(|key| entries(&new["metadata"][key]) == entries(&was["metadata"][key]))
+    {
+        return Ok(None);
+    }
+    for key in ["uid", "creationTimestamp"].into_iter().filter(|_| old.is_some()) {
+        new["metadata"][key] = was["metadata"][key].clone();
+    }
+    new["metadata"]["generation"] =
+        (was["metadata"]["generation"].as_i64().unwrap_or(0) + i64::from(is_news)).into();
+    new["spec"]["resources"] = to_value(files.resources)?;
+    Ok(Some(new))
+}
+
+/// An empty map is the same as none.
+fn entries(map: &Value) -> Vec<(&String, &Value)> {
+    map.as_object().into_iter().flatten().collect()
+}

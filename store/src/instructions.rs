@@ -1,0 +1,78 @@
+//! What any replica asks of the leader. It is done once, since the row goes in the transaction that does it.
+
+use pinnace_crds::Kind;
+use serde::{Deserialize, Serialize};
+use sqlx::Row;
+
+use crate::{Result, Revision, Transaction, View, from_json, to_json};
+
+#[derive(Clone, Debug)]
+pub struct Instruction {
+    pub namespace: String,
+    pub name: String,
+    pub verb: Verb,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Verb {
+    /// Of a Bundle with this UID, whose newest version is `from`. Going to that one ends a rollback.
+    RollBack { uid: String, from: i64, to: i64, definition: pinnace_crds::Digest, reason: String },
+    /// Those of a Bundle's removals that wait.
+    ApproveRemovals,
+    /// Look for a GitRepo's new commit.
+    Poll,
+}
+
+impl Verb {
+    /// A later instruction replaces an earlier one with the same.
+    fn key(&self) -> (Kind, &'static str) {
+        match self {
+            Self::RollBack { .. } => (Kind::Bundle, "rollback"),
+            Self::ApproveRemovals => (Kind::Bundle, "approve"),
+            Self::Poll => (Kind::GitRepo, "poll"),
+        }
+    }
+}
+
+impl View {
+    pub(crate) async fn instructions_since(
+        &mut self,
+        kind: Kind,
+        since: Revision,
+    ) -> Result<Vec<Instruction>> {
+        let query =
+            sqlx::query("SELECT namespace, name, detail FROM instructions WHERE kind = $1 AND revision > $2");
+        self.read(query.bind(kind.name()).bind(since), |row| {
+            let verb = from_json(row.try_get(2)?, "instruction")?;
+            Ok(Instruction { namespace: row.try_get(0)?, name: row.try_get(1)?, verb })
+        })
+        .await
+    }
+}
+
+impl Transaction {
+    pub async fn instruct(&mut self, Instruction { namespace, name, verb }: &Instruction) -> Result<()> {
+        let (kind, word) = verb.key();
+        let query = sqlx::query(
+            "INSERT INTO instructions VALUES ($1, $2, $3, $4, $5, $6)
+             ON CONFLICT (kind, namespace, name, verb) DO UPDATE SET revision = $5, detail = $6",
+        );
+        let query = query.bind(kind.name()).bind(namespace).bind(name).bind(word);
+        self.write(query.bind(self.revision).bind(to_json(verb)?)).await
+    }
+
+    /// Drops those about one object that a feed had shown by this revision.
+    pub async fn finish_instructions(
+        &mut self,
+        kind: Kind,
+        namespace: &str,
+        name: &str,
+        seen: Revision,
+    ) -> Result<()> {
+        let query = sqlx::query(
+            "DELETE FROM instructions WHERE kind = $1 AND namespace = $2 AND name = $3 AND revision <= $4",
+        );
+        self.write(query.bind(kind.name()).bind(namespace).bind(name).bind(seen)).await
+    }
+}

@@ -1,0 +1,47 @@
+//! What the sources of bundles write: the end of a bundle, and a GitRepo's status.
+
+use pinnace_crds::{GitRepo, GitRepoStatus, Kind};
+
+use crate::{Page, Record, Result, Transaction, View, now, show_time};
+
+impl View {
+    /// All of a kind in one namespace.
+    pub async fn all(&mut self, kind: Kind, namespace: &str) -> Result<Vec<Record>> {
+        self.list(kind, Page { namespace: Some(namespace), after: ("", ""), limit: i64::MAX }).await
+    }
+}
+
+impl Transaction {
+    /// For a Bundle that its source no longer has. It targets nothing from now on, and control deletes it once its removals
+    /// are ordered. So those can wait for approval, where the deletion of a Bundle cannot. Returns whether that is news.
+    pub async fn retire_bundle(&mut self, bundle: &Record) -> Result<bool> {
+        let mut object = bundle.value()?;
+        let metadata = &mut object["metadata"];
+        if !metadata["deletionTimestamp"].is_null() {
+            return Ok(false);
+        }
+        metadata["deletionTimestamp"] = show_time(now()).into();
+        self.amend(bundle, object).await.map(|()| true)
+    }
+
+    /// Writes a Bundle's next generation, with the files that it has.
+    pub async fn amend(&mut self, bundle: &Record, mut object: serde_json::Value) -> Result<()> {
+        object["metadata"]["generation"] =
+            (object["metadata"]["generation"].as_i64().unwrap_or(0) + 1).into();
+        self.upsert(Kind::Bundle, object, bundle.content).await.map(drop)
+    }
+
+    /// Sources and control each write their own fields. `edit` is also given the time.
+    pub async fn edit_repo_status(
+        &mut self,
+        namespace: &str,
+        name: &str,
+        edit: impl FnOnce(&mut GitRepoStatus, &str),
+    ) -> Result<()> {
+        let Some(record) = self.get(Kind::GitRepo, namespace, name).await? else { return Ok(()) };
+        let (mut status, now) = (record.decode::<GitRepo>()?.status, show_time(now()));
+        edit(&mut status, &now);
+        status.conclude(&now);
+        self.put_status(Kind::GitRepo, namespace, name, &record.uid, &status).await
+    }
+}
