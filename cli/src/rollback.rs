@@ -69,6 +69,20 @@ fn table(status: &BundleStatus) -> String {
     row(["VERSION", "CREATED", "COMMIT", "OUTCOME", "CURRENT"]) + &rows.collect::<String>()
 }
 
+async fn until_done(client: &Client, bundle: &str, from: i64, to: i64) -> Result<()> {
+    let start = Instant::now();
+    while start.elapsed() < DEADLINE {
+        let status = status(client, bundle).await?;
+        if current(&status) == to {
+            return Ok(());
+        } else if status.versions.last().is_none_or(|newest| newest.number != from) {
+            bail!("bundle {bundle} has got a new version meanwhile, so it is not rolled back");
+        }
+        tokio::time::sleep(Duration::from_millis(50)).await;
+    }
+    bail!("the rollback is stored, but the upstream has not acted on it; its log says why")
+}
+
 pub async fn run(Arguments { bundle, to, list, dry_run, connection }: Arguments) -> Result<()> {
     let client = connection.open().await?;
     if list {
@@ -77,20 +91,12 @@ pub async fn run(Arguments { bundle, to, list, dry_run, connection }: Arguments)
     let route = client.own_route(&format!("rollback/{bundle}"));
     let mut reply = client.write(Method::POST, &route, &json!({"to": to, "dryRun": dry_run})).await?;
     let [from, to] = ["from", "to"].map(|key| serde_json::from_value::<BundleVersion>(reply[key].take()));
-    let (from, to, start) = (from?, to?, Instant::now());
+    let (from, to) = (from?, to?);
     if reply["changed"] != true {
         return crate::print(&format!("bundle {bundle} is at {to} already"));
     }
-    while !dry_run {
-        let status = status(&client, &bundle).await?;
-        if current(&status) == to.number {
-            break;
-        } else if status.versions.last().is_none_or(|newest| newest.number != from.number) {
-            bail!("bundle {bundle} has got a new version meanwhile, so it is not rolled back");
-        } else if start.elapsed() > DEADLINE {
-            bail!("the rollback is stored, but the upstream has not acted on it; its log says why");
-        }
-        tokio::time::sleep(Duration::from_millis(50)).await;
+    if !dry_run {
+        until_done(&client, &bundle, from.number, to.number).await?;
     }
     let outcome = match to.number == from.number {
         true => format!("rolls out {to} again"),

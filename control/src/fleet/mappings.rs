@@ -7,10 +7,13 @@ use pinnace_crds::{BundleNamespaceMapping, LabelSelector, StringMap};
 
 use super::Id;
 
+/// A test of bundles, and one of namespaces.
+type Rule = (LabelSelector, LabelSelector);
+
 #[derive(Default)]
 pub(super) struct Mappings {
-    /// By namespace and name: a test of bundles, and one of namespaces.
-    rules: BTreeMap<Arc<str>, BTreeMap<Arc<str>, (LabelSelector, LabelSelector)>>,
+    /// By namespace and name.
+    rules: BTreeMap<Arc<str>, BTreeMap<Arc<str>, Rule>>,
     namespaces: BTreeMap<Arc<str>, StringMap>,
 }
 
