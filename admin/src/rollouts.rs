@@ -23,10 +23,12 @@ struct Rollback {
 /// Unless it is told, it goes to the last good version, or else to the one before. Asking twice goes no further back.
 fn destination(status: &BundleStatus, to: Option<i64>) -> std::result::Result<&BundleVersion, String> {
     let versions = &status.versions;
-    let Some(number) = to.or(Some(status.rollout.rolled_back_to).filter(|number| *number != 0)) else {
+    let Some(number) = to else {
         let (newest, earlier) = versions.split_last().ok_or("it has no versions yet")?;
+        let current = versions.iter().find(|version| version.number == status.rollout.rolled_back_to);
         let untried = || earlier.iter().rfind(|version| version.outcome != Some(Ending::RolledBack));
-        let found = BundleVersion::last_good(versions, newest.number).or_else(untried);
+        let good = current.filter(|current| current.outcome == Some(Ending::Good));
+        let found = good.or(BundleVersion::last_good(versions, newest.number)).or(current).or_else(untried);
         return found.ok_or_else(|| "it has no earlier version that was not rolled back itself".into());
     };
     versions.iter().find(|version| version.number == number).ok_or_else(|| {

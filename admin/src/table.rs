@@ -46,6 +46,9 @@ fn cell(object: &Value, path: &str) -> Value {
     };
     match found {
         Value::Null => "".into(),
+        Value::String(url) if path == ".spec.repo" && url.starts_with("http") => {
+            pinnace_bundle::shown(url).into()
+        }
         Value::String(_) => found.clone(),
         other => other.to_string().into(),
     }

@@ -4,11 +4,9 @@ use std::collections::HashSet;
 
 use pinnace_crds::schema::FieldError;
 use pinnace_crds::{
-    Amount, BundleRef, BundleSpec, DeploymentOptions, MAX_CONTENT_BYTES, MAX_FILES, RolloutStrategy,
-    TargetMatch, ValuesFrom, duration, is_inner_path, labels, names,
+    Amount, BundleRef, BundleSpec, DeploymentOptions, MAX_CONTENT_BYTES, MAX_FILES, MAX_PARTITIONS,
+    RolloutStrategy, TargetMatch, ValuesFrom, duration, is_inner_path, labels, names,
 };
-
-const MAX_PARTITIONS: usize = 1000;
 
 /// The paths are relative to the spec.
 pub fn check(spec: &BundleSpec) -> Vec<FieldError> {

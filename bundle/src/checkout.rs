@@ -25,7 +25,10 @@ pub struct Found {
     pub places: Vec<BundlePath>,
     /// A path, and what is wrong with it.
     pub faults: Vec<(String, String)>,
-    pub warnings: Vec<String>,
+    /// The entries of `paths` that lead to no bundle.
+    pub missing: Vec<String>,
+    /// Links and submodules that lead nowhere, and are no fault unless a bundle used to be there.
+    pub passed_over: Vec<PathBuf>,
 }
 
 /// From the repository's root, without dots and doubled slashes. None if it leads out.
@@ -71,10 +74,8 @@ impl Checkout {
             .iter()
             .filter_map(|path| tidy(path))
         {
-            match self.bundles_at(&path) {
-                Ok(more) if more.is_empty() => {
-                    found.warnings.push(format!("spec.paths: {path:?} has no bundle"))
-                }
+            match self.bundles_at(&path, &mut found.passed_over) {
+                Ok(more) if more.is_empty() => found.missing.extend((!spec.paths.is_empty()).then_some(path)),
                 Ok(more) => folders.extend(more),
                 Err(error) => found.faults.push((path, self.show(&error.0))),
             }
@@ -87,17 +88,15 @@ impl Checkout {
         found
     }
 
-    fn bundles_at(&self, path: &str) -> Result<Vec<String>, ReadError> {
+    fn bundles_at(&self, path: &str, passed_over: &mut Vec<PathBuf>) -> Result<Vec<String>, ReadError> {
         let (root, mut bundles) = (self.repository.root(), Vec::new());
-        if !is_glob(path) && root.join(path).symlink_metadata().is_err() {
-            return Err(ReadError(format!(
-                "spec.paths names {path}, which is not there; to remove its bundles, take it out of that list"
-            )));
-        }
         for start in self.expand(path)? {
             let inner = start.strip_prefix(root).unwrap_or(&start).to_string_lossy();
             if self.repository.resolve(&start)?.is_dir() {
-                let below = discover(&self.repository, &start)?;
+                let mut unreadable = Vec::new();
+                let below = discover(&self.repository, &start, &mut unreadable)?;
+                passed_over
+                    .extend(unreadable.iter().filter_map(|path| Some(path.strip_prefix(root).ok()?.into())));
                 bundles.extend(
                     below.iter().map(|below| tree::join(&inner, below).trim_end_matches('/').to_owned()),
                 );

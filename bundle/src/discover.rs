@@ -17,7 +17,12 @@ pub(crate) fn fleet_file_in(directory: &Path) -> Option<PathBuf> {
 }
 
 /// Each directory with a fleet file, and the starting one if it has YAML of its own, as paths from there.
-pub(crate) fn discover(repository: &Repository, start: &Path) -> Result<Vec<String>, ReadError> {
+/// What cannot be read, and is hidden or ignored, goes to `passed_over`.
+pub(crate) fn discover(
+    repository: &Repository,
+    start: &Path,
+    passed_over: &mut Vec<PathBuf>,
+) -> Result<Vec<String>, ReadError> {
     let real_start = repository.resolve(start)?;
     let (mut bundles, mut has_own_yaml) = (Vec::<String>::new(), false);
     let mut links = 0;
@@ -33,6 +38,7 @@ pub(crate) fn discover(repository: &Repository, start: &Path) -> Result<Vec<Stri
             Err(_)
                 if is_hidden || path.is_symlink() && is_covered() || repository.is_ignored(start, path) =>
             {
+                passed_over.push(path.into());
                 continue;
             }
             Err(error) => {
@@ -52,7 +58,10 @@ pub(crate) fn discover(repository: &Repository, start: &Path) -> Result<Vec<Stri
                 !real.starts_with(&real_start)
             }
             Ok(_) => entry.file_name() != ".git",
-            Err(_) if is_hidden || repository.is_ignored(start, path) => false,
+            Err(_) if is_hidden || repository.is_ignored(start, path) => {
+                passed_over.push(path.into());
+                false
+            }
             Err(error) => return Err(error),
         };
         if !is_new {

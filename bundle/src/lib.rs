@@ -29,7 +29,8 @@ pub use fetch::address::Remote;
 pub use fetch::{Access, Fetcher, Login, regex};
 pub use inspect::inspect;
 pub use merge::{merge, variants};
-pub use owner::{Owner, impose_safeguard, keep_safeguards};
+pub use owner::{Imposed, Owner, impose_safeguard, keep_safeguards};
+pub use pinnace_render::style::shown;
 pub use read::{Built, ReadError, Reader};
 pub use targeting::{
     Candidate, Choice, choose, definition, demotes_a_target, given_targets, ordinary_targets, retarget,

@@ -2,7 +2,8 @@
 
 use std::fmt;
 
-use pinnace_crds::{StringMap, labels, support};
+use pinnace_crds::{BundleSpec, ObjectMeta, StringMap, labels, support};
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 const SAFEGUARDS: &[&str] = &["correctDrift", "keepResources", "paused"];
@@ -31,17 +32,51 @@ impl fmt::Display for Owner<'_> {
     }
 }
 
+/// What a GitRepo confines its bundles to. An annotation has it, so that it holds for their earlier versions too.
+#[derive(Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Imposed {
+    pub namespace: String,
+    pub service_account: String,
+}
+
+impl Imposed {
+    pub fn noted_in(metadata: &ObjectMeta) -> Self {
+        metadata
+            .annotations
+            .get(labels::IMPOSED)
+            .and_then(|json| serde_json::from_str(json).ok())
+            .unwrap_or_default()
+    }
+
+    pub fn note_in(&self, metadata: &mut ObjectMeta) {
+        let json = serde_json::to_string(self).ok().filter(|_| *self != Self::default());
+        metadata.annotations.extend(json.map(|json| (labels::IMPOSED.into(), json)));
+    }
+
+    pub fn apply(&self, spec: &mut BundleSpec) {
+        if !self.namespace.is_empty() {
+            spec.options.namespace.clone_from(&self.namespace);
+            spec.targets.iter_mut().for_each(|target| target.options.namespace.clear());
+        }
+        if !self.service_account.is_empty() {
+            spec.options.service_account.clone_from(&self.service_account);
+            spec.targets.iter_mut().for_each(|target| target.options.service_account.clear());
+        }
+    }
+}
+
 /// Its owner replaces a bundle, but someone who paused or protected it by hand had a reason.
 /// Returns a warning for each safeguard that was carried over.
 pub fn keep_safeguards(bundle: &mut Value, old: &Value) -> Vec<String> {
-    let (applied, left_out): (Vec<_>, Vec<_>) =
-        SAFEGUARDS.iter().copied().partition(|key| !bundle["spec"][key].is_null());
     let were_applied =
         old["metadata"]["annotations"][labels::APPLIED_SAFEGUARDS].as_str().unwrap_or_default();
-    let kept: Vec<_> = left_out
-        .into_iter()
-        .filter(|key| support::is_set(&old["spec"], key) && !were_applied.contains(key))
-        .collect();
+    let is_by_hand = |key: &str| support::is_set(&old["spec"], key) && !were_applied.contains(key);
+    let (mut applied, mut kept): (Vec<_>, Vec<_>) =
+        SAFEGUARDS.iter().copied().partition(|key| !bundle["spec"][key].is_null());
+    // The owner's asking for the same does not make it the owner's to take away later.
+    applied.retain(|key| !is_by_hand(key) || bundle["spec"][key] != old["spec"][key]);
+    kept.retain(|key| is_by_hand(key));
     let spec = Value::from_iter(kept.iter().map(|key| (*key, old["spec"][key].clone())));
     let note = (!applied.is_empty()).then(|| applied.join(","));
     json_patch::merge(
@@ -68,4 +103,20 @@ pub fn impose_safeguard(bundle: &mut Value, key: &str) -> bool {
         &json!({"spec": {key: true}, "metadata": {"annotations": {labels::APPLIED_SAFEGUARDS: note}}}),
     );
     true
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_pause_by_hand_outlasts_its_owners_own() {
+        let mut stored = json!({"spec": {"paused": true}});
+        for spec in [json!({"paused": true, "keepResources": true}), json!({})] {
+            let mut next = json!({"spec": spec});
+            keep_safeguards(&mut next, &stored);
+            stored = next;
+        }
+        assert_eq!(stored["spec"], json!({"paused": true}));
+    }
 }

@@ -57,7 +57,7 @@ impl Reader {
     /// Every bundle at or below the directory. `name` is for the directory itself, and starts the others' names.
     pub fn read_all(&mut self, name: &str, directory: &Path) -> Result<Vec<Built>, ReadError> {
         let (repository, mut found, mut taken) = (repository_of(directory)?, Vec::new(), HashMap::new());
-        let mut paths = discover(&repository, directory)?;
+        let mut paths = discover(&repository, directory, &mut Vec::new())?;
         // So that a directory of JSON alone still deploys.
         paths.extend(paths.is_empty().then(String::new));
         for path in paths {

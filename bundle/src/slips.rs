@@ -9,7 +9,7 @@ const UNSUPPORTED: [&str; 3] = ["imagescans", "targetrestrictions", "resources"]
 
 pub(crate) enum Slip {
     Warning(FieldError),
-    /// Going on would take the bundle off clusters.
+    /// Going on would take the bundle off clusters, or past its canaries.
     Error(FieldError),
 }
 
@@ -42,6 +42,8 @@ fn judge(file: &FleetFile, unknown: &UnknownField) -> Slip {
         Slip::Error(say(", and without it the entry matches no cluster"))
     } else if is_in_selector && target.is_some_and(|target| target.do_not_deploy) {
         Slip::Error(say(", and without it doNotDeploy reaches more clusters; labels go under matchLabels"))
+    } else if is_in_selector && path.starts_with("rolloutstrategy.") {
+        Slip::Error(say(", and without it the partition takes in more clusters; labels go under matchLabels"))
     } else if is_in_selector {
         Slip::Warning(say(", and without it the selector matches more clusters; labels go under matchLabels"))
     } else {

@@ -6,6 +6,8 @@ use pinnace_crds::{
 
 use crate::merge;
 
+const MAX_OVERLAP: usize = 8;
+
 /// What targeting knows of a cluster.
 pub struct Candidate<'a> {
     pub name: &'a str,
@@ -73,9 +75,12 @@ pub fn retarget(spec: &mut BundleSpec, targets: Vec<TargetMatch>) {
     append_targets(spec, targets);
 }
 
-/// What a version of a bundle is, besides its files: all that says what a cluster gets, and not whether or when.
+/// What a version of a bundle is, besides its files: all that says what a cluster gets, and not whether or when,
+/// nor how that is guarded or enforced.
 pub fn definition(spec: &BundleSpec) -> BundleSpec {
     let mut definition = BundleSpec { paused: false, rollout_strategy: None, ..spec.clone() };
+    (definition.options.keep_resources, definition.options.correct_drift) = (None, None);
+    definition.options.force_sync_generation = 0;
     if given_targets(spec).is_some() {
         retarget(
             &mut definition,
@@ -111,13 +116,14 @@ pub fn choose(spec: &BundleSpec, cluster: &Candidate<'_>) -> Option<Choice> {
 }
 
 impl Candidate<'_> {
-    /// The places of those that it is in.
+    /// The places of those that it is in. Each costs memory for every cluster, so only the first few count.
     pub fn partitions(&self, listed: &[Partition]) -> Vec<usize> {
         listed
             .iter()
             .enumerate()
             .filter(|(_, partition)| self.matches(&partition.criteria))
             .map(|(place, _)| place)
+            .take(MAX_OVERLAP)
             .collect()
     }
 

@@ -111,5 +111,7 @@ pub fn why_untargeted(spec: &BundleSpec) -> String {
     } else {
         ""
     };
-    format!("no cluster matches the bundle's targets, {wishes}{also}{veto}")
+    format!(
+        "no cluster matches the bundle's targets, {wishes}{also}{veto}; it sees only its own namespace, and mapped ones"
+    )
 }

@@ -2,9 +2,9 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use http::Method;
-use pinnace_crds::{BundleStatus, BundleVersion};
+use pinnace_crds::{BundleStatus, BundleVersion, Kind, Outcome, labels};
 use serde_json::json;
 
 use crate::client::{Client, Connection};
@@ -85,6 +85,11 @@ async fn until_done(client: &Client, bundle: &str, from: i64, to: i64) -> Result
 
 pub async fn run(Arguments { bundle, to, list, dry_run, connection }: Arguments) -> Result<()> {
     let client = connection.open().await?;
+    if client.bundle_without_files(&bundle).await?.is_none() {
+        let of_repo = client.list_metadata(Kind::Bundle, labels::REPO_NAME, &bundle).await?;
+        let names: Vec<_> = of_repo.iter().filter_map(|metadata| metadata["name"].as_str()).collect();
+        ensure!(names.is_empty(), "{bundle} is a GitRepo; name one of its bundles: {}", names.join(", "));
+    }
     if list {
         return crate::print(&table(&status(&client, &bundle).await?));
     }
@@ -95,12 +100,15 @@ pub async fn run(Arguments { bundle, to, list, dry_run, connection }: Arguments)
     if reply["changed"] != true {
         return crate::print(&format!("bundle {bundle} is at {to} already"));
     }
+    if to.number != from.number && to.outcome != Some(Outcome::Good) {
+        crate::warn(format!("{to} is not known to be good, and all clusters get it at once"));
+    }
     if !dry_run {
         until_done(&client, &bundle, from.number, to.number).await?;
     }
     let outcome = match to.number == from.number {
         true => format!("rolls out {to} again"),
-        false => format!("is rolled back from {from} to {to}, until its source changes"),
+        false => format!("is rolled back from {from} to {to}, until its files or options change"),
     };
     crate::print(&format!("bundle {bundle} {outcome}{}", if dry_run { " (dry run)" } else { "" }))
 }

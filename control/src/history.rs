@@ -42,6 +42,13 @@ impl History {
         BundleVersion::last_good(&self.versions, self.newest())
     }
 
+    /// When the first version after the last good one came.
+    pub(crate) fn trial_since(&self) -> i64 {
+        let good = self.last_good().map(|good| good.number);
+        let first = self.versions.iter().find(|version| good.is_some_and(|good| version.number > good));
+        first.and_then(|first| pinnace_store::read_time(&first.created)).unwrap_or(0)
+    }
+
     /// Returns whether it is a new one. `counts` say how the one before fared.
     pub(crate) fn record(&mut self, version: BundleVersion, counts: &Counts) -> bool {
         if let Some(newest) = self.versions.last_mut() {
@@ -49,7 +56,7 @@ impl History {
                 return false;
             }
             // In a large fleet some cluster is always failing, so having reached all and worked on most is good too.
-            let was_good = counts.waiting == 0 && 2 * counts.ready > counts.size() - counts.skipped;
+            let was_good = counts.waiting == 0 && counts.held <= counts.ready && counts.is_proven();
             newest.outcome.get_or_insert(if was_good { Outcome::Good } else { Outcome::Superseded });
         }
         self.versions.push(version);

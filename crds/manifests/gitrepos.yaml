@@ -294,6 +294,9 @@ spec:
                     description: The worst state of the fetch or of any deployment.
                     type: string
                 type: object
+              following:
+                description: The repository, and after `#` the branch or revision.
+                type: string
               gitJobStatus:
                 description: "How the last reading went: `Current`, `InProgress` or `Failed`."
                 type: string

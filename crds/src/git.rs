@@ -96,6 +96,8 @@ record! {
         commit: String,
         /// When that commit was last read whole.
         last_synced_time: String,
+        /// The repository, and after `#` the branch or revision.
+        following: String,
         /// The commit that the branch or revision was last seen at.
         polling_commit: String,
         /// How the last reading went: `Current`, `InProgress` or `Failed`.

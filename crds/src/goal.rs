@@ -132,12 +132,15 @@ impl Goal {
         let Some(version) = applied else {
             return "the cluster is offline, and has applied no version".into();
         };
-        let age = if version == self.staged { "the newest" } else { "an older one" };
+        let age = if version == self.staged { "the newest" } else { "not the newest" };
+        let generation = report.map_or(0, |report| report.observed_generation);
+        let then =
+            Self { generation, live: Some(version), staged: version, hold: None, course: Course::default() };
         format!(
             "the cluster is offline; it last applied {}:{} ({age}), and was {}",
             version.content.short(8),
             version.options.short(8),
-            self.state(report)
+            then.state(report)
         )
     }
 }

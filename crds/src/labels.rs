@@ -19,6 +19,10 @@ pub const TOKEN_UID: &str = "pinnace/token-uid";
 pub const APPLIED_AS: &str = "pinnace/applied-as";
 /// On a Bundle: which of its safeguards came from the directory, and not from someone's kubectl.
 pub const APPLIED_SAFEGUARDS: &str = "pinnace/applied-safeguards";
+/// On a Bundle: its folder in its GitRepo.
+pub const FOLDER: &str = "pinnace/folder";
+/// On a Bundle: the namespace and the ServiceAccount that its GitRepo confines it to.
+pub const IMPOSED: &str = "pinnace/imposed";
 /// On a Bundle: the part of its repository that could not be read when it last changed.
 pub const UNREAD: &str = "pinnace/unread";
 

@@ -2,6 +2,8 @@
 
 use crate::{Digest, IntOrString, Summary, TargetMatch};
 
+pub const MAX_PARTITIONS: usize = 1000;
+
 record! {
     /// Limits on how fast a new version spreads.
     struct RolloutStrategy {

@@ -65,8 +65,8 @@ fn idle_strategy(strategy: &Value) -> Option<String> {
     let own = strategy.partitions.iter().map(|partition| &partition.max_unavailable);
     let limits: Vec<_> = own.chain([&strategy.max_unavailable]).filter_map(read).collect();
     let has_partitions = !strategy.partitions.is_empty() || strategy.auto_partition_size.is_some();
-    let effect = if limits.contains(&Amount::Count(0)) {
-        "has a maxUnavailable of 0, so a healthy cluster is never updated; to stop at the first failure, use 1 and a soakTime"
+    let effect = if limits.iter().any(|limit| matches!(limit, Amount::Count(..=0))) {
+        "has a maxUnavailable below 1, so a healthy cluster is never updated; to stop at the first failure, use 1 and a soakTime"
     } else if has_partitions && strategy.soak_time.is_empty() && limits.iter().all(|limit| limit.is_all()) {
         "holds no partition back, since maxUnavailable is 100% by default; set that, or a soakTime"
     } else {
@@ -97,7 +97,13 @@ pub fn warnings(kind: Kind, object: &Value) -> Vec<String> {
             found.extend(idle_strategy(&spec["rolloutStrategy"]));
         }
         Kind::Cluster => check(spec, "spec", IDLE_IN_CLUSTER),
-        Kind::GitRepo => check(spec, "spec", IDLE_IN_REPO),
+        Kind::GitRepo => {
+            check(spec, "spec", IDLE_IN_REPO);
+            let authority = spec["repo"].as_str().and_then(|url| url.strip_prefix("http")?.split('/').nth(2));
+            if authority.is_some_and(|authority| authority.contains('@')) {
+                found.push("spec.repo has a login, which shows wherever the GitRepo is printed whole; use clientSecretName".into());
+            }
+        }
         Kind::BundleNamespaceMapping
             if object["bundleSelector"].is_null() || object["namespaceSelector"].is_null() =>
         {

@@ -42,7 +42,11 @@ pub struct Tool {
     name: &'static str,
     pub command: Command,
     kind: Kind,
+    /// It is asked while the program runs, which an error of it ends.
+    pub guard: Option<Guard>,
 }
+
+pub type Guard = Box<dyn Fn() -> Result<(), String>>;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Kind {
@@ -60,7 +64,12 @@ impl Tool {
             .find(|path| {
                 path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
             });
-        Ok(Self { name, command: Command::new(path.ok_or_else(|| missing(name))?), kind: Kind::Users })
+        Ok(Self {
+            name,
+            command: Command::new(path.ok_or_else(|| missing(name))?),
+            kind: Kind::Users,
+            guard: None,
+        })
     }
 
     /// For a program that runs a bundle's own code. It gets no environment, and limited memory.
@@ -100,6 +109,8 @@ impl Tool {
                     "{name} wrote more than {} MiB",
                     MAX_CONTENT_BYTES >> 20
                 ))));
+            } else if let Some(Err(why)) = self.guard.as_ref().map(|guard| guard()) {
+                return Ok(Err(Error::Overran(why)));
             } else if let Some(status) = status {
                 break status;
             } else if deadline.start.elapsed() > deadline.allowed {

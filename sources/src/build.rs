@@ -1,9 +1,10 @@
 //! Fetches a commit, and reads its bundles. It blocks.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
+use std::path::PathBuf;
 
 use pinnace_bundle::{Checkout, Fetcher, Reader};
-use pinnace_crds::{Bundle, BundlePath, MAX_CONTENT_BYTES};
+use pinnace_crds::{Bundle, BundlePath, MAX_CONTENT_BYTES, labels};
 
 use crate::impose;
 use crate::plan::Plan;
@@ -27,12 +28,15 @@ pub(crate) struct Reading {
     /// A folder, and why it gave no bundle.
     pub faults: Vec<(String, String)>,
     pub warnings: Vec<String>,
+    /// This and the next are as in [`pinnace_bundle::Found`].
+    pub missing: Vec<String>,
+    pub passed_over: Vec<PathBuf>,
 }
 
 /// Says what to do about git's commonest complaints.
 fn advise(mut why: String) -> String {
     let remedies = [
-        ("could not read Username", "give a login with spec.clientSecretName"),
+        ("could not read Username", "name a Secret with username and password in spec.clientSecretName"),
         ("Authentication failed", "check the Secret's username and password"),
         (
             "Host key verification failed",
@@ -55,16 +59,29 @@ fn advise(mut why: String) -> String {
     remedy.map_or(why.clone(), |(_, remedy)| format!("{}; {remedy}", why.trim_end_matches('.')))
 }
 
-pub(crate) fn look(plan: &Plan) -> Result<Tip, String> {
+/// How a status names what is followed.
+pub(crate) fn following(plan: &Plan, reference: &str) -> String {
+    format!("{}#{reference}", pinnace_bundle::shown(&plan.spec.repo))
+}
+
+/// `earlier` is what was followed before. A default is chosen once, so that pushing or deleting `master` switches nothing.
+pub(crate) fn look(plan: &Plan, earlier: &str) -> Result<Tip, String> {
     let spec = &plan.spec;
     let (fetcher, branch) =
-        (Fetcher::sealed(plan.access.clone()), spec.branch.trim_start_matches("refs/heads/"));
+        (Fetcher::sealed(plan.access.clone())?, spec.branch.trim_start_matches("refs/heads/"));
     let own = format!("refs/heads/{branch}");
-    let references: &[&str] = if branch.is_empty() { &["refs/heads/master", "HEAD"] } else { &[&own] };
-    match fetcher.look(&spec.repo, references, plan.may_be_local).map_err(advise)? {
+    let defaults = ["refs/heads/master", "HEAD"];
+    let chosen = defaults.into_iter().find(|reference| following(plan, reference) == earlier);
+    let references: &[&str] = match &chosen {
+        _ if !branch.is_empty() => &[&own],
+        Some(chosen) => std::slice::from_ref(chosen),
+        None => &defaults,
+    };
+    match fetcher.look(references).map_err(advise)? {
         Some((reference, name)) => Ok(Tip { reference, name }),
         None if branch.is_empty() => {
-            Err("the repository has no default branch; push one, or set spec.branch".into())
+            Err("the repository is empty, or has lost its default branch; push that, or set spec.branch"
+                .into())
         }
         None => {
             Err(format!("the repository has no branch {branch}; a tag or a commit goes in spec.revision"))
@@ -73,13 +90,14 @@ pub(crate) fn look(plan: &Plan) -> Result<Tip, String> {
 }
 
 pub(crate) fn build(plan: &Plan, tip: &Tip) -> Result<Reading, String> {
-    let fetcher = Fetcher::sealed(plan.access.clone());
-    let checkout = fetcher.repository(&plan.spec.repo, &tip.reference, plan.may_be_local).map_err(advise)?;
-    let (found, mut bytes) = (checkout.find(&plan.spec), 0);
+    let fetcher = Fetcher::sealed(plan.access.clone())?;
+    let checkout = fetcher.repository(&tip.reference).map_err(advise)?;
+    let (found, mut bytes, mut names) = (checkout.find(&plan.spec), 0, HashMap::new());
     let mut reading = Reading {
         commit: checkout.commit.clone(),
         faults: found.faults,
-        warnings: found.warnings,
+        missing: found.missing,
+        passed_over: found.passed_over,
         ..Reading::default()
     };
     let mut reader = Reader { targets: plan.spec.targets.clone(), fetcher, warnings: Vec::new() };
@@ -96,7 +114,14 @@ pub(crate) fn build(plan: &Plan, tip: &Tip) -> Result<Reading, String> {
                         MAX_COMMIT_BYTES >> 20
                     ));
                 }
-                reading.add(place, bundle);
+                reading.add(&place.base, bundle, &mut names);
+            }
+            Err(why)
+                if why.contains("401") && plan.spec.helm_secret_name.is_empty() && withheld.is_empty() =>
+            {
+                reading
+                    .faults
+                    .push((place.base.clone(), format!("{why}; a chart's login goes in spec.helmSecretName")))
             }
             Err(why) => reading.faults.push((
                 place.base.clone(),
@@ -116,8 +141,15 @@ fn read(plan: &Plan, checkout: &Checkout, reader: &mut Reader, place: &BundlePat
     }
     let mut built = checkout.read(reader, &plan.metadata.name, place)?;
     impose::impose(plan, &checkout.commit, &mut built.bundle);
-    pinnace_bundle::inspect(&built, &mut reader.warnings)
+    built.bundle.metadata.annotations.insert(labels::FOLDER.into(), shown(&place.base).into());
+    let has_objects = pinnace_bundle::inspect(&built, &mut reader.warnings)
         .map_err(|error| checkout.show(&error.to_string()))?;
+    // One that a search finds may be just the parent of others.
+    if !has_objects && !plan.spec.bundles.is_empty() {
+        let why =
+            "it has no objects; a folder in it with a fleet.yaml needs an entry of its own in spec.bundles";
+        return Err(format!("{}: {why}", shown(&place.base)));
+    }
     let in_folder = |text: String| format!("{}: {text}", shown(&place.base));
     reader
         .warnings
@@ -130,17 +162,20 @@ pub(crate) fn shown(folder: &str) -> &str {
 }
 
 impl Reading {
-    /// Of two with one name, neither is taken: the wrong one would replace the other's objects.
-    fn add(&mut self, place: &BundlePath, bundle: Bundle) {
+    /// Of several with one name, none is taken: the wrong one would replace another's objects. `first` has the folder that
+    /// each name came from first.
+    fn add(&mut self, folder: &str, bundle: Bundle, first: &mut HashMap<String, String>) {
         let name = bundle.metadata.name.clone();
-        let clash = format!("would both be named {name}; set name in one fleet.yaml");
-        match self.bundles.remove(&name) {
-            Some((other, _)) => self.faults.push((
-                place.base.clone(),
-                format!("the bundles of {} and {} {clash}", shown(&other), shown(&place.base)),
-            )),
-            None if self.faults.iter().any(|(_, why)| why.ends_with(&clash)) => {}
-            None => drop(self.bundles.insert(name, (place.base.clone(), bundle))),
-        }
+        let Some(other) = first.get(&name) else {
+            first.insert(name.clone(), folder.into());
+            return drop(self.bundles.insert(name, (folder.into(), bundle)));
+        };
+        self.bundles.remove(&name);
+        let why = format!(
+            "the bundles of {} and {} would both be named {name}; set name in one fleet.yaml",
+            shown(other),
+            shown(folder)
+        );
+        self.faults.push((folder.into(), why));
     }
 }

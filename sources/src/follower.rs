@@ -10,7 +10,7 @@ use tokio::sync::watch;
 use tokio::time::{Instant, timeout};
 
 use crate::build::{self, Reading, Tip};
-use crate::lanes::{Lanes, Work};
+use crate::lanes::{Lane, Lanes};
 use crate::plan::{self, Plan};
 use crate::{Settings, record};
 
@@ -41,6 +41,14 @@ pub(crate) struct Follower {
     answered: Signals,
     failure: Option<Failure>,
     next_look: Instant,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Ending {
+    Synced,
+    Failed,
+    /// The GitRepo was edited or deleted meanwhile.
+    Overtaken,
 }
 
 /// A commit that could not be read whole.
@@ -142,9 +150,9 @@ impl Follower {
                 };
                 let is_outdated = !was_failing && plan.inputs(seen) != repo.status.synced_inputs;
                 if is_prompted || is_due || is_outdated {
-                    let Some(()) = self.sync(&mut repo, plan, is_prompted).await? else {
+                    if self.sync(&mut repo, plan, is_prompted).await? == Ending::Overtaken {
                         return Ok(Some(Duration::ZERO));
-                    };
+                    }
                     self.next_look = Instant::now() + plan::interval(&repo.spec);
                 }
             }
@@ -158,28 +166,29 @@ impl Follower {
         Ok((is_accepted && polls).then(|| self.next_look.saturating_duration_since(Instant::now())))
     }
 
-    /// None if the GitRepo was edited meanwhile, here and in the next.
+    /// None if the GitRepo was edited meanwhile.
     async fn aside<T: Send + 'static>(
         &self,
-        lane: (Work, bool),
+        lane: &Lane,
         work: impl FnOnce() -> std::result::Result<T, String> + Send + 'static,
     ) -> Option<std::result::Result<T, String>> {
         let mut signals = self.signals.clone();
         let edited = signals.borrow().edited;
         tokio::select! {
-            outcome = self.lanes.run(lane, work) => Some(outcome),
+            outcome = lane.run(work) => Some(outcome),
             _ = signals.wait_for(|signals| signals.edited != edited) => None,
         }
     }
 
-    async fn sync(&mut self, repo: &mut GitRepo, plan: Plan, is_prompted: bool) -> Result<Option<()>> {
-        let (plan, was_failing) = (Arc::new(plan), is_failing(&repo.status));
-        let (revision, own) = (plan.spec.revision.clone(), plan.clone());
+    async fn sync(&mut self, repo: &mut GitRepo, plan: Plan, is_prompted: bool) -> Result<Ending> {
+        let plan = Arc::new(plan);
+        let (revision, own, earlier) =
+            (plan.spec.revision.clone(), plan.clone(), repo.status.following.clone());
         let tip = match revision.is_empty() {
-            true => self.aside((Work::Look, was_failing), move || build::look(&own)).await,
+            true => self.aside(&self.lanes.looks, move || build::look(&own, &earlier)).await,
             false => Some(Ok(Tip { reference: revision.clone(), name: revision })),
         };
-        let Some(tip) = tip else { return Ok(None) };
+        let Some(tip) = tip else { return Ok(Ending::Overtaken) };
         let inputs = tip
             .as_ref()
             .ok()
@@ -195,6 +204,7 @@ impl Follower {
             );
             if let Ok(tip) = &tip {
                 status.polling_commit.clone_from(&tip.name);
+                status.following = build::following(&plan, &tip.reference);
             }
             if is_first_try {
                 status.git_job_status = Status::IN_PROGRESS.into();
@@ -205,16 +215,17 @@ impl Follower {
         .await?;
         let is_due =
             is_prompted || self.failure.as_ref().is_none_or(|failure| Instant::now() >= failure.retry_at);
-        let (Ok(tip), Some(inputs), true) = (tip, inputs, is_due) else { return Ok(Some(())) };
+        let (Ok(tip), Some(inputs), true) = (tip, inputs, is_due) else {
+            return Ok(if is_failing(&repo.status) { Ending::Failed } else { Ending::Synced });
+        };
 
         let (own_plan, own_tip) = (plan.clone(), tip.clone());
-        let Some(reading) =
-            self.aside((Work::Build, was_failing), move || build::build(&own_plan, &own_tip)).await
+        let Some(reading) = self.aside(&self.lanes.builds, move || build::build(&own_plan, &own_tip)).await
         else {
-            return Ok(None);
+            return Ok(Ending::Overtaken);
         };
         let failed = |why: String| Reading { faults: vec![(String::new(), why)], ..Reading::default() };
-        let is_whole = match self.conclude(repo, &plan, &tip, reading.unwrap_or_else(failed)).await {
+        let ending = match self.conclude(repo, &plan, &tip, reading.unwrap_or_else(failed)).await {
             Err(error @ (Error::TooLarge | Error::Unstorable)) => {
                 self.conclude(repo, &plan, &tip, failed(error.to_string())).await?
             }
@@ -222,8 +233,8 @@ impl Follower {
         };
         let since = self.failure.take().map_or_else(Instant::now, |failure| failure.since);
         let retry_at = Instant::now() + LONGEST_RETRY.min(since.elapsed() / 4);
-        self.failure = (is_whole == Some(false)).then_some(Failure { inputs, since, retry_at });
-        Ok(is_whole.map(drop))
+        self.failure = (ending == Ending::Failed).then_some(Failure { inputs, since, retry_at });
+        Ok(ending)
     }
 
     /// None unless the GitRepo is still the one that the round began with.
@@ -269,15 +280,15 @@ impl Follower {
         transaction.commit().await
     }
 
-    /// Stores the bundles and the status together. Returns whether the commit was read whole.
+    /// Stores the bundles and the status together.
     async fn conclude(
         &self,
         repo: &mut GitRepo,
         plan: &Plan,
         tip: &Tip,
         mut reading: Reading,
-    ) -> Result<Option<bool>> {
-        let Some(mut transaction) = self.begin(repo).await? else { return Ok(None) };
+    ) -> Result<Ending> {
+        let Some(mut transaction) = self.begin(repo).await? else { return Ok(Ending::Overtaken) };
         let is_changed = record::record(&mut transaction, plan, &mut reading).await?;
         let Reading { commit, faults, mut warnings, .. } = reading;
         let (revision, is_whole) = (transaction.revision(), faults.is_empty());
@@ -322,7 +333,7 @@ impl Follower {
                 "took up a commit"
             );
         }
-        Ok(Some(is_whole))
+        Ok(if is_whole { Ending::Synced } else { Ending::Failed })
     }
 }
 

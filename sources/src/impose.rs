@@ -1,5 +1,6 @@
 //! What a GitRepo imposes on the bundles that are read from it, and what they must meet to be stored.
 
+use pinnace_bundle::Imposed;
 use pinnace_crds::{Bundle, CorrectDrift, Kind, MAX_DEPTH, MAX_OBJECT_BYTES, depth, labels, names, support};
 
 use crate::plan::Plan;
@@ -13,25 +14,19 @@ pub(crate) fn impose(plan: &Plan, commit: &str, Bundle { metadata, spec, .. }: &
         (labels::REPO_NAME.into(), plan.metadata.name.clone()),
         (labels::COMMIT.into(), names::fit(commit)),
     ]);
-    metadata
-        .annotations
-        .retain(|key, _| ![labels::UNREAD, labels::APPLIED_SAFEGUARDS].contains(&key.as_str()));
+    let ours = [labels::UNREAD, labels::IMPOSED, labels::APPLIED_SAFEGUARDS];
+    metadata.annotations.retain(|key, _| !ours.contains(&key.as_str()));
     metadata.namespace.clone_from(&plan.metadata.namespace);
 
     let repo = &plan.spec;
+    let imposed =
+        Imposed { namespace: repo.target_namespace.clone(), service_account: repo.service_account.clone() };
+    imposed.apply(spec);
+    imposed.note_in(metadata);
     spec.paused |= repo.paused;
-    let force = |field: &mut String, value: &str, is_own: bool| {
-        if !value.is_empty() {
-            *field = if is_own { value.into() } else { String::new() };
-        }
-    };
-    let customizations = spec.targets.iter_mut().map(|target| (&mut target.options, false));
-    for (options, is_own) in customizations.chain([(&mut spec.options, true)]) {
-        force(&mut options.namespace, &repo.target_namespace, is_own);
-        force(&mut options.service_account, &repo.service_account, is_own);
-        if repo.keep_resources {
-            options.keep_resources = is_own.then_some(true);
-        }
+    if repo.keep_resources {
+        spec.options.keep_resources = Some(true);
+        spec.targets.iter_mut().for_each(|target| target.options.keep_resources = None);
     }
     let options = &mut spec.options;
     options.force_sync_generation = repo.force_sync_generation;
@@ -99,11 +94,15 @@ mod tests {
         let plan = Plan::new(&repo, &Default::default(), &HashMap::new(), &settings).ok().unwrap();
         let labels = json!({"b": "own", labels::REPO_NAME: "other", labels::APPLIED_AS: "other"});
         let target = json!({"clusterName": "c", "namespace": "kube-system", "serviceAccount": "admin", "keepResources": false});
-        let mut bundle = from_value(
+        let mut bundle: Bundle = from_value(
             json!({"metadata": {"labels": labels}, "spec": {"namespace": "x", "targets": [target]}}),
         )
         .unwrap();
         impose(&plan, "abc", &mut bundle);
+        assert!(
+            Imposed::noted_in(&bundle.metadata).namespace == "shop"
+                && bundle.metadata.annotations.pop_first().is_some()
+        );
         let expected = json!({
             "metadata": {"labels": {"a": "repo", "b": "own", labels::REPO_NAME: "mine", labels::COMMIT: "abc"}},
             "spec": {

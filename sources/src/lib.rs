@@ -18,7 +18,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use pinnace_crds::Kind;
-use pinnace_store::{Instruction, Interest, Result, Store, Writes};
+use pinnace_store::{Error, Instruction, Interest, Result, Store, Writes};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
@@ -73,9 +73,12 @@ pub async fn run(store: &Store, settings: &Settings) -> Result<Infallible> {
                 None => follower::finish_calls(store, &namespace, &name, changes.revision).await?,
             }
         }
-        while tasks.try_join_next().is_some() {}
         // In a rollout the store commits many times a second, and hardly ever for us.
         tokio::time::sleep(std::time::Duration::from_millis(100)).await;
-        feed.wait().await;
+        tokio::select! {
+            () = feed.wait() => {}
+            // One that has panicked would leave its GitRepo unattended.
+            Some(ended) = tasks.join_next() => ended.map_err(|_| Error::Corrupt("GitRepo"))?,
+        }
     }
 }

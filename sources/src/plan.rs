@@ -22,7 +22,6 @@ pub(crate) struct Plan {
     pub charts_by_path: ByPath,
     /// Empty for any.
     pub allowed_accounts: Vec<String>,
-    pub may_be_local: bool,
 }
 
 pub(crate) fn interval(spec: &GitRepoSpec) -> Duration {
@@ -52,11 +51,12 @@ fn fill(field: &mut String, default: &str) {
 }
 
 /// Those of its own namespace that it may need. It can name no others.
-pub(crate) fn secret_names<'a>(spec: &'a GitRepoSpec, rules: &'a GitRepoRestriction) -> [&'a str; 5] {
+pub(crate) fn secret_names<'a>(spec: &'a GitRepoSpec, rules: &'a GitRepoRestriction) -> [&'a str; 6] {
     [
         &spec.client_secret_name,
         &rules.default_client_secret_name,
         DEFAULT_SECRET,
+        &spec.webhook_secret,
         &spec.helm_secret_name,
         &spec.helm_secret_name_for_paths,
     ]
@@ -109,6 +109,10 @@ fn check_url(url: &str, allows_local: bool) -> Result<(), String> {
             Err("spec.repo is on the upstream's own machine, which takes `pinnace serve --allow-local-repos`"
                 .into())
         }
+        // Without a user, `host:8443/path` is more likely a URL that lacks its scheme.
+        Some(_) if !url.contains("://") && !url.contains('@') => {
+            Err(format!("spec.repo needs a scheme, such as https://{url}"))
+        }
         Some(remote) if remote.is_http() || ["ssh", "git"].contains(&remote.scheme.as_str()) => Ok(()),
         _ => Err("spec.repo must be like https://HOST/PATH, ssh://USER@HOST/PATH or USER@HOST:PATH".into()),
     }
@@ -132,6 +136,8 @@ impl Plan {
         pinnace_bundle::check_repo(&spec).first().map_or(Ok(()), |error| Err(error.to_string()))?;
         restrict(&spec, rules)?;
         check_url(&spec.repo, settings.allows_local)?;
+
+        read(secrets, &spec.webhook_secret, |_| Ok(()))?;
 
         let may_use_default =
             rules.allowed_client_secret_names.is_empty() && secrets.contains_key(DEFAULT_SECRET);
@@ -160,7 +166,6 @@ impl Plan {
             access,
             charts_by_path: read(secrets, &spec.helm_secret_name_for_paths, ByPath::read)?,
             allowed_accounts: rules.allowed_service_accounts.clone(),
-            may_be_local: settings.allows_local,
             spec,
         })
     }
@@ -211,7 +216,17 @@ mod tests {
         ] {
             assert!(plan(json!({"repo": url}), json!([])).is_ok(), "{url}");
         }
-        let local = ["/srv/a", "file:///srv/a", "file://localhost/a", "./a:b", "../a", "a", "FILE://h/a", ""];
+        let local = [
+            "/srv/a",
+            "file:///srv/a",
+            "file://localhost/a",
+            "./a:b",
+            "../a",
+            "a",
+            "FILE://h/a",
+            "h.test:8443/a",
+            "",
+        ];
         let programs = [
             "ext::sh -c id",
             "fd::3",

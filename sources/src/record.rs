@@ -4,9 +4,10 @@
 //! moved to, so while there is one, no bundle is removed, and those that change delete nothing.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
 use pinnace_bundle::Owner;
-use pinnace_crds::{Bundle, Digest, Files, Kind, labels};
+use pinnace_crds::{Bundle, Digest, Files, Kind, ObjectMeta, labels};
 use pinnace_store::{Error, Record, Result, Transaction};
 use serde_json::Value;
 
@@ -23,7 +24,7 @@ pub(crate) async fn record(
     for record in transaction.all(Kind::Bundle, &plan.metadata.namespace).await? {
         stored.insert(record.name.clone(), (record.decode::<Bundle>()?.metadata, record));
     }
-    let Reading { bundles, faults, warnings, .. } = reading;
+    let Reading { bundles, faults, warnings, missing, passed_over, .. } = reading;
     bundles.retain(|name, (folder, bundle)| {
         let old =
             stored.get(name).map(|(metadata, _)| metadata).filter(|old| old.deletion_timestamp.is_empty());
@@ -46,10 +47,40 @@ pub(crate) async fn record(
         }
         false
     });
+    let is_gone = |name: &str, old: &ObjectMeta| {
+        Owner::of(&old.labels) == Some(owner)
+            && old.deletion_timestamp.is_empty()
+            && !bundles.contains_key(name)
+    };
+    for (name, (old, _)) in stored.iter().filter(|(name, (old, _))| is_gone(name, old)) {
+        let folder = old.annotations.get(labels::FOLDER).map_or("", String::as_str);
+        if let Some(link) = passed_over.iter().find(|link| Path::new(folder).starts_with(link)) {
+            let why = format!(
+                "{}: the bundle {name} was there, and now it leads nowhere; mend it, or delete it",
+                link.display()
+            );
+            faults.push((folder.into(), why));
+        }
+    }
+    // It may be a slip, or a folder that has moved.
+    let would_remove = faults.is_empty() && stored.iter().any(|(name, (old, _))| is_gone(name, old));
+    for path in missing {
+        let why = format!("spec.paths: {path:?} has no bundle");
+        match would_remove {
+            true => faults.push((
+                path.clone(),
+                format!("{why}, so none is removed; correct it, or take it out of that list"),
+            )),
+            false => warnings.push(why),
+        }
+    }
     if bundles.is_empty() && faults.is_empty() {
         faults.push((
             String::new(),
-            "it has no bundle, at spec.paths if that is set; to remove them all, delete the GitRepo".into(),
+            format!(
+                "it has no bundle{}; to remove them all, delete the GitRepo",
+                if plan.spec.paths.is_empty() { "" } else { " at spec.paths" }
+            ),
         ));
     }
     let (unread, mut is_changed) =

@@ -199,11 +199,16 @@ fn fields_without_effect_get_a_warning() {
     for (kind, spec, expected) in [
         (
             "Bundle",
-            json!({"rolloutStrategy": {"maxUnavailable": 1}, "targets": [{"helm": {"valuesFiles": ["c"]}}]}),
-            &["spec.rolloutStrategy is not supported yet", "spec.targets[0].helm.valuesFiles"][..],
+            json!({"rolloutStrategy": {"autoPartitionSize": 1}, "targets": [{"helm": {"valuesFiles": ["c"]}}]}),
+            &["spec.rolloutStrategy holds no partition back", "spec.targets[0].helm.valuesFiles"][..],
         ),
         ("Cluster", json!({"kubeConfigSecret": "s"}), &["spec.kubeConfigSecret is ignored"]),
-        ("GitRepo", json!({"repo": "https://git.example.com/r"}), &["GitRepo is not supported yet"]),
+        (
+            "GitRepo",
+            json!({"repo": "/r", "imageScanInterval": "1m"}),
+            &["spec.imageScanInterval is not supported yet"],
+        ),
+        ("ImageScan", json!({}), &["ImageScan is not supported yet"]),
     ] {
         let output = hub.admin.attempt("apply -f -", &resource(kind, "a", json!({}), spec)).unwrap();
         assert_eq!(output.code, Some(0));

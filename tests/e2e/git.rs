@@ -61,6 +61,8 @@ fn a_cluster_follows_pushes_over_https_and_a_broken_bundle_costs_nothing() {
     await_field(&site.edge, "configmap moving", "/metadata/labels/pinnace~1deployment", "app-two");
     assert_eq!(uid(), before);
 
+    // The default branch was chosen when there was no such one.
+    git(&forge.work, &format!("push origin {first}:refs/heads/master"));
     let generations =
         || site.admin.run("get bundles,bundledeployments -A -o jsonpath={..metadata.generation}").unwrap();
     let (before, other) = (generations(), forge.push(&[("README.md", "news")]));
@@ -188,7 +190,9 @@ fn revisions_globs_listed_bundles_and_submodules_give_fleets_bundles() {
         patch(&hub, json!({"revision": revision}));
         await_commit(&hub.admin, "app", commit);
     }
-    patch(&hub, json!({"revision": null, "branch": "v1"}));
+    patch(&hub, json!({"revision": null, "paths": ["aps/*", "apps/shop"]}));
+    await_repo(&hub.admin, "app", "ReadFailed", &["\"aps/*\" has no bundle, so none is removed"]);
+    patch(&hub, json!({"branch": "v1"}));
     await_repo(&hub.admin, "app", "FetchFailed", &["no branch v1", "spec.revision"]);
     patch(
         &hub,
@@ -201,10 +205,19 @@ fn revisions_globs_listed_bundles_and_submodules_give_fleets_bundles() {
         json!(["prod", 2, null])
     );
 
+    patch(&hub, json!({"bundles": [{"base": "apps/shop", "options": "prod.yaml"}, {"base": "nest"}]}));
+    forge.push(&[("nest/inner/fleet.yaml", ""), ("nest/inner/a.yaml", &config_map("a", "1"))]);
+    await_repo(&hub.admin, "app", "ReadFailed", &["nest: it has no objects"]);
+    patch(&hub, json!({"bundles": [{"base": "apps/shop", "options": "prod.yaml"}]}));
+
     // The name is taken both ways.
     let rival = hub.upstream.apply("app-apps-shop-prod", &forge.work.join("apps/till"), "--all-clusters");
     assert_has(&refused(rival), &["it belongs to GitRepo app"]);
-    forge.follow(&hub.admin, "app-apps", json!({"bundles": [{"base": "", "options": "named.yaml"}]}));
+    forge.follow(
+        &hub.admin,
+        "app-apps",
+        json!({"bundles": [{"base": "apps/till", "options": "/../../named.yaml"}]}),
+    );
     let third = forge.push(&[("named.yaml", "name: app-apps-shop-prod")]);
     await_repo(
         &hub.admin,

@@ -78,6 +78,8 @@ fn content_reads_no_file_runs_no_program_and_removes_nothing_by_a_dangling_link(
         symlink("moved", forge.work.join("other")).unwrap();
     };
     attempt(&dangle, "ReadFailed", "other: this link leads nowhere");
+    let ignored = || (dangle(), write_files(&forge.work, &[(".fleetignore", "other")])).0;
+    attempt(&ignored, "ReadFailed", "other: the bundle app-other was there");
     let submodule = |modules: &str| {
         git(&forge.work, "rm -r other");
         git(&forge.work, &format!("update-index --add --cacheinfo 160000,{good},other"));

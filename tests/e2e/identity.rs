@@ -230,7 +230,7 @@ fn a_stopped_agent_shows_as_offline_and_leaves_the_ready_count() {
     assert_has(&waited.ok().unwrap(), &["ready on 1/2"]);
 
     site.upstream.restart("").unwrap();
-    site.await_message("app", &["Offline(1)", "an older one"]);
+    site.await_message("app", &["Offline(1)", "(not the newest), and was Ready"]);
     site.restart_agent("--client-id real");
     site.await_ready("app");
     await_names(&site.admin, "clusterregistrations -l pinnace/reason", &[]);

@@ -106,6 +106,7 @@ fn a_rollback_is_at_once_lasts_until_the_source_changes_and_its_content_outlives
     });
 
     assert_has(&hub.pinnace("rollback app --to 2").stderr, &["no version 2", "1, 4, 5"]);
+    assert_has(&hub.pinnace("rollback app --to 4").stderr, &["version 4 is not known to be good"]);
     assert_has(&hub.pinnace("rollback bundle/app").ok().unwrap(), &["from version 13 to version 1,"]);
     hub.upstream.restart("").unwrap();
     publish(&hub, strategy, "13");

@@ -13,10 +13,9 @@ fn object(kind: &str, mut fields: Value) -> String {
 fn a_tenant_reaches_other_clusters_only_through_a_mapping_and_within_its_restrictions() {
     let (hub, forge) = (Hub::new("--removal-limit 0"), Forge::start());
     let (shop, team) = (hub.caller("shop", json!({})), hub.admin.in_namespace("team"));
-    forge.push(&[
-        ("fleet.yaml", "labels: {shared: 'yes'}\nserviceAccount: admin"),
-        ("a.yaml", &config_map("a", "1")),
-    ]);
+    let first = forge.push(&[("fleet.yaml", "labels: {shared: 'yes'}"), ("a.yaml", &config_map("a", "1"))]);
+    forge.follow(&team, "app", json!({}));
+    await_commit(&team, "app", &first);
     hub.admin.run("create secret generic theirs --from-literal password=x").unwrap();
     forge.follow(&team, "app", json!({"helmSecretName": "theirs"}));
     await_repo(&team, "app", "NotAccepted", &["no Secret theirs in the GitRepo's namespace"]);
@@ -29,10 +28,15 @@ fn a_tenant_reaches_other_clusters_only_through_a_mapping_and_within_its_restric
     restrict(json!({}));
     forge.follow(&team, "app", json!({}));
     await_repo(&team, "app", "NotAccepted", &["spec.targetNamespace", "allowedTargetNamespaces are shop"]);
+    forge.push(&[("fleet.yaml", "labels: {shared: 'yes'}\nserviceAccount: admin")]);
     forge.follow(&team, "app", json!({"targetNamespace": "shop"}));
     await_repo(&team, "app", "ReadFailed", &["does not allow the serviceAccount admin"]);
     restrict(json!({"defaultServiceAccount": "clerk"}));
     await_repo(&team, "app", "NoTargets", &[]);
+    forge.push(&[("a.yaml", &config_map("a", "newer"))]);
+    await_field(&team, "bundle app", "/status/versions/2/number", 3);
+    // That one had no serviceAccount.
+    hub.pinnace("rollback -n team app --to 1").ok().unwrap();
     shop.await_bundles(&[]);
 
     let mapping = json!({"bundleSelector": {"matchLabels": {"shared": "yes"}}, "namespaceSelector": {"matchLabels": {"open": "yes"}}});
@@ -40,7 +44,7 @@ fn a_tenant_reaches_other_clusters_only_through_a_mapping_and_within_its_restric
     hub.admin.run("label namespace fleet-default open=yes").unwrap();
     let order = shop.await_bundles(&["app"])["deployments"][0].take();
     shop.report(&order, json!({}));
-    await_repo(&team, "app", "", &[]);
+    assert_eq!(await_repo(&team, "app", "RolledBack", &[])["desiredReadyClusters"], 1);
     let deployment = hub.admin.get("bundledeployments -A -l fleet.cattle.io/bundle-namespace=team").unwrap()
         ["items"][0]
         .take();
@@ -52,7 +56,7 @@ fn a_tenant_reaches_other_clusters_only_through_a_mapping_and_within_its_restric
     assert_eq!(shop.await_bundles(&["app"])["deployments"][0]["leaving"], true);
     team.apply(&object("BundleNamespaceMapping", json!({"bundleSelector": {}, "namespaceSelector": {}})))
         .unwrap();
-    await_repo(&team, "app", "", &[]);
+    await_repo(&team, "app", "RolledBack", &[]);
 
     // The cluster's own bundle of that name waits for the other to go, and then takes over in place.
     let own = hub
@@ -60,7 +64,10 @@ fn a_tenant_reaches_other_clusters_only_through_a_mapping_and_within_its_restric
         .apply("app", &hub.directory(&[("a.yaml", &config_map("a", "2"))]), "--all-clusters")
         .unwrap();
     assert_has(&own.stderr, &["NameTaken(1) [Cluster fleet-default/shop has another namespace's bundle"]);
-    team.run("delete gitrepo app").unwrap();
+    team.run("delete bundlenamespacemapping rule").unwrap();
+    await_repo(&team, "app", "RemovalWaiting", &[]);
+    assert_eq!(shop.await_bundles(&["app"])["deployments"][0]["content"], order["content"]);
+    hub.pinnace("approve -n team gitrepo/app").ok().unwrap();
     await_field(&hub.admin, "bundle app", "/status/summary/waitApplied", 1);
     await_that("it has the other", || {
         shop.await_bundles(&["app"])["deployments"][0]["content"] != order["content"]

@@ -6,15 +6,17 @@ use std::fs::File;
 use std::io::Write;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
-use pinnace_render::tool::Tool;
+use pinnace_render::tool::{Guard, Tool};
 use regex_lite::Regex;
 use serde_json::json;
 use tempfile::TempDir;
 
 use super::address::{self, Remote};
+use super::allowance::Allowance;
 
 /// What the upstream's environment passes on.
 const PASSED: [&str; 10] = [
@@ -51,6 +53,7 @@ pub struct Login {
 pub struct Access {
     /// Where checkouts and logins are put.
     pub scratch: PathBuf,
+    /// The GitRepo's. No other may be on this machine.
     pub url: String,
     pub git: Login,
     pub charts: Login,
@@ -77,13 +80,24 @@ pub fn regex(pattern: &str) -> Result<Regex, String> {
     Regex::new(pattern).map_err(|error| format!("{pattern:?} is not a regular expression: {error}"))
 }
 
-/// It must match from the start. A match that ends inside the host's name would also fit `charts.example.com.evil.test`.
+/// It must match from the start, and by the host. `https://charts.test` also fits `https://charts.test.evil.test`,
+/// and `https://.*\.charts.test/` fits `https://evil.test/a.charts.test/`.
 fn is_allowed(pattern: &str, url: &str) -> bool {
-    let found =
-        regex(&format!("^(?:{pattern})")).ok().filter(|_| !pattern.is_empty()).and_then(|it| it.find(url));
-    found.zip(Remote::parse(url)).is_some_and(|(found, remote)| {
-        found.end() >= remote.host_end || found.as_str().is_empty() || found.as_str().ends_with("//")
-    })
+    let (Ok(expression), Some(remote)) = (regex(&format!("^(?:{pattern})")), Remote::parse(url)) else {
+        return false;
+    };
+    let is_whole = |found: regex_lite::Match<'_>| {
+        found.end() >= remote.host_end || found.as_str().ends_with("//") || found.is_empty()
+    };
+    let (start, rest) = url.split_at(remote.host_end);
+    let elsewhere = format!(
+        "{}elsewhere.invalid",
+        start.split_once("://").map_or(String::new(), |(scheme, _)| format!("{scheme}://"))
+    );
+    let fits_other_parts = expression.is_match(&format!("{elsewhere}{rest}"));
+    !pattern.is_empty()
+        && expression.find(url).is_some_and(is_whole)
+        && (!fits_other_parts || expression.is_match(&format!("{elsewhere}/")))
 }
 
 impl Access {
@@ -99,7 +113,7 @@ impl Access {
         let why = if self.chart_urls.is_empty() {
             "is not set"
         } else {
-            "does not match it, through the end of its host's name"
+            "does not match it by its host's whole name"
         };
         let warning = format!(
             "chart credentials are withheld from {shown}, since spec.helmRepoURLRegex {why}; if they are meant for it, set that to '{}'",
@@ -113,6 +127,7 @@ impl Access {
 pub(super) struct Session {
     /// None on a user's machine.
     home: Option<TempDir>,
+    allowance: Option<Arc<Allowance>>,
     environment: Vec<(String, String)>,
     pub login: Login,
 }
@@ -123,14 +138,15 @@ fn failed(error: impl std::fmt::Display) -> String {
 
 impl Session {
     pub(super) fn users() -> Self {
-        Self { home: None, environment: Vec::new(), login: Login::default() }
+        Self { home: None, allowance: None, environment: Vec::new(), login: Login::default() }
     }
 
     /// The login is for the host of `url` alone, whatever is fetched.
-    pub(super) fn sealed(scratch: &Path, url: &str, login: Login) -> Result<Self, String> {
-        let home = TempDir::new_in(scratch).map_err(failed)?;
+    pub(super) fn sealed(allowance: &Arc<Allowance>, url: &str, login: Login) -> Result<Self, String> {
+        let home = TempDir::new_in(allowance.folder()).map_err(failed)?;
         let path = home.path().to_string_lossy().into_owned();
-        let mut session = Self { home: Some(home), environment: Vec::new(), login };
+        let mut session =
+            Self { home: Some(home), allowance: Some(allowance.clone()), environment: Vec::new(), login };
         let passed = PASSED.iter().filter_map(|name| Some((name.to_string(), std::env::var(name).ok()?)));
         session.environment.extend(passed.chain([("HOME".into(), path.clone()), ("TMPDIR".into(), path)]));
         let remote = Remote::parse(url);
@@ -223,10 +239,9 @@ impl Session {
 
     /// It outlives the session.
     pub(super) fn folder(&self) -> Result<TempDir, String> {
-        self.home
+        self.allowance
             .as_ref()
-            .and_then(|home| home.path().parent())
-            .map_or_else(TempDir::new, TempDir::new_in)
+            .map_or_else(TempDir::new, |allowance| TempDir::new_in(allowance.folder()))
             .map_err(failed)
     }
 
@@ -234,6 +249,7 @@ impl Session {
         let tool = if self.is_sealed() { Tool::unattended(name) } else { Tool::new(name) };
         let mut tool = tool.map_err(|error| error.to_string())?;
         tool.command.envs(self.environment.iter().cloned());
+        tool.guard = self.allowance.clone().map(|allowance| Box::new(move || allowance.check()) as Guard);
         Ok(tool)
     }
 }
@@ -250,6 +266,9 @@ mod tests {
             ("oci://", "oci://any.test/a", true),
             (".*", "git@h.test:a/b.git", true),
             ("https://a.test|https://b.test", "https://b.test", true),
+            (r"https://.*\.charts.test/", "https://eu.charts.test/a", true),
+            (r"https://.*\.charts.test/", "https://evil.test/eu.charts.test/a", false),
+            (r"https://.*\.charts.test", "https://evil.test?eu.charts.test", false),
             ("", "https://charts.test", false),
             ("charts.test", "https://charts.test", false),
             ("https://charts.test", "https://charts.test.evil.test/", false),

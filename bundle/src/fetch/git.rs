@@ -11,7 +11,9 @@ use super::access::Session;
 
 const LOOK_TIMEOUT: Duration = Duration::from_secs(30);
 /// No other transport, since those read this machine's files or run its programs.
-const REMOTE: &str = "http:https:ssh:git";
+pub(super) const REMOTE: &str = "http:https:ssh:git";
+/// For an address that an admin gave, and that has been checked.
+pub(super) const ANY: &str = "http:https:ssh:git:file";
 const MAX_ENTRIES: usize = 200_000;
 
 struct Git<'a> {
@@ -66,25 +68,15 @@ pub fn check_reference(reference: &str) -> Result<(), String> {
     }
 }
 
-fn protocols(may_be_local: bool) -> String {
-    if may_be_local { format!("{REMOTE}:file") } else { REMOTE.into() }
-}
-
 /// The first of these references that the repository has, and its commit.
 pub(super) fn look(
     session: &Session,
     url: &str,
     references: &[&str],
-    may_be_local: bool,
 ) -> Result<Option<(String, String)>, String> {
     references.iter().try_for_each(|reference| check_reference(reference))?;
-    let (folder, protocols) = (session.folder()?, protocols(may_be_local));
-    let git = Git {
-        session,
-        folder: folder.path(),
-        deadline: Deadline::after(LOOK_TIMEOUT),
-        protocols: &protocols,
-    };
+    let folder = session.folder()?;
+    let git = Git { session, folder: folder.path(), deadline: Deadline::after(LOOK_TIMEOUT), protocols: ANY };
     // With only branches asked for, a forge leaves out its thousands of pull requests.
     let only = if references.contains(&"HEAD") { "--quiet" } else { "--heads" };
     let listing = git.run(&[&["ls-remote", only, "--", url], references].concat())?;
@@ -99,13 +91,12 @@ pub(super) fn checkout(
     session: &Session,
     url: &str,
     reference: &str,
-    may_be_local: bool,
+    protocols: &str,
 ) -> Result<(TempDir, String), String> {
     let reference = if reference.is_empty() { "HEAD" } else { reference };
     check_reference(reference)?;
-    let (folder, protocols) = (session.folder()?, protocols(may_be_local));
-    let git =
-        Git { session, folder: folder.path(), deadline: Deadline::after(TIMEOUT), protocols: &protocols };
+    let folder = session.folder()?;
+    let git = Git { session, folder: folder.path(), deadline: Deadline::after(TIMEOUT), protocols };
     git.run(&["init", "--quiet", "--template="])?;
     git.run(&["remote", "add", "--", "origin", url])?;
     // Not every server gives a shallow copy, and none finds a commit by the start of its ID.

@@ -2,12 +2,14 @@
 
 mod access;
 pub(crate) mod address;
+mod allowance;
 mod git;
 mod helm;
 
 use std::collections::HashMap;
 use std::io::Read;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use pinnace_crds::{Digest, MAX_CONTENT_BYTES};
@@ -16,6 +18,7 @@ use tempfile::TempDir;
 use self::access::Session;
 pub use self::access::{Access, Login, regex};
 use self::address::{Git, Remote};
+use self::allowance::Allowance;
 pub use self::git::check_reference;
 use crate::Checkout;
 use crate::files::Repository;
@@ -34,6 +37,7 @@ pub struct Fetcher {
     hanging: HashMap<String, String>,
     /// Without it, the user's own logins are used.
     pub access: Option<Access>,
+    allowance: Option<Arc<Allowance>>,
     /// A warning for each address that chart credentials were withheld from.
     pub withheld: Vec<String>,
 }
@@ -49,8 +53,10 @@ impl Fetcher {
     }
 
     /// For the upstream, which must use nothing of the machine that it runs on.
-    pub fn sealed(access: Access) -> Self {
-        Self { access: Some(access), ..Self::default() }
+    pub fn sealed(access: Access) -> Result<Self, String> {
+        let allowance = Allowance::new(&access.scratch)
+            .map_err(|error| format!("cannot make a folder for it: {error}"))?;
+        Ok(Self { access: Some(access), allowance: Some(allowance.into()), ..Self::default() })
     }
 
     /// A host that hangs is waited for once, and not for each bundle that needs it.
@@ -59,6 +65,7 @@ impl Fetcher {
         if let Some(why) = self.hanging.get(&host) {
             return Err(why.clone());
         }
+        self.allowance.as_ref().map_or(Ok(()), |allowance| allowance.check())?;
         let start = Instant::now();
         fetch().map_err(|why| hide(&why, url)).inspect_err(|why| {
             self.hanging.extend((start.elapsed() > SLOW_FAILURE).then(|| (host, why.clone())));
@@ -67,8 +74,10 @@ impl Fetcher {
 
     /// With the login for the GitRepo's own host.
     fn git_session(&self) -> Result<Session, String> {
-        let sealed = |access: &Access| Session::sealed(&access.scratch, &access.url, access.git.clone());
-        self.access.as_ref().map_or_else(|| Ok(Session::users()), sealed)
+        self.session(
+            self.own_url(),
+            self.access.as_ref().map(|access| access.git.clone()).unwrap_or_default(),
+        )
     }
 
     fn chart_login(&mut self, url: &str) -> Login {
@@ -77,40 +86,39 @@ impl Fetcher {
         login
     }
 
-    fn chart_session(&self, url: &str, login: Login) -> Result<Session, String> {
-        self.access
+    fn session(&self, url: &str, login: Login) -> Result<Session, String> {
+        self.allowance
             .as_ref()
-            .map_or_else(|| Ok(Session::users()), |access| Session::sealed(&access.scratch, url, login))
+            .map_or_else(|| Ok(Session::users()), |allowance| Session::sealed(allowance, url, login))
     }
 
-    /// The first of these references that a GitRepo has, and its commit.
-    pub fn look(
-        &self,
-        url: &str,
-        references: &[&str],
-        may_be_local: bool,
-    ) -> Result<Option<(String, String)>, String> {
-        git::look(&self.git_session()?, url, references, may_be_local).map_err(|why| hide(&why, url))
+    fn own_url(&self) -> &str {
+        self.access.as_ref().map_or("", |access| &access.url)
     }
 
-    pub fn repository(&self, url: &str, reference: &str, may_be_local: bool) -> Result<Checkout, String> {
-        let (folder, commit) = git::checkout(&self.git_session()?, url, reference, may_be_local)
-            .map_err(|why| hide(&why, url))?;
+    /// The first of these references that the GitRepo has, and its commit.
+    pub fn look(&self, references: &[&str]) -> Result<Option<(String, String)>, String> {
+        git::look(&self.git_session()?, self.own_url(), references).map_err(|why| hide(&why, self.own_url()))
+    }
+
+    /// The GitRepo's own. It lasts no longer than the fetcher.
+    pub fn repository(&self, reference: &str) -> Result<Checkout, String> {
+        let checkout = git::checkout(&self.git_session()?, self.own_url(), reference, git::ANY);
+        let (folder, commit) = checkout.map_err(|why| hide(&why, self.own_url()))?;
         Checkout::new(folder, commit).map_err(|error| error.0)
     }
 
     /// The archive of a chart in a repository or a registry.
     pub(crate) fn chart(&mut self, repository: &str, name: &str, version: &str) -> Result<Vec<u8>, String> {
         let login = self.chart_login(repository);
-        let session = self.chart_session(repository, login)?;
+        let session = self.session(repository, login)?;
         let plain_http = self.plain_http;
         self.attempt(repository, || helm::pull(&session, repository, name, version, plain_http))
     }
 
     pub(crate) fn chart_in_git(&mut self, source: &Git) -> Result<(Repository, PathBuf), String> {
         let login = self.chart_login(&source.url);
-        let session =
-            if login.has_secret() { self.chart_session(&source.url, login) } else { self.git_session() };
+        let session = if login.has_secret() { self.session(&source.url, login) } else { self.git_session() };
         self.checkout_with(source, &session?)
     }
 
@@ -124,7 +132,10 @@ impl Fetcher {
         let folder = match self.checkouts.remove(&key) {
             Some(known) => known,
             None => {
-                self.attempt(&source.url, || git::checkout(session, &source.url, &source.reference, false))?.0
+                self.attempt(&source.url, || {
+                    git::checkout(session, &source.url, &source.reference, git::REMOTE)
+                })?
+                .0
             }
         };
         let folder = self.checkouts.entry(key).or_insert(folder);

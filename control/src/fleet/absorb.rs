@@ -59,15 +59,16 @@ impl Fleet {
         let home = Home::from(names::cluster_home(&id.namespace, &id.name));
         let Some(cluster) = self.clusters.remove(&home) else { return };
         self.clusters_by_trait.file(&home, Vec::new());
-        for name in cluster.deployments.into_keys() {
-            for namespace in self.mappings.sources().chain([&id.namespace]) {
+        for (name, deployment) in &cluster.deployments {
+            let source = cluster.bundle_of(name, deployment).namespace;
+            for namespace in self.mappings.sources().chain([&id.namespace, &source]) {
                 let id = Id { namespace: namespace.clone(), name: name.clone() };
                 if let Some(bundle) = self.bundles.get_mut(&id) {
                     self.repos.note(bundle.repo.as_ref(), &home, bundle.tally.remove(&cluster.key));
                     work.bundle_statuses.insert(id);
                 }
             }
-            work.effects.forget(home.clone(), name);
+            work.effects.forget(home.clone(), name.clone());
         }
         self.leave_groups(&home, cluster.groups, work);
     }

@@ -21,6 +21,7 @@ impl BundleEntry {
                 report: deployment.report.as_deref(),
                 away_since: cluster.away_since(),
                 soak: self.strategy.soak,
+                trial_since: self.strategy.takes_turns().then_some(self.trial_since),
             };
             (deployment, deployment.state_for_bundle().map(|state| Mark::new(state, facts)))
         });
@@ -36,16 +37,13 @@ impl BundleEntry {
 
     /// It is an instruction like an admin's, since the earlier version must be read from the store.
     fn rollback(&self, id: &Id) -> Option<Instruction> {
-        let (good, failing) = (self.history.last_good()?, self.tally.roll.total().failing);
+        let (good, failing) = (self.history.last_good()?, rollout::clusters(self.tally.roll.total().failing));
         let verb = Verb::RollBack {
             uid: self.published.uid.clone(),
             from: self.history.newest(),
             to: good.number,
             definition: good.definition?,
-            reason: format!(
-                "it failed on {failing} clusters, and made no progress for {}s",
-                self.strategy.deadline
-            ),
+            reason: format!("it failed on {failing}, and made no progress for {}s", self.strategy.deadline),
         };
         Some(Instruction { namespace: id.namespace.to_string(), name: id.name.to_string(), verb })
     }
@@ -66,6 +64,7 @@ impl Fleet {
                 ));
             }
             let (roll, progress) = (&mut bundle.tally.roll, &mut bundle.history.progress);
+            progress.listening_since = self.started;
             // A pause with nothing to hold back must not keep the version from being known as good.
             if bundle.earlier.is_some() || bundle.newest.spec.paused && roll.total().held > 0 {
                 rollout::arrange(roll, &bundle.strategy);

@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
-use pinnace_bundle::Owner;
+use pinnace_bundle::{Imposed, Owner};
 use pinnace_crds::{Bundle, BundleSpec, BundleVersion, Digest, StringMap, labels};
 use pinnace_store::{Instruction, Verb, show_time};
 
@@ -23,6 +23,7 @@ pub(super) struct BundleEntry {
     /// The GitRepo that it comes from.
     pub repo: Option<Id>,
     pub unread: Option<Arc<str>>,
+    imposed: Imposed,
     /// Its source no longer has it.
     pub is_retired: bool,
     /// The namespaces whose clusters it may go to.
@@ -31,6 +32,8 @@ pub(super) struct BundleEntry {
     pub was_placed: bool,
     pub strategy: Strategy,
     pub history: History,
+    /// As the history has it.
+    pub trial_since: i64,
     pub obstacle: Option<Obstacle>,
     pub tally: Tally,
     pub published: Published,
@@ -53,10 +56,12 @@ impl BundleEntry {
             earlier: None,
             repo,
             unread: metadata.annotations.get(labels::UNREAD).map(|part| part.as_str().into()),
+            imposed: Imposed::noted_in(&metadata),
             is_retired: !metadata.deletion_timestamp.is_empty(),
             reach: BTreeSet::new(),
             was_placed: status.observed_generation == metadata.generation,
             history: History::stored_in(&status),
+            trial_since: 0,
             obstacle: None,
             tally: Tally::default(),
             published: Published::new(&metadata, status.conditions, None),
@@ -86,8 +91,27 @@ impl BundleEntry {
         drift: Drift,
     ) -> Option<Edition> {
         let version = self.history.find(number)?;
-        let spec = definitions.get(&version.definition?)?.clone();
-        Some(Edition { spec, versions: Versions::new(version.content?, drift) })
+        Some(self.stand_in(definitions.get(&version.definition?)?.clone(), version.content?, drift))
+    }
+
+    /// A rollback undoes neither a safeguard nor what a GitRepo imposes.
+    fn stand_in(&self, mut spec: BundleSpec, content: Digest, drift: Drift) -> Edition {
+        let newest = &self.newest.spec.options;
+        (spec.options.keep_resources, spec.options.correct_drift) =
+            (newest.keep_resources, newest.correct_drift.clone());
+        spec.options.force_sync_generation = newest.force_sync_generation;
+        self.imposed.apply(&mut spec);
+        Edition { spec, versions: Versions::new(content, drift) }
+    }
+
+    /// Whether its removal might leave objects in place.
+    pub(super) fn keeps_resources(&self) -> bool {
+        let spec = &self.newest.spec;
+        spec.targets
+            .iter()
+            .map(|target| &target.options)
+            .chain([&spec.options])
+            .any(|it| it.keep_resources == Some(true))
     }
 }
 
@@ -118,8 +142,8 @@ impl Fleet {
         if let Some(old) = self.bundles.remove(&id) {
             // After an edit of its other metadata alone, no cluster's version can differ.
             is_same = (&old.newest.spec, old.newest.versions.content) == (&entry.newest.spec, content)
-                && (&old.reach, &old.unread, old.is_retired)
-                    == (&entry.reach, &entry.unread, entry.is_retired);
+                && (&old.reach, &old.unread, &old.imposed, old.is_retired)
+                    == (&entry.reach, &entry.unread, &entry.imposed, entry.is_retired);
             let is_moved = old.repo != entry.repo;
             if is_moved {
                 self.repos.leave(&id, &old);
@@ -127,6 +151,8 @@ impl Fleet {
             (entry.tally, entry.history, entry.earlier) = (old.tally, old.history, old.earlier);
             if is_same {
                 entry.newest = old.newest;
+            } else if let Some(Edition { spec, versions }) = entry.earlier.take() {
+                entry.earlier = Some(entry.stand_in(spec, versions.content, self.drift));
             }
             if is_moved {
                 self.repos.join(&id, &entry);
@@ -153,6 +179,7 @@ impl Fleet {
             }
             entry.tally.roll.reshape(entry.strategy.listed.len());
         }
+        entry.trial_since = entry.history.trial_since();
         entry.repo.iter().for_each(|repo| self.repos.touch(repo));
         self.bundles.insert(id.clone(), entry);
         // A snapshot's tombstones may be from long before the bundle that has the name now.

@@ -7,6 +7,7 @@
 mod absorb;
 mod advance;
 mod bundles;
+mod contest;
 mod dependencies;
 mod input;
 mod mappings;

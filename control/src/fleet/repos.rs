@@ -114,7 +114,11 @@ impl RepoEntry {
     fn rollup<'a>(&self, bundles: impl Iterator<Item = (&'a str, &'a BundleEntry)>) -> RepoRollup {
         let (mut summary, mut resources, mut troubles) =
             (Summary::default(), ResourceCounts::default(), Vec::new());
+        let mut remark = None;
         for (name, bundle) in bundles {
+            let said =
+                bundle.published.conditions.iter().find(|ready| ready.holds() && !ready.message.is_empty());
+            remark = remark.or_else(|| said.map(|ready| format!("bundle {name}: {}", ready.message)));
             let counts = bundle.tally.roll.total().states;
             summary.counts += counts;
             resources += bundle.tally.resources;
@@ -141,7 +145,7 @@ impl RepoEntry {
                 let why = "its bundles were deleted; raise spec.forceSyncGeneration to bring them back";
                 Condition::new(GitRepoStatus::DEPLOYED, false, "NoBundles", why.into())
             }
-            None => Condition::new(GitRepoStatus::DEPLOYED, true, "", String::new()),
+            None => Condition::new(GitRepoStatus::DEPLOYED, true, "", remark.unwrap_or_default()),
         };
         RepoRollup {
             summary,

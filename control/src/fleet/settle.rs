@@ -7,6 +7,7 @@ use pinnace_bundle::{Candidate, Choice, ClusterFacts};
 use pinnace_crds::{Hold, Version};
 use pinnace_store::{Home, Placement, Placing};
 
+use super::bundles::Edition;
 use super::versions::Request;
 use super::{BundleEntry, ClusterEntry, Fleet, GroupEntry, Id, Work};
 use crate::placement::{self, Gate, Moment, Situation, Step, Wanted};
@@ -25,7 +26,7 @@ enum Cause {
 }
 
 impl ClusterEntry {
-    fn candidate<'a>(&'a self, groups: &'a HashMap<Id, GroupEntry>) -> Candidate<'a> {
+    pub(super) fn candidate<'a>(&'a self, groups: &'a HashMap<Id, GroupEntry>) -> Candidate<'a> {
         let groups = self.groups.iter().filter_map(|id| Some((&*id.name, &groups.get(id)?.labels))).collect();
         Candidate { name: &self.id.name, labels: &self.labels, groups }
     }
@@ -40,11 +41,102 @@ impl ClusterEntry {
         }
     }
 
+    fn take(&mut self, step: Step, name: &Arc<str>, work: &mut Work) {
+        let standing = self.standing();
+        match step {
+            Step::Stay => drop(self.deployments.entry(name.clone()).and_modify(|it| it.standing = standing)),
+            Step::Place(placement) => self.place(name, placement, work),
+            Step::Forget => {
+                self.deployments.remove(name);
+                work.effects.forget(self.key.home().clone(), name.clone());
+            }
+        }
+        work.cluster_statuses.insert(self.key.home().clone());
+    }
+
     pub(super) fn place(&mut self, name: &Arc<str>, placement: Placement, work: &mut Work) {
         let (report, standing) = (self.deployments.remove(name).and_then(|old| old.report), self.standing());
         self.deployments.insert(name.clone(), Deployment { placement: placement.clone(), report, standing });
         let (home, Id { namespace, name: cluster }) = (self.key.home().clone(), self.id.clone());
         work.effects.place(Placing { home, name: name.clone(), namespace, cluster, placement });
+    }
+}
+
+/// One cluster's side of a pair.
+struct Case<'a> {
+    cluster: &'a ClusterEntry,
+    groups: &'a HashMap<Id, GroupEntry>,
+    name: &'a str,
+    step: u64,
+}
+
+impl Case<'_> {
+    fn current(&self) -> Option<&Deployment> {
+        self.cluster.deployments.get(self.name)
+    }
+
+    /// Its staged version, unless it is on its way out.
+    fn staged(&self) -> Option<(Version, Option<Hold>)> {
+        let goal = &self.current().filter(|current| current.state().is_some())?.placement.goal;
+        Some((goal.staged, goal.hold.clone()))
+    }
+
+    /// Options that are new go to `blobs`.
+    fn version(
+        &self,
+        edition: &mut Edition,
+        choice: Choice,
+        blobs: &mut Vec<Vec<u8>>,
+    ) -> (Version, Option<Hold>) {
+        let staged = self.current().map(|current| current.placement.goal.staged);
+        let request =
+            Request { step: self.step, home: self.cluster.key.home(), cluster: self.cluster.facts(), staged };
+        edition.versions.wanted(&edition.spec, choice, &request, blobs)
+    }
+
+    /// `choice` is among the newest version's targets.
+    fn next_version(
+        &self,
+        bundle: &mut BundleEntry,
+        choice: Choice,
+        blobs: &mut Vec<Vec<u8>>,
+    ) -> (Version, Option<Hold>) {
+        let anew =
+            |earlier: &Edition| Choice::regardless(&earlier.spec, &self.cluster.candidate(self.groups));
+        let choice = bundle.earlier.as_ref().map_or(choice, anew);
+        self.version(bundle.deployed_mut(), choice, blobs)
+    }
+
+    /// The feed shows only a bundle's last state, so an edit that asked to keep its objects can arrive together with the
+    /// deletion, or with the targets that leave this cluster out. None where what is staged will do.
+    fn parting(&self, id: &Id, bundle: Option<&mut BundleEntry>, work: &mut Work) -> Option<Version> {
+        self.current().filter(|current| !current.placement.is_removal())?;
+        let is_news = |bundle: &&mut BundleEntry| {
+            bundle.earlier.is_some()
+                || work.edited.contains(id) && (self.staged().is_some() || !bundle.was_placed)
+        };
+        let last = &mut work.departed.get_mut(id).or(bundle.filter(is_news))?.newest;
+        let choice =
+            pinnace_bundle::choose(&last.spec, &self.cluster.candidate(self.groups)).unwrap_or_default();
+        Some(self.version(last, choice, &mut work.effects.blobs).0)
+    }
+
+    /// `listing` has its listed partitions, if they were looked up anew.
+    fn wanted(
+        &self,
+        (id, bundle): (&Id, &BundleEntry),
+        (version, hold): (Version, Option<Hold>),
+        listing: Option<&[usize]>,
+    ) -> Wanted {
+        let was_partitioned = || !bundle.tally.roll.unpartitioned().contains(&self.cluster.key);
+        let is_partitioned = listing.map_or_else(was_partitioned, |listing| !listing.is_empty());
+        Wanted {
+            version,
+            hold,
+            source: (id.namespace != self.cluster.id.namespace).then(|| id.namespace.to_string().into()),
+            unread: bundle.unread.clone(),
+            gate: bundle.gate(self.cluster, self.name, version, is_partitioned),
+        }
     }
 }
 
@@ -110,33 +202,13 @@ impl Fleet {
         }
     }
 
-    /// Of the bundles of one name that target a cluster, the one that gets it: that which has it, or else the cluster's own.
-    fn contest(&mut self, (home, name): &Pair, work: &mut Work) -> Option<(Id, Choice)> {
-        let cluster = self.clusters.get(home)?;
-        let incumbent =
-            cluster.deployments.get(name).map(|current| cluster.bundle_of(name, current).namespace);
-        let own = &cluster.id.namespace;
-        let others = [own].into_iter().chain(self.mappings.sources().filter(|other| *other != own));
-        let (candidate, mut winner) = (cluster.candidate(&self.groups), None);
-        for namespace in incumbent.iter().chain(others.filter(|other| Some(*other) != incumbent.as_ref())) {
-            let id = Id { namespace: namespace.clone(), name: name.clone() };
-            let Some(bundle) = self.bundles.get_mut(&id) else { continue };
-            let may_go = !bundle.is_retired && bundle.reach.contains(own);
-            let choice = may_go.then(|| pinnace_bundle::choose(&bundle.newest.spec, &candidate)).flatten();
-            if bundle.tally.shadow(home, choice.is_some() && winner.is_some()) {
-                work.bundle_statuses.insert(id.clone());
-            }
-            winner = winner.or(choice.map(|choice| (id, choice)));
-        }
-        winner
-    }
-
     fn settle_pair(&mut self, pair: &Pair, cause: Cause, work: &mut Work, moment: Moment) {
-        let winner = if cause == Cause::Change { self.contest(pair, work) } else { None };
+        let winner =
+            (cause != Cause::Report).then(|| self.contest(pair, cause == Cause::Approval, work)).flatten();
         let (home, name) = pair;
         let Some(cluster) = self.clusters.get_mut(home) else { return };
-        let current = cluster.deployments.get(name);
-        let incumbent = current.map(|current| cluster.bundle_of(name, current));
+        let case = Case { cluster, groups: &self.groups, name, step: self.steps };
+        let incumbent = case.current().map(|current| cluster.bundle_of(name, current));
         let Some(id) = winner.as_ref().map(|(id, _)| id).or(incumbent.as_ref()).cloned() else { return };
         if let Some(former) = incumbent.filter(|former| *former != id)
             && let Some(bundle) = self.bundles.get_mut(&former)
@@ -146,84 +218,43 @@ impl Fleet {
         }
         let mut bundle = self.bundles.get_mut(&id);
 
-        let staged = current.map(|current| current.placement.goal.staged);
-        let request = Request { step: self.steps, home, cluster: cluster.facts(), staged };
-        let goal = current.filter(|current| current.state().is_some()).map(|current| &current.placement.goal);
-        let (mut version, mut listing) = (goal.map(|goal| (goal.staged, goal.hold.clone())), None);
-        if cause == Cause::Change {
-            version = winner.zip(bundle.as_mut()).map(|((_, choice), bundle)| {
-                let candidate = || cluster.candidate(&self.groups);
-                let choice = bundle
-                    .earlier
-                    .as_ref()
-                    .map_or(choice, |earlier| Choice::regardless(&earlier.spec, &candidate()));
-                listing = (!bundle.strategy.listed.is_empty())
-                    .then(|| candidate().partitions(&bundle.strategy.listed));
-                let edition = bundle.deployed_mut();
-                let wanted =
-                    edition.versions.wanted(&edition.spec, choice, &request, &mut work.effects.blobs);
-                // A restart only checks, so waiting for a turn need not show.
-                let is_a_check = self.is_loading && bundle.was_placed && wanted.1 == Some(Hold::Queued);
-                version.take().filter(|_| is_a_check).unwrap_or(wanted)
-            });
+        let (mut version, mut listing) = (case.staged().filter(|_| cause == Cause::Report), None);
+        if let Some(((_, choice), bundle)) = winner.zip(bundle.as_mut()) {
+            let (next, listed) =
+                (case.next_version(bundle, choice, &mut work.effects.blobs), &bundle.strategy.listed);
+            // A restart only checks, so waiting for a turn at its templates need not show.
+            let is_a_check = self.is_loading && bundle.was_placed && next.1 == Some(Hold::Queued);
+            version = case.staged().filter(|_| is_a_check).or(Some(next));
+            listing = (!listed.is_empty()).then(|| cluster.candidate(&self.groups).partitions(listed));
         }
-        let wanted = version.zip(bundle.as_deref()).map(|((version, hold), bundle)| {
-            let was_partitioned = || !bundle.tally.roll.unpartitioned().contains(&cluster.key);
-            let is_partitioned = listing.as_ref().map_or_else(was_partitioned, |listing| !listing.is_empty());
-            Wanted {
-                version,
-                hold,
-                source: (id.namespace != cluster.id.namespace).then(|| id.namespace.to_string().into()),
-                unread: bundle.unread.clone(),
-                gate: bundle.gate(cluster, name, version, is_partitioned),
-            }
-        });
-        // Only an admin's deletion takes a Bundle away while it still has clusters.
-        let may_remove = cause == Cause::Approval || bundle.is_none() || work.departed.contains_key(&id);
-        // The feed shows only a bundle's last state, so an edit that asked to keep its objects
-        // can arrive together with the deletion, or with the targets that leave this cluster out.
-        let is_parting = wanted.is_none()
-            && cause == Cause::Change
-            && current.is_some_and(|it| !it.placement.is_removal());
-        let is_news = |bundle: &&mut BundleEntry| {
-            bundle.earlier.is_some() || work.edited.contains(&id) && (goal.is_some() || !bundle.was_placed)
-        };
-        let last = work.departed.get_mut(&id).or(bundle.as_deref_mut().filter(is_news));
-        let parting = last.filter(|_| is_parting).map(|BundleEntry { newest, .. }| {
-            let choice =
-                pinnace_bundle::choose(&newest.spec, &cluster.candidate(&self.groups)).unwrap_or_default();
-            newest.versions.wanted(&newest.spec, choice, &request, &mut work.effects.blobs).0
-        });
-        let was_leaving = current.is_some_and(|current| current.placement.goal.is_leaving());
+        let is_parting = version.is_none() && cause == Cause::Change;
+        let was_leaving = case.current().is_some_and(|current| current.placement.goal.is_leaving());
         let situation = Situation {
-            current: current.map(|deployment| &deployment.placement),
-            report: current.and_then(|deployment| deployment.report.as_deref()),
-            wanted,
-            parting,
-            may_remove,
+            current: case.current().map(|deployment| &deployment.placement),
+            report: case.current().and_then(|deployment| deployment.report.as_deref()),
+            wanted: version
+                .zip(bundle.as_deref())
+                .map(|(version, bundle)| case.wanted((&id, bundle), version, listing.as_deref())),
+            parting: is_parting.then(|| case.parting(&id, bundle.as_deref_mut(), work)).flatten(),
+            // Only an admin's deletion takes a Bundle away while it still has clusters.
+            may_remove: cause == Cause::Approval || bundle.is_none() || work.departed.contains_key(&id),
             has_agent: cluster.agent.is_some(),
             away_since: cluster.away_since(),
         };
-        match placement::next(situation, moment) {
-            Step::Stay => {}
-            Step::Place(placement) => {
-                if placement.goal.is_leaving() && !was_leaving {
-                    work.leaving.entry(id.namespace.clone()).or_default().push(pair.clone());
-                }
-                cluster.place(name, placement, work);
-            }
-            Step::Forget => {
-                cluster.deployments.remove(name);
-                work.effects.forget(home.clone(), name.clone());
-            }
+        let step = placement::next(situation, moment);
+        if matches!(&step, Step::Place(placement) if placement.goal.is_leaving() && !was_leaving) {
+            work.leaving.entry(id.namespace.clone()).or_default().push(pair.clone());
         }
-        let standing = cluster.standing();
-        cluster.deployments.entry(name.clone()).and_modify(|deployment| deployment.standing = standing);
+        let is_vacated = step == Step::Forget;
+        cluster.take(step, name, work);
         if let Some(bundle) = bundle {
             self.queueing.extend((!bundle.deployed().versions.queue.is_empty()).then(|| id.clone()));
             self.repos.note(bundle.repo.clone().as_ref(), home, bundle.recount(cluster, name, listing));
             work.bundle_statuses.insert(id);
         }
-        work.cluster_statuses.insert(home.clone());
+        if is_vacated {
+            // Another of its name may have been waiting for that.
+            self.settle_pair(pair, Cause::Change, work, moment);
+        }
     }
 }

@@ -12,7 +12,11 @@ mod tests;
 use self::mark::Need;
 pub(crate) use self::mark::{Counts, Facts, Mark};
 pub(crate) use self::roll::{Key, Roll};
+pub(crate) use self::status::clusters;
 pub(crate) use self::strategy::Strategy;
+
+/// Until a cluster is known to be offline: two of the longest polls, and a margin.
+const LONGEST_SILENCE: i64 = 2 * pinnace_protocol::MAX_WAIT.as_secs() as i64 + 30;
 
 /// What a rollout remembers of one version. Everything else follows from the clusters' marks.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -22,10 +26,12 @@ pub(crate) struct Progress {
     pub soaked: usize,
     pub soaking_since: Option<i64>,
     pub failing_since: Option<i64>,
-    /// The most clusters that were ever ready. It is not stored, and neither is the next.
+    /// The most clusters that were ever ready. It is not stored, and neither are the next.
     pub most_ready: Option<i64>,
     /// A second, and how many clusters got their first version in it.
     pub newcomers: (i64, i64),
+    /// When the upstream started.
+    pub listening_since: i64,
 }
 
 /// What keeps the rollout from going on.
@@ -137,7 +143,9 @@ impl Progress {
             return Some(Obstacle::Unready(index));
         } else if index < self.soaked || counts.ready == 0 {
             return None;
-        } else if now <= *self.soaking_since.get_or_insert(now) + strategy.soak {
+        }
+        self.soaking_since.get_or_insert(now);
+        if self.soaked_at(strategy) > Some(now) {
             return Some(Obstacle::Soaking(index));
         }
         (self.soaked, self.soaking_since) = (index + 1, None);
@@ -153,7 +161,7 @@ impl Progress {
             true => step.obstacle.is_none() && count(|counts, limit| !counts.is_ready(limit)) <= allowed,
             false => total.told == 0,
         };
-        self.is_complete |= is_through && total.ready > total.told + total.failing;
+        self.is_complete |= is_through && total.is_proven();
 
         // Those who have said nothing may yet turn out to be offline, so only failures are evidence.
         let allowed = if strategy.soak > 0 { 0 } else { allowed };
@@ -170,10 +178,16 @@ impl Progress {
 
     /// When a step could come out otherwise, although nothing else has changed.
     pub(crate) fn next_look(&self, strategy: &Strategy, obstacle: Option<Obstacle>, now: i64) -> Option<i64> {
-        let soaked = self.soaking_since.map(|since| since + strategy.soak + 1);
+        let soaked = self.soaked_at(strategy);
         let has_newcomers = strategy.max_new.is_some() && obstacle.is_some() && self.newcomers.0 == now;
         let times = [soaked, self.overdue_at(strategy), has_newcomers.then_some(now + 1)];
         times.into_iter().flatten().filter(|time| *time > now).min()
+    }
+
+    /// What happened to clusters while the upstream was away shows only once it has been back for a while.
+    fn soaked_at(&self, strategy: &Strategy) -> Option<i64> {
+        let heard = self.listening_since + strategy.soak.min(LONGEST_SILENCE);
+        self.soaking_since.map(|since| heard.max(since + strategy.soak) + 1)
     }
 
     pub(crate) fn overdue_at(&self, strategy: &Strategy) -> Option<i64> {

@@ -132,7 +132,12 @@ impl Roll {
     }
 
     pub(crate) fn tell(&mut self, key: &Key) {
-        let told = self.marks.get(key).map(|mark| Mark { stage: Stage::Told, is_down: true, ..*mark });
+        let told = self.marks.get(key).map(|mark| Mark {
+            stage: Stage::Told,
+            is_down: true,
+            is_outdated: false,
+            ..*mark
+        });
         self.set(key, told, None);
     }
 

@@ -19,19 +19,36 @@ fn name(roll: &Roll, strategy: &Strategy, index: usize) -> String {
     }
 }
 
+/// Such as `1 cluster`.
+pub(crate) fn clusters(count: i64) -> String {
+    format!("{count} cluster{}", if count == 1 { "" } else { "s" })
+}
+
+/// What keeps the strategy from doing what it says.
+fn warning(roll: &Roll, strategy: &Strategy) -> Option<String> {
+    let empty =
+        roll.partitions().position(|counts| counts.size() == 0).filter(|_| !strategy.listed.is_empty());
+    let empty = empty.map(|index| {
+        format!("partition {:?} has no clusters, so it holds nothing back", name(roll, strategy, index))
+    });
+    let is_uncut = strategy.asks_for_auto && strategy.auto_size(roll.total().size()).is_none();
+    empty.or(is_uncut
+        .then(|| "there are fewer clusters than autoPartitionThreshold, so they form one partition".into()))
+}
+
 impl Progress {
     fn explain(&self, roll: &Roll, strategy: &Strategy, obstacle: Obstacle) -> String {
         let (total, title) = (roll.total(), |index| format!("partition {:?}", name(roll, strategy, index)));
         let limit = |index| strategy.partition_limit(index, roll.partition(index).size());
         match obstacle {
             Obstacle::BundleLimit => format!(
-                "{} clusters are unavailable, and maxUnavailable is {}",
-                total.down,
+                "it is unavailable on {}, and maxUnavailable is {}",
+                clusters(total.down),
                 strategy.bundle_limit(total.size())
             ),
             Obstacle::PartitionLimit(index) => format!(
-                "{} clusters of {} are unavailable, and its maxUnavailable is {}",
-                roll.partition(index).down,
+                "it is unavailable on {} of {}, whose maxUnavailable is {}",
+                clusters(roll.partition(index).down),
                 title(index),
                 limit(index)
             ),
@@ -41,8 +58,8 @@ impl Progress {
                 let paused =
                     if counts.held > 0 { format!(", {} of them paused", counts.held) } else { String::new() };
                 format!(
-                    "{} clusters of {} are not ready with this version{paused}, and the next starts at {} or fewer",
-                    counts.behind(),
+                    "this version is not ready on {} of {}{paused}, and the next starts at {} or fewer",
+                    clusters(counts.behind()),
                     title(index),
                     counts.share(limit(index))
                 )
@@ -50,17 +67,13 @@ impl Progress {
             Obstacle::Unready(index) => {
                 let counts = roll.partition(index);
                 format!(
-                    "{} must be ready to soak, and {} of its clusters are not",
+                    "{} must be ready to soak, and waits for {}",
                     title(index),
-                    counts.behind() - counts.held
+                    clusters(counts.waiting + counts.told + counts.failing)
                 )
             }
             Obstacle::Soaking(index) => {
-                format!(
-                    "{} soaks until {}",
-                    title(index),
-                    show_time(self.soaking_since.unwrap_or(0) + strategy.soak + 1)
-                )
+                format!("{} soaks until {}", title(index), show_time(self.soaked_at(strategy).unwrap_or(0)))
             }
         }
     }
@@ -86,13 +99,16 @@ impl Progress {
         };
         let message = match obstacle {
             Some(obstacle) => self.explain(roll, strategy, obstacle),
-            None if is_overdue => format!("{} clusters are not ready with this version", total.failing),
+            None if is_overdue => format!("this version is not ready on {}", clusters(total.failing)),
+            None if !self.is_complete && total.behind() == 0 && total.outdated > 0 => {
+                "the clusters that it changes are offline".into()
+            }
             None => String::new(),
         };
         status.rollout = RolloutStatus {
             phase,
             message,
-            updated: total.told + total.failing + total.ready,
+            updated: total.size() - total.outdated,
             waiting: total.waiting,
             skipped: total.skipped,
             unpartitioned: roll.unpartitioned().len() as i64,
@@ -111,6 +127,12 @@ impl Progress {
         status.max_new = strategy.max_new.unwrap_or(0);
         if total.size() == 0 {
             return;
+        }
+        if let Some(warning) = warning(roll, strategy).map(|text| format!("rolloutStrategy: {text}")) {
+            let ready = status.conditions.first_mut().filter(|ready| ready.message.is_empty());
+            ready.into_iter().for_each(|ready| ready.message = format!("Warnings(1) [{warning}]"));
+            status.warnings.insert(0, warning);
+            status.warnings.truncate(MAX_LISTED);
         }
         status.max_unavailable = Some(strategy.bundle_limit(total.size()));
         status.max_unavailable_partitions = Some(strategy.partitions_limit(count));

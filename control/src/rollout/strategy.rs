@@ -1,6 +1,6 @@
 //! A bundle's `rolloutStrategy`, with its defaults filled in.
 
-use pinnace_crds::{Amount, IntOrString, Partition, RolloutStrategy, duration};
+use pinnace_crds::{Amount, IntOrString, MAX_PARTITIONS, Partition, RolloutStrategy, duration};
 
 const DEFAULT_DEADLINE: i64 = 15 * 60;
 
@@ -10,6 +10,7 @@ pub(crate) struct Strategy {
     max_unavailable_partitions: Amount,
     auto_size: Amount,
     auto_threshold: i64,
+    pub asks_for_auto: bool,
     pub max_new: Option<i64>,
     pub listed: Vec<Partition>,
     /// In seconds, like the next.
@@ -35,6 +36,7 @@ impl Strategy {
             max_unavailable_partitions: amount(&given.max_unavailable_partitions).unwrap_or(Amount::Count(0)),
             auto_size: amount(&given.auto_partition_size).unwrap_or(Amount::Percent(25.0)),
             auto_threshold: given.auto_partition_threshold.unwrap_or(200),
+            asks_for_auto: given.auto_partition_size.is_some() && given.partitions.is_empty(),
             max_new: given.max_new.filter(|most| *most > 0),
             soak: seconds(&given.soak_time).unwrap_or(0),
             deadline: seconds(&given.progress_deadline).unwrap_or(DEFAULT_DEADLINE),
@@ -55,7 +57,9 @@ impl Strategy {
     /// None for one partition of all.
     pub(super) fn auto_size(&self, clusters: i64) -> Option<i64> {
         let size = self.auto_size.of(clusters);
-        (self.auto_threshold > 0 && clusters >= self.auto_threshold && size > 0).then_some(size)
+        let is_cut = self.auto_threshold > 0 && clusters >= self.auto_threshold && size > 0;
+        // Each step walks the partitions.
+        is_cut.then(|| size.max((clusters - 1) / MAX_PARTITIONS as i64 + 1))
     }
 
     pub(super) fn bundle_limit(&self, clusters: i64) -> i64 {

@@ -19,7 +19,7 @@ proptest! {
         for (changes, size) in steps {
             for (name, kind) in changes {
                 let stage = [Stage::Ready, Stage::Failing, Stage::Waiting(Need::Update)].get(kind).copied();
-                let (key, mark) = (Key::new(name.into(), "".into()), stage.map(|stage| Mark { state: State::Ready, stage, is_down: kind == 1 }));
+                let (key, mark) = (Key::new(name.into(), "".into()), stage.map(|stage| Mark { state: State::Ready, stage, is_down: kind == 1, is_outdated: kind == 2 }));
                 roll.set(&key, mark, None);
                 model.remove(&key);
                 model.extend(mark.map(|mark| (key, mark)));

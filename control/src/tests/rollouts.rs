@@ -46,14 +46,21 @@ impl Scene {
     }
 
     fn push(&mut self) {
+        self.wait(1);
         self.versions += 1;
         self.edit(json!({}));
     }
 
     fn edit(&mut self, mut spec: Value) {
         spec["namespace"] = format!("v{}", self.versions).into();
-        (spec["targets"], spec["rolloutStrategy"]) =
-            (json!([{"clusterSelector": {}}]), self.strategy.clone());
+        spec["targets"] = spec["targets"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .chain([&json!({"clusterSelector": {}})])
+            .cloned()
+            .collect();
+        spec["rolloutStrategy"] = self.strategy.clone();
         self.step(vec![Change::Put(Kind::Bundle, "app".into(), json!({"spec": spec}))]);
     }
 
@@ -157,14 +164,23 @@ impl Model<'_> {
         self.scene.world.offline.contains(&name(cluster))
     }
 
+    /// It has had a turn since the last good version.
+    fn is_lost(&self, cluster: usize) -> bool {
+        let versions = self.scene.status().versions;
+        let good =
+            versions[..versions.len() - 1].iter().rposition(|it| it.outcome == Some(Outcome::Good)).unwrap();
+        self.scene.row(cluster).0.goal.course.turn.map(|turn| turn.at)
+            >= pinnace_store::read_time(&versions[good + 1].created)
+    }
+
     fn down(&self, clusters: &[usize]) -> i64 {
-        let is_down = |it: usize| if self.is_offline(it) { self.is_updated(it) } else { !self.works(it) };
+        let is_down = |it: usize| if self.is_offline(it) { self.is_lost(it) } else { !self.works(it) };
         clusters.iter().filter(|cluster| is_down(**cluster)).count() as i64
     }
 
     fn is_unavailable(&self, clusters: &[usize]) -> bool {
         let present: Vec<_> =
-            clusters.iter().filter(|it| !self.is_offline(**it) || self.is_updated(**it)).collect();
+            clusters.iter().filter(|it| !self.is_offline(**it) || self.is_lost(**it)).collect();
         let behind = present
             .iter()
             .filter(|it| self.is_offline(***it) || !self.is_updated(***it) || !self.works(***it));
@@ -255,7 +271,11 @@ fn an_offline_cluster_blocks_nobody_and_one_that_falls_silent_after_its_turn_doe
     scene.flip(0);
     scene.wait(10_000);
     assert_eq!(scene.updated(), [0]);
-    scene.assert_says(RolloutPhase::Stalled, "1 clusters are unavailable, and maxUnavailable is 1");
+    scene.assert_says(RolloutPhase::Stalled, "unavailable on 1 cluster, and maxUnavailable is 1");
+    scene.push();
+    assert_eq!(scene.updated(), [0; 0], "the next version may cut the link too");
+    scene.step(vec![Change::Put(Kind::Cluster, name(0), json!({"spec": {"paused": true}}))]);
+    assert_eq!(scene.updated(), [1]);
 }
 
 #[test]
@@ -286,7 +306,7 @@ fn offline_clusters_are_no_successes() {
 fn a_partition_must_stay_ready_for_its_soak_time_even_across_a_restart_or_a_pause() {
     let mut scene = Scene::new(
         3,
-        json!({"soakTime": "10m", "partitions": [listed("canary", &[1]), listed("rest", &[0, 1])]}),
+        json!({"soakTime": "30m", "partitions": [listed("canary", &[1]), listed("rest", &[0, 1])]}),
     );
     scene.versions += 1;
     scene.edit(json!({"paused": true}));
@@ -295,10 +315,11 @@ fn a_partition_must_stay_ready_for_its_soak_time_even_across_a_restart_or_a_paus
     scene.edit(json!({}));
     for works in [true, false, true] {
         scene.answer([1], works);
-        scene.wait(400);
+        scene.wait(1700);
     }
+    // What is left of it is too short to tell whether the canary is still there.
     scene.restart();
-    scene.wait(200);
+    scene.wait(630);
     scene.assert_says(RolloutPhase::Soaking, "\"canary\" soaks until");
     assert_eq!(scene.updated(), [1]);
     scene.wait(1);
@@ -325,10 +346,38 @@ fn only_failures_past_the_deadline_roll_back_and_that_lasts_until_the_source_cha
         scene.assert_says(RolloutPhase::RolledBack, "version 1 stands in for version 2");
         assert!((0..4).all(|cluster| scene.row(cluster).0.goal.live == good));
     }
+    scene.edit(json!({"keepResources": true}));
     scene.answer(0..4, true);
+    let guarded = r#"{"namespace":"v1","correctDrift":{"enabled":true},"keepResources":true}"#;
+    assert_eq!(scene.row(0).0.goal.live.unwrap().options, Digest::of(guarded));
     assert_eq!(scene.status().conditions[0].reason, "RolledBack");
     scene.push();
     assert_eq!((scene.updated(), scene.status().rollout.rolled_back_to), (vec![0, 1], 0));
+}
+
+#[test]
+fn clusters_that_a_version_does_not_change_do_not_vouch_for_it() {
+    let mut scene = Scene::new(6, json!({"maxUnavailable": "50%", "autoRollback": true}));
+    scene.wait(1);
+    scene.edit(json!({"targets": [{"clusterName": name(2), "namespace": "bad"}]}));
+    scene.answer([2], false);
+    scene.wait(1000);
+    scene.assert_says(RolloutPhase::RolledBack, "failed on 1 cluster,");
+    scene.answer([2], true);
+    scene.edit(json!({"targets": [{"clusterName": "nobody", "namespace": "bad"}]}));
+    scene.assert_says(RolloutPhase::Complete, "");
+}
+
+#[test]
+fn a_strategy_that_cannot_do_what_it_says_gets_a_warning() {
+    let nobody = json!({"partitions": [listed("canary", &[9]), listed("rest", &[0, 1])]});
+    for (strategy, expected) in
+        [(nobody, "\"canary\" has no clusters"), (json!({"autoPartitionSize": 1}), "autoPartitionThreshold")]
+    {
+        let mut scene = Scene::new(2, strategy);
+        scene.edit(json!({}));
+        assert!(scene.status().conditions[0].message.contains(expected), "{:?}", scene.status());
+    }
 }
 
 #[test]
