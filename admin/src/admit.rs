@@ -49,6 +49,11 @@ impl Admission<'_> {
         if let Some(why) = support::missing_part(&object) {
             return Err(ApiError::bad_request(why));
         }
+        if !object["metadata"]["annotations"][labels::REDACTED].is_null() {
+            return Err(ApiError::bad_request(
+                "this copy was read by a viewer, so it lacks its files and values, and writing it would remove those; read it again as an admin",
+            ));
+        }
         let mut warnings = dump::take_in(kind, &mut object, self.old);
         warnings.extend(self.check_schema(&mut object)?);
         warnings.extend(support::warnings(kind, &object));

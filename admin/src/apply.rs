@@ -11,12 +11,14 @@ use pinnace_crds::{Kind, labels};
 use pinnace_store::Record;
 use serde_json::{Value, json};
 
+use crate::access::Admin;
 use crate::admit::Admission;
 use crate::error::{ApiError, Result};
-use crate::{Service, body, unmatched, write};
+use crate::{Service, audit, body, unmatched, write};
 
 pub(crate) async fn apply(
     State(service): State<Service>,
+    Admin(actor): Admin,
     Path((namespace, owner)): Path<(String, String)>,
     headers: HeaderMap,
     body: Body,
@@ -30,6 +32,14 @@ pub(crate) async fn apply(
     let mut transaction = service.store.begin().await?;
     let (mut names, mut outcomes, mut warnings) = (BTreeSet::new(), Vec::new(), Vec::new());
     let mut unmatched = Unmatched::default();
+    let deed = |action: &str, name: &str, edits: &str| {
+        actor.did(
+            action,
+            Kind::Bundle.name(),
+            (&namespace, name),
+            format!("by pinnace apply {owner}: {edits}").trim_end_matches(": "),
+        )
+    };
     let mut owned = transaction.all(Kind::Bundle, &namespace).await?;
     let mut known: BTreeSet<_> = owned.iter().map(|record| record.name.clone()).collect();
     let mut dependencies = Vec::new();
@@ -95,11 +105,17 @@ pub(crate) async fn apply(
         outcomes.push(json!({"name": name, "outcome": outcome, "generation": admitted.object["metadata"]["generation"]}));
         warnings.extend(admitted.warnings.iter().map(|warning| format!("bundle {name}: {warning}")));
         if admitted.is_changed {
+            let (action, edits) = old
+                .as_ref()
+                .map_or(("create", String::new()), |old| ("update", audit::edits(old, &admitted.object)));
+            transaction.audit(deed(action, &name, &edits));
             transaction.put(Kind::Bundle, admitted.object).await?;
         }
     }
     for record in owned.iter().filter(|record| !names.contains(&record.name)) {
-        transaction.retire_bundle(record).await?;
+        if transaction.retire_bundle(record).await? {
+            transaction.audit(deed("delete", &record.name, ""));
+        }
         known.remove(&record.name);
         outcomes.push(json!({"name": record.name, "outcome": "deleted"}));
     }

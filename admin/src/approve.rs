@@ -7,10 +7,11 @@ use axum::body::Body;
 use axum::extract::{Path, State};
 use axum::http::HeaderMap;
 use pinnace_crds::{Kind, labels, names};
-use pinnace_store::{Applicant, Request, Transaction};
+use pinnace_store::{Actor, Applicant, Request, Transaction};
 use serde_json::Value;
 
 use crate::Service;
+use crate::access::Admin;
 use crate::error::Result;
 use crate::selection::{Outcome, Selection};
 
@@ -45,6 +46,7 @@ async fn select(
 
 pub(crate) async fn approve(
     State(service): State<Service>,
+    Admin(actor): Admin,
     Path(namespace): Path<String>,
     headers: HeaderMap,
     body: Body,
@@ -84,7 +86,7 @@ pub(crate) async fn approve(
         let result = match decide(&situation) {
             Err(why) => Err(why.into()),
             Ok(Place::Own) => {
-                let cluster = transaction.grant(&request.applicant, "").await?;
+                let cluster = grant(&mut transaction, &actor, &request.applicant).await?;
                 let displaced = match wanted {
                     Wanted::Online => ", in place of a box that is online",
                     Wanted::Offline => ", in place of a box that is offline",
@@ -98,13 +100,22 @@ pub(crate) async fn approve(
                     Err(format!("Cluster {} exists already", apart.cluster.metadata.name))
                 } else {
                     retire_copied_credential(&mut transaction, request).await?;
-                    Ok(format!("approved as the new Cluster {}", transaction.grant(&apart, "").await?))
+                    Ok(format!(
+                        "approved as the new Cluster {}",
+                        grant(&mut transaction, &actor, &apart).await?
+                    ))
                 }
             }
         };
         outcomes.push(Outcome::of(&request.name, result));
     }
-    selection.finish(transaction, outcomes).await
+    selection.finish(transaction, (&actor, "approve"), (KIND, &namespace), outcomes).await
+}
+
+async fn grant(transaction: &mut Transaction, actor: &Actor, applicant: &Applicant) -> Result<String> {
+    let cluster = transaction.grant(applicant, "").await?;
+    transaction.audit(actor.did("enrol", Kind::Cluster.name(), (applicant.namespace(), &cluster), applicant));
+    Ok(cluster)
 }
 
 /// What two applicants cannot both get.
@@ -115,6 +126,7 @@ fn wishes(applicant: &Applicant) -> impl Iterator<Item = (&'static str, &str)> {
 
 pub(crate) async fn deny(
     State(service): State<Service>,
+    Admin(actor): Admin,
     Path(namespace): Path<String>,
     headers: HeaderMap,
     body: Body,
@@ -127,7 +139,7 @@ pub(crate) async fn deny(
         transaction.deny_request(request).await?;
         outcomes.push(Outcome::of(&request.name, Ok("denied".into())));
     }
-    selection.finish(transaction, outcomes).await
+    selection.finish(transaction, (&actor, "deny"), (KIND, &namespace), outcomes).await
 }
 
 /// A clone has seen the original's credential, so the original gets a new one.

@@ -7,6 +7,7 @@ use pinnace_store::{View, show_time};
 use serde::{Deserialize, Serialize};
 
 use crate::Service;
+use crate::access::{Caller, Owner};
 use crate::error::{ApiError, Result};
 
 const PAGE: i64 = 1000;
@@ -56,7 +57,12 @@ async fn survey(view: &mut View, authority: &Authority) -> Result<Status> {
     Ok(status)
 }
 
-pub(crate) async fn status(State(service): State<Service>) -> Result<Json<Status>> {
+pub(crate) async fn status(State(service): State<Service>, caller: Caller) -> Result<Json<Status>> {
+    caller.need_all_namespaces()?;
+    current(&service).await
+}
+
+async fn current(service: &Service) -> Result<Json<Status>> {
     let mut view = service.store.view().await?;
     let authority = Authority::read(&mut view).await?;
     survey(&mut view, &authority).await.map(Json)
@@ -64,6 +70,7 @@ pub(crate) async fn status(State(service): State<Service>) -> Result<Json<Status
 
 pub(crate) async fn advance(
     State(service): State<Service>,
+    Owner(actor): Owner,
     Path(step): Path<String>,
     Query(options): Query<Options>,
 ) -> Result<Json<Status>> {
@@ -85,6 +92,7 @@ pub(crate) async fn advance(
         _ => return Err(ApiError::no_route()),
     }
     authority.write(&mut transaction).await?;
+    transaction.audit(actor.did(&step, "CA", ("", ""), if options.force { "by force" } else { "" }));
     transaction.commit().await?;
-    status(State(service)).await
+    current(&service).await
 }

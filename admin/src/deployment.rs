@@ -47,19 +47,8 @@ pub(crate) fn show(
 fn status(row: &Deployment, options: &DeploymentOptions, cluster: Standing) -> BundleDeploymentStatus {
     let (goal, report) = (&row.placement.goal, row.report.as_deref().cloned().unwrap_or_default());
     let is_current = report.observed_generation == goal.generation && !cluster.is_offline;
-    let (state, why) = match row.placement.is_removal() {
-        false if goal.is_leaving() => ("Removing".into(), Goal::LEAVING.into()),
-        false if cluster.is_offline => (State::Offline.to_string(), goal.explain_silence(Some(&report))),
-        false => (goal.state(Some(&report)).to_string(), cluster.explain(goal, Some(&report))),
-        true => {
-            let said =
-                [&report.error, &report.waiting].into_iter().find(|text| is_current && !text.is_empty());
-            (
-                "Removing".into(),
-                format!("being removed: {}", said.map_or("the agent has not confirmed it yet", |text| text)),
-            )
-        }
-    };
+    let (state, why) = pinnace_overview::judge(row, cluster);
+    let state = state.to_string();
     let is_applied = !row.placement.is_removal() && goal.hold.is_none() && goal.is_applied(&report);
     let condition = |aspect: &str, holds: bool| {
         let mut condition = if holds {

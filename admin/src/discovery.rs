@@ -31,7 +31,8 @@ fn resources(api_version: &str) -> Value {
             "verbs": ([&["get", "list", "watch"], writes].concat()), "categories": kind.categories(), "shortNames": short_names,
         })
     };
-    let resources: Vec<_> =
+    let mut resources: Vec<_> =
         Kind::ALL.iter().filter(|kind| kind.api_version() == api_version).map(describe).collect();
+    resources.extend((api_version == "v1").then(crate::events::resource));
     json!({"apiVersion": "v1", "kind": "APIResourceList", "groupVersion": api_version, "resources": resources})
 }

@@ -31,12 +31,16 @@ impl ApiError {
         Self { details: json!({"group": kind.group(), "kind": kind.plural(), "name": name}), ..self }
     }
 
-    pub(crate) fn unauthorized() -> Self {
-        Self::new(
-            StatusCode::UNAUTHORIZED,
-            "Unauthorized",
-            "only the admin is let in; use admin.kubeconfig from the upstream's data folder",
-        )
+    pub(crate) fn unauthorized(message: impl ToString) -> Self {
+        Self::new(StatusCode::UNAUTHORIZED, "Unauthorized", message)
+    }
+
+    pub(crate) fn forbidden(message: impl ToString) -> Self {
+        Self::new(StatusCode::FORBIDDEN, "Forbidden", message)
+    }
+
+    pub(crate) fn missing(message: impl ToString) -> Self {
+        Self::new(StatusCode::NOT_FOUND, "NotFound", message)
     }
 
     pub(crate) fn bad_request(message: impl ToString) -> Self {
@@ -44,12 +48,11 @@ impl ApiError {
     }
 
     pub(crate) fn no_route() -> Self {
-        Self::new(StatusCode::NOT_FOUND, "NotFound", "the server could not find the requested resource")
+        Self::missing("the server could not find the requested resource")
     }
 
     pub(crate) fn not_found(kind: Kind, name: &str) -> Self {
-        Self::new(StatusCode::NOT_FOUND, "NotFound", format!("{} not found", resource(kind, name)))
-            .about(kind, name)
+        Self::missing(format!("{} not found", resource(kind, name))).about(kind, name)
     }
 
     pub(crate) fn exists(kind: Kind, name: &str) -> Self {
@@ -131,6 +134,16 @@ impl From<pinnace_authority::Error> for ApiError {
         match error {
             pinnace_authority::Error::Store(error) => error.into(),
             _ => Self::new(StatusCode::INTERNAL_SERVER_ERROR, "InternalError", error),
+        }
+    }
+}
+
+impl From<pinnace_overview::Error> for ApiError {
+    fn from(error: pinnace_overview::Error) -> Self {
+        match error {
+            pinnace_overview::Error::Store(error) => error.into(),
+            pinnace_overview::Error::NotFound(why) => Self::missing(why),
+            pinnace_overview::Error::Ambiguous(why) => Self::refused(why),
         }
     }
 }

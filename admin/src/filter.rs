@@ -2,7 +2,9 @@
 
 use pinnace_crds::{LabelSelector, Operator, Requirement, StringMap};
 
+use crate::access::Caller;
 use crate::error::{ApiError, Result};
+use crate::present::Row;
 use crate::route::Call;
 
 /// Both are kept as label selectors, the second over the two fields that can be selected on.
@@ -10,6 +12,7 @@ pub(crate) struct Filter {
     labels: LabelSelector,
     fields: LabelSelector,
     namespace: String,
+    caller: Caller,
 }
 
 const NAME: &str = "metadata.name";
@@ -27,7 +30,7 @@ impl Filter {
                 other.key
             )));
         }
-        Ok(Self { labels, fields, namespace: call.namespace.clone() })
+        Ok(Self { labels, fields, namespace: call.namespace.clone(), caller: call.caller.clone() })
     }
 
     /// The one name that can match, if the filter says so.
@@ -40,8 +43,10 @@ impl Filter {
         })
     }
 
-    pub(crate) fn admits_name(&self, namespace: &str, name: &str) -> bool {
-        (self.namespace.is_empty() || self.namespace == namespace)
+    pub(crate) fn admits_name(&self, row: &Row) -> bool {
+        let (namespace, name) = row.id();
+        self.caller.sees(row.tenant())
+            && (self.namespace.is_empty() || self.namespace == namespace)
             && self.fields.matches(&[(NAME.into(), name.into()), (NAMESPACE.into(), namespace.into())].into())
     }
 
@@ -60,7 +65,7 @@ pub(crate) fn parse_labels(text: &str) -> Result<LabelSelector> {
     Ok(labels)
 }
 
-fn parse(text: &str) -> Result<LabelSelector> {
+pub(crate) fn parse(text: &str) -> Result<LabelSelector> {
     let mut in_set = false;
     let terms = text.split(|c| {
         in_set = c == '(' || in_set && c != ')';

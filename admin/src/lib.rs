@@ -2,22 +2,31 @@
 //!
 //! One generic handler serves every kind in [`pinnace_crds::Kind`]. The crate is internal and offers no stable API.
 
+mod access;
 mod admit;
 mod apply;
 mod approve;
+mod audit;
 mod backup;
 mod body;
 mod ca;
+mod credentials;
 mod deployment;
 mod discovery;
 mod dump;
 mod error;
+mod events;
 mod filter;
+mod login;
+mod metrics;
 mod openapi;
+mod page;
 mod patch;
 mod present;
 mod protobuf;
+mod questions;
 mod read;
+mod redact;
 mod repos;
 mod restored;
 mod revoke;
@@ -30,55 +39,67 @@ mod unmatched;
 mod watch;
 mod write;
 
-use axum::Router;
-use axum::extract::{Request, State};
-use axum::http::header::AUTHORIZATION;
-use axum::middleware::{self, Next};
-use axum::response::Response;
 use axum::routing::{delete, get, post, put};
+use axum::{Router, middleware};
 use pinnace_crds::Digest;
-use pinnace_listener::Peer;
+use pinnace_overview::Observer;
 use pinnace_store::Store;
 
-use crate::error::{ApiError, Result};
+pub use crate::audit::{AuditEntry, AuditPage};
+pub use crate::credentials::{CredentialLine, CredentialRequest};
+pub use crate::metrics::Metrics;
 
 #[derive(Clone)]
 struct Service {
     store: Store,
+    observer: Observer,
+    metrics: Metrics,
+    root: Digest,
     stopping: tokio::sync::watch::Receiver<bool>,
     backing_up: std::sync::Arc<tokio::sync::Mutex<()>>,
 }
 
-/// `admin` is the digest of the one bearer token that is let in. Watches end when `stopping` turns true.
-pub fn router(store: Store, admin: Digest, stopping: tokio::sync::watch::Receiver<bool>) -> Router {
+/// `root` is the digest of the token in `admin.kubeconfig`. Watches end when `stopping` turns true.
+pub fn router(
+    store: Store,
+    observer: Observer,
+    metrics: Metrics,
+    root: Digest,
+    stopping: tokio::sync::watch::Receiver<bool>,
+) -> Router {
+    let service = Service { store, observer, metrics, root, stopping, backing_up: Default::default() };
+    let namespaced = Router::new()
+        .route("/applied/{name}", put(apply::apply))
+        .route("/approve", post(approve::approve))
+        .route("/deny", post(approve::deny))
+        .route("/rotate", post(rotate::rotate))
+        .route("/tokens/{name}", delete(revoke::revoke_token))
+        .route("/resume", post(restored::resume))
+        .route("/orphans/{bundle}/remove", post(restored::remove_orphan))
+        .route("/rollback/{bundle}", get(rollouts::stand_in).post(rollouts::roll_back))
+        .route("/removals/{plural}/approve", post(rollouts::approve_removals))
+        .route("/status/bundles/{name}", get(questions::bundle))
+        .route("/status/clusters/{name}", get(questions::cluster))
+        .route("/explain/{bundle}", get(questions::explain));
+    let own = Router::new()
+        .nest("/namespaces/{namespace}", namespaced)
+        .route("/status", get(questions::fleet))
+        .route("/clusters", get(questions::search))
+        .route("/map", get(questions::map))
+        .route("/changes", get(questions::changes))
+        .route("/audit", get(audit::list))
+        .route("/whoami", get(login::whoami))
+        .route("/ticket", get(login::ticket))
+        .route("/credentials", get(credentials::list).post(credentials::issue))
+        .route("/credentials/{name}", delete(credentials::revoke))
+        .route("/backup", get(backup::backup))
+        .route("/ca", get(ca::status))
+        .route("/ca/{step}", post(ca::advance));
     Router::new()
-        .route("/pinnace/v1/namespaces/{namespace}/applied/{name}", put(apply::apply))
-        .route("/pinnace/v1/namespaces/{namespace}/approve", post(approve::approve))
-        .route("/pinnace/v1/namespaces/{namespace}/deny", post(approve::deny))
-        .route("/pinnace/v1/namespaces/{namespace}/rotate", post(rotate::rotate))
-        .route("/pinnace/v1/namespaces/{namespace}/tokens/{name}", delete(revoke::revoke_token))
-        .route("/pinnace/v1/namespaces/{namespace}/resume", post(restored::resume))
-        .route("/pinnace/v1/namespaces/{namespace}/orphans/{bundle}/remove", post(restored::remove_orphan))
-        .route("/pinnace/v1/namespaces/{namespace}/rollback/{bundle}", post(rollouts::roll_back))
-        .route(
-            "/pinnace/v1/namespaces/{namespace}/removals/{plural}/approve",
-            post(rollouts::approve_removals),
-        )
-        .route("/pinnace/v1/backup", get(backup::backup))
-        .route("/pinnace/v1/ca", get(ca::status))
-        .route("/pinnace/v1/ca/{step}", post(ca::advance))
+        .nest("/pinnace/v1", own)
+        .route("/metrics", get(metrics::scrape))
         .fallback(route::dispatch)
-        .with_state(Service { store, stopping, backing_up: Default::default() })
-        .layer(middleware::from_fn_with_state(admin, authenticate))
-}
-
-async fn authenticate(State(admin): State<Digest>, request: Request, next: Next) -> Result<Response> {
-    let bearer =
-        request.headers().get(AUTHORIZATION).and_then(|value| value.as_bytes().strip_prefix(b"Bearer "));
-    // Comparing digests tells a caller who times it nothing about the token.
-    if bearer.map(Digest::of) != Some(admin) {
-        return Err(ApiError::unauthorized());
-    }
-    request.extensions().get().map(Peer::prove);
-    Ok(next.run(request).await)
+        .layer(middleware::from_fn_with_state(service.clone(), login::authenticate))
+        .with_state(service)
+        .merge(page::router())
 }

@@ -5,12 +5,14 @@ use std::io::Write;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use pinnace_crds::{Bundle, DeploymentOptions, Digest, Kind, StringMap, names};
-use pinnace_store::{Deployment, Home, Page, Record, Revision, Standing, View, show_time};
+use pinnace_store::{Deployment, Home, Page, Record, Revision, Role, Standing, View, show_time};
 use serde_json::Value;
 
 use crate::deployment;
 use crate::error::Result;
 use crate::filter::Filter;
+use crate::redact::redact;
+use crate::route::Call;
 
 pub(crate) enum Row {
     Object(Box<Record>),
@@ -35,6 +37,15 @@ impl Row {
         match self {
             Self::Object(record) => (&record.namespace, &record.name),
             Self::Deployment(deployment) => (&deployment.home, &deployment.name),
+        }
+    }
+
+    /// The namespace that a caller must see in order to see this. A deployment's is that of its cluster.
+    pub(crate) fn tenant(&self) -> &str {
+        match self {
+            Self::Object(record) if record.kind() == Some(Kind::Namespace) => &record.name,
+            Self::Object(record) => &record.namespace,
+            Self::Deployment(deployment) => &deployment.namespace,
         }
     }
 
@@ -84,8 +95,7 @@ impl<'a> Presenter<'a> {
     }
 
     pub(crate) async fn matches(&mut self, row: &Row, filter: &Filter) -> Result<bool> {
-        let (namespace, name) = row.id();
-        Ok(filter.admits_name(namespace, name)
+        Ok(filter.admits_name(row)
             && (!filter.tests_labels() || filter.admits_labels(&self.labels(row).await?)))
     }
 
@@ -96,7 +106,16 @@ impl<'a> Presenter<'a> {
         })
     }
 
-    pub(crate) async fn show(&mut self, row: &Row, detail: Detail) -> Result<Value> {
+    /// As far as the call asks for it, and its caller may see it.
+    pub(crate) async fn show(&mut self, row: &Row, call: &Call) -> Result<Value> {
+        let mut value = self.show_whole(row, call.detail()).await?;
+        if call.caller.role == Role::Viewer {
+            redact(&mut value);
+        }
+        Ok(value)
+    }
+
+    async fn show_whole(&mut self, row: &Row, detail: Detail) -> Result<Value> {
         match row {
             Row::Object(record) => self.show_record(record, detail).await,
             Row::Deployment(row) => {

@@ -3,7 +3,8 @@
 use axum::Json;
 use axum::response::{IntoResponse, Response};
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
-use pinnace_store::{Page, Revision};
+use pinnace_crds::Kind;
+use pinnace_store::{Page, Revision, Role};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -25,7 +26,8 @@ impl Call {
     pub(crate) fn detail(&self) -> Detail {
         let is_whole =
             self.form == Form::Whole || self.form == Form::Table && self.params.include_object == "Object";
-        if is_whole { Detail::Full } else { Detail::Brief }
+        let lacks_files = self.kind == Kind::Bundle && self.caller.role == Role::Viewer;
+        if is_whole && !lacks_files { Detail::Full } else { Detail::Brief }
     }
 
     /// One object, in the form that the client asked for.
@@ -42,9 +44,9 @@ impl Call {
 pub(crate) async fn get(service: &Service, call: &Call, name: &str) -> Result<Response> {
     let mut view = service.store.view().await?;
     let mut presenter = Presenter::new(&mut view, call.kind);
-    let row =
-        presenter.get(&call.namespace, name).await?.ok_or_else(|| ApiError::not_found(call.kind, name))?;
-    Ok(Json(call.dress(presenter.show(&row, call.detail()).await?)).into_response())
+    let row = presenter.get(&call.namespace, name).await?.filter(|row| call.caller.sees(row.tenant()));
+    let row = row.ok_or_else(|| ApiError::not_found(call.kind, name))?;
+    Ok(Json(call.dress(presenter.show(&row, call).await?)).into_response())
 }
 
 pub(crate) async fn list(service: &Service, call: &Call) -> Result<Response> {
@@ -73,7 +75,7 @@ pub(crate) async fn list(service: &Service, call: &Call) -> Result<Response> {
     }
     let mut objects = Vec::new();
     for row in &rows {
-        objects.push(presenter.show(row, call.detail()).await?);
+        objects.push(presenter.show(row, call).await?);
     }
     let (api_version, kind) = match call.form {
         Form::Table => return Ok(Json(table(call, objects, metadata)).into_response()),

@@ -5,15 +5,17 @@ use axum::body::Body;
 use axum::extract::{Path, State};
 use axum::http::HeaderMap;
 use pinnace_crds::{Kind, names};
-use pinnace_store::{Consequences, Page};
+use pinnace_store::Consequences;
 use serde_json::Value;
 
 use crate::Service;
+use crate::access::Admin;
 use crate::error::Result;
 use crate::selection::{Outcome, Selection};
 
 pub(crate) async fn resume(
     State(service): State<Service>,
+    Admin(actor): Admin,
     Path(namespace): Path<String>,
     headers: HeaderMap,
     body: Body,
@@ -26,9 +28,7 @@ pub(crate) async fn resume(
             None if selection.is_bulk() => continue,
             None => Err("it is not held after a restore".into()),
             Some(agent) => {
-                let rows = transaction
-                    .deployments(Page { namespace: Some(&home), after: ("", ""), limit: i64::MAX })
-                    .await?;
+                let rows = transaction.deployments_of(&home).await?;
                 let placements = rows.iter().map(|row| (&*row.name, &row.placement));
                 let consequences = Consequences::of(agent.report.as_deref(), placements);
                 if selection.is_bulk() && consequences.needs_a_look() {
@@ -41,11 +41,12 @@ pub(crate) async fn resume(
         };
         outcomes.push(Outcome::of(&record.name, result));
     }
-    selection.finish(transaction, outcomes).await
+    selection.finish(transaction, (&actor, "approve"), (Kind::Cluster, &namespace), outcomes).await
 }
 
 pub(crate) async fn remove_orphan(
     State(service): State<Service>,
+    Admin(actor): Admin,
     Path((namespace, bundle)): Path<(String, String)>,
     headers: HeaderMap,
     body: Body,
@@ -73,5 +74,5 @@ pub(crate) async fn remove_orphan(
         };
         outcomes.push(Outcome::of(&record.name, result));
     }
-    selection.finish(transaction, outcomes).await
+    selection.finish(transaction, (&actor, "remove-orphan"), (Kind::Cluster, &namespace), outcomes).await
 }

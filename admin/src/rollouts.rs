@@ -4,11 +4,12 @@ use axum::Json;
 use axum::body::Body;
 use axum::extract::{Path, State};
 use axum::http::HeaderMap;
-use pinnace_crds::{Bundle, BundleStatus, BundleVersion, Kind, Outcome as Ending};
+use pinnace_crds::{Bundle, BundleStatus, BundleVersion, Files, Kind, Outcome as Ending};
 use pinnace_store::{Instruction, Verb};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use crate::access::Admin;
 use crate::error::{ApiError, Result};
 use crate::selection::{Outcome, Selection};
 use crate::{Service, body, repos};
@@ -39,6 +40,7 @@ fn destination(status: &BundleStatus, to: Option<i64>) -> std::result::Result<&B
 
 pub(crate) async fn roll_back(
     State(service): State<Service>,
+    Admin(actor): Admin,
     Path((namespace, name)): Path<(String, String)>,
     headers: HeaderMap,
     body: Body,
@@ -61,14 +63,39 @@ pub(crate) async fn roll_back(
         let reason = "`pinnace rollback` asked for it".into();
         let verb =
             Verb::RollBack { uid: metadata.uid, from: newest.number, to: to.number, definition, reason };
+        transaction.audit(actor.did(
+            "rollback",
+            Kind::Bundle.name(),
+            (&namespace, &name),
+            format!("from {newest} to {to}"),
+        ));
         transaction.instruct(&Instruction { namespace, name: name.clone(), verb }).await?;
         transaction.commit().await?;
     }
     Ok(Json(json!({"from": newest, "to": to, "changed": is_news})))
 }
 
+/// For `pinnace diff`: the spec, with its files, that clusters have while a bundle is rolled back. It is null otherwise.
+pub(crate) async fn stand_in(
+    State(service): State<Service>,
+    _: Admin,
+    Path((namespace, name)): Path<(String, String)>,
+) -> Result<Json<Value>> {
+    let mut view = service.store.view().await?;
+    let record = view
+        .get(Kind::Bundle, &namespace, &name)
+        .await?
+        .ok_or_else(|| ApiError::not_found(Kind::Bundle, &name))?;
+    let Some((mut spec, content)) = pinnace_overview::stand_in(&mut view, &record.decode()?).await? else {
+        return Ok(Json(json!({"spec": null})));
+    };
+    spec.resources = serde_json::from_slice::<Files>(&view.blob(content).await?)?.resources;
+    Ok(Json(json!({"spec": spec})))
+}
+
 pub(crate) async fn approve_removals(
     State(service): State<Service>,
+    Admin(actor): Admin,
     Path((namespace, plural)): Path<(String, String)>,
     headers: HeaderMap,
     body: Body,
@@ -104,5 +131,5 @@ pub(crate) async fn approve_removals(
         };
         outcomes.push(Outcome::of(&record.name, result));
     }
-    selection.finish(transaction, outcomes).await
+    selection.finish(transaction, (&actor, "approve"), (kind, &namespace), outcomes).await
 }

@@ -8,11 +8,13 @@ use pinnace_crds::{Kind, names};
 use serde_json::Value;
 
 use crate::Service;
+use crate::access::Admin;
 use crate::error::Result;
 use crate::selection::{Outcome, Selection};
 
 pub(crate) async fn rotate(
     State(service): State<Service>,
+    Admin(actor): Admin,
     Path(namespace): Path<String>,
     headers: HeaderMap,
     body: Body,
@@ -32,5 +34,5 @@ pub(crate) async fn rotate(
         transaction.order_rotation(&home).await?;
         outcomes.push(Outcome::of(&record.name, result));
     }
-    selection.finish(transaction, outcomes).await
+    selection.finish(transaction, (&actor, "order-rotation"), (Kind::Cluster, &namespace), outcomes).await
 }

@@ -1,14 +1,15 @@
 //! Reads a request's path and query, and hands it to its verb.
 
-use axum::Json;
 use axum::extract::{Query, Request, State};
 use axum::http::{HeaderMap, Method, header};
 use axum::response::{IntoResponse, Response};
+use axum::{Extension, Json};
 use pinnace_crds::{GROUP, Kind, VERSION};
 use serde::Deserialize;
 
+use crate::access::Caller;
 use crate::error::{ApiError, Result};
-use crate::{Service, discovery, openapi, read, watch, write};
+use crate::{Service, discovery, events, openapi, read, watch, write};
 
 #[derive(Clone, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -26,6 +27,12 @@ pub(crate) struct Params {
     pub dry_run: String,
 }
 
+impl Params {
+    pub(crate) fn is_watch(&self) -> bool {
+        matches!(self.watch.as_str(), "true" | "1")
+    }
+}
+
 /// A request about objects of one kind.
 #[derive(Clone)]
 pub(crate) struct Call {
@@ -34,6 +41,7 @@ pub(crate) struct Call {
     pub namespace: String,
     pub params: Params,
     pub form: Form,
+    pub caller: Caller,
 }
 
 /// The form in which the client wants objects.
@@ -55,7 +63,11 @@ pub(crate) fn is_read_only(kind: Kind) -> bool {
     matches!(kind, Kind::BundleDeployment | Kind::Content)
 }
 
-pub(crate) async fn dispatch(State(service): State<Service>, request: Request) -> Result<Response> {
+pub(crate) async fn dispatch(
+    State(service): State<Service>,
+    Extension(caller): Extension<Caller>,
+    request: Request,
+) -> Result<Response> {
     let (parts, body) = request.into_parts();
     let segments: Vec<_> = parts.uri.path().split('/').filter(|segment| !segment.is_empty()).collect();
     if parts.method == Method::GET {
@@ -73,14 +85,22 @@ pub(crate) async fn dispatch(State(service): State<Service>, request: Request) -
         path if accept.contains("as=PartialObjectMetadata") => (path, Form::Metadata),
         path => (path, Form::Whole),
     };
-    let (kind, namespace, name) = locate(segments).ok_or_else(ApiError::no_route)?;
     let Query(params) = Query::<Params>::try_from_uri(&parts.uri).map_err(ApiError::bad_request)?;
-    let call = Call { kind, namespace: namespace.into(), params, form };
+    match (&parts.method, segments) {
+        (&Method::GET, ["api", "v1", "events"]) => {
+            return events::list(&service, &caller, "", &params, form).await;
+        }
+        (&Method::GET, ["api", "v1", "namespaces", namespace, "events"]) => {
+            return events::list(&service, &caller, namespace, &params, form).await;
+        }
+        _ => {}
+    }
+    let (kind, namespace, name) = locate(segments).ok_or_else(ApiError::no_route)?;
+    caller.need(kind, namespace, parts.method != Method::GET)?;
+    let call = Call { kind, namespace: namespace.into(), params, form, caller };
     let headers = &parts.headers;
     match (parts.method, name) {
-        (Method::GET, None) if matches!(call.params.watch.as_str(), "true" | "1") => {
-            watch::watch(service, call)
-        }
+        (Method::GET, None) if call.params.is_watch() => watch::watch(service, call),
         (Method::GET, None) => read::list(&service, &call).await,
         (Method::GET, Some(name)) => read::get(&service, &call, name).await,
         _ if is_read_only(kind) => Err(ApiError::not_allowed(format!(

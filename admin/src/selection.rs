@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use axum::body::Body;
 use axum::http::HeaderMap;
 use pinnace_crds::Kind;
-use pinnace_store::{Page, Record, Transaction};
+use pinnace_store::{Actor, Page, Record, Transaction};
 use serde::{Deserialize, Serialize};
 
 use crate::error::{ApiError, Result};
@@ -80,14 +80,19 @@ impl Selection {
 
     pub(crate) async fn finish(
         &self,
-        transaction: Transaction,
+        mut transaction: Transaction,
+        (actor, action): (&Actor, &str),
+        (kind, namespace): (Kind, &str),
         outcomes: Vec<Outcome>,
     ) -> Result<axum::Json<serde_json::Value>> {
         if !self.dry_run {
+            let done = || outcomes.iter().filter(|outcome| outcome.done);
+            done().for_each(|Outcome { name, message, .. }| {
+                transaction.audit(actor.did(action, kind.name(), (namespace, name), message))
+            });
             transaction.commit().await?;
-            for Outcome { name, message, .. } in outcomes.iter().filter(|outcome| outcome.done) {
-                tracing::info!(name, "{message}");
-            }
+            done()
+                .for_each(|Outcome { name, message, .. }| tracing::info!(name, by = actor.name, "{message}"));
         }
         Ok(axum::Json(serde_json::json!({"outcomes": outcomes})))
     }

@@ -5,12 +5,18 @@ use serde_json::{Value, json};
 
 use crate::route::Call;
 
+pub(crate) fn column(name: &str, format: &str) -> Value {
+    json!({"name": name, "type": "string", "format": format, "description": "", "priority": 0})
+}
+
 pub(crate) fn table(call: &Call, objects: Vec<Value>, metadata: Value) -> Value {
-    let column = |name: &str, format: &str| json!({"name": name, "type": "string", "format": format, "description": "", "priority": 0});
     let mut columns = vec![column("Name", "name")];
     columns.extend(call.kind.columns().iter().map(|(name, _)| column(name, "")));
     columns.extend(shows_age(call.kind).then(|| column("Age", "")));
-    let rows: Vec<_> = objects.into_iter().map(|object| row(call, object)).collect();
+    assemble(columns, objects.into_iter().map(|object| row(call, object)).collect(), metadata)
+}
+
+pub(crate) fn assemble(columns: Vec<Value>, rows: Vec<Value>, metadata: Value) -> Value {
     json!({"apiVersion": "meta.k8s.io/v1", "kind": "Table", "metadata": metadata, "columnDefinitions": columns, "rows": rows})
 }
 
@@ -26,7 +32,10 @@ fn shows_age(kind: Kind) -> bool {
 fn row(call: &Call, mut object: Value) -> Value {
     let mut cells = vec![object["metadata"]["name"].clone()];
     cells.extend(call.kind.columns().iter().map(|(_, path)| cell(&object, path)));
-    cells.extend(shows_age(call.kind).then(|| age(&object).into()));
+    cells.extend(
+        shows_age(call.kind)
+            .then(|| age(object["metadata"]["creationTimestamp"].as_str().unwrap_or_default()).into()),
+    );
     if call.params.include_object != "Object" {
         object = metadata_of(object);
         // It can hold a whole bundle, and no table shows it.
@@ -54,11 +63,8 @@ fn cell(object: &Value, path: &str) -> Value {
     }
 }
 
-fn age(object: &Value) -> String {
-    let created = object["metadata"]["creationTimestamp"]
-        .as_str()
-        .and_then(|time| time.parse::<jiff::Timestamp>().ok());
-    let seconds = created.map_or(0, |time| pinnace_store::now() - time.as_second());
+pub(crate) fn age(time: &str) -> String {
+    let seconds = pinnace_store::read_time(time).map_or(0, |then| pinnace_store::now() - then);
     let (unit, size) = [("d", 86_400), ("h", 3600), ("m", 60)]
         .into_iter()
         .find(|(_, size)| seconds >= 2 * size)

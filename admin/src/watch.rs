@@ -73,6 +73,7 @@ impl Watcher {
             chunk += &self.events(cursor, changes).await?;
             cursor = reached;
             if !chunk.is_empty() {
+                self.call.caller.check_again(&self.store).await?;
                 // If the client is gone, the caller notices.
                 let _ = sender.send(std::mem::take(&mut chunk)).await;
             }
@@ -90,8 +91,7 @@ impl Watcher {
             {
                 self.matching.extend(self.filter.tests_labels().then(|| key(&row)));
                 if sends_existing {
-                    chunk +=
-                        &event("ADDED", self.call.dress(presenter.show(&row, self.call.detail()).await?));
+                    chunk += &event("ADDED", self.call.dress(presenter.show(&row, &self.call).await?));
                 }
             }
         }
@@ -115,7 +115,7 @@ impl Watcher {
             changes.objects.into_iter().map(Row::from).chain(changes.deployments.into_iter().map(Row::from));
         let mut rows: Vec<_> =
             deleted.map(|row| (row, false)).chain(present.map(|row| (row, true))).collect();
-        rows.retain(|(row, _)| self.filter.admits_name(row.id().0, row.id().1));
+        rows.retain(|(row, _)| self.filter.admits_name(row));
         rows.sort_by_key(|(row, _)| row.revisions().2);
         let mut chunk = String::new();
         if rows.is_empty() {
@@ -143,7 +143,7 @@ impl Watcher {
                 (true, false) => "DELETED",
                 (false, false) => continue,
             };
-            chunk += &event(kind, self.call.dress(presenter.show(&row, self.call.detail()).await?));
+            chunk += &event(kind, self.call.dress(presenter.show(&row, &self.call).await?));
         }
         Ok(chunk)
     }

@@ -15,7 +15,7 @@ use crate::error::{ApiError, Result};
 use crate::patch::Patch;
 use crate::present::{Detail, Presenter};
 use crate::route::Call;
-use crate::{Service, body, repos};
+use crate::{Service, audit, body, repos};
 
 const MAX_WARNINGS: usize = 30;
 
@@ -30,7 +30,7 @@ pub(crate) async fn create(
     if transaction.get(call.kind, &call.namespace, &admitted.name).await?.is_some() {
         return Err(ApiError::exists(call.kind, &admitted.name));
     }
-    finish(transaction, call, admitted, StatusCode::CREATED).await
+    finish(transaction, call, admitted, None).await
 }
 
 pub(crate) async fn replace(
@@ -71,7 +71,7 @@ async fn update(
         .await?
         .ok_or_else(|| ApiError::not_found(call.kind, name))?;
     let admitted = call.admission(Some(&old)).admit(change(&old)?)?;
-    finish(transaction, call, admitted, StatusCode::OK).await
+    finish(transaction, call, admitted, Some(&old)).await
 }
 
 impl Call {
@@ -99,7 +99,7 @@ async fn finish(
     mut transaction: Transaction,
     call: &Call,
     admitted: Admitted,
-    code: StatusCode,
+    old: Option<&Value>,
 ) -> Result<Response> {
     let Admitted { object, name, is_changed, warnings } = admitted;
     if is_changed {
@@ -107,12 +107,16 @@ async fn finish(
         if call.kind == Kind::GitRepo {
             repos::impose_safeguards(&mut transaction, &call.namespace, &name, &object).await?;
         }
+        let (action, edits) =
+            old.map_or(("create", String::new()), |old| ("update", audit::edits(old, &object)));
+        transaction.audit(call.caller.actor.did(action, call.kind.name(), (&call.namespace, &name), edits));
         transaction.put(call.kind, object).await?;
     }
     let stored = current(&mut transaction, call.kind, &call.namespace, &name).await?;
     if call.params.dry_run.is_empty() {
         transaction.commit().await?;
     }
+    let code = if old.is_some() { StatusCode::OK } else { StatusCode::CREATED };
     Ok(with_warnings((code, Json(stored)).into_response(), &warnings))
 }
 
@@ -197,8 +201,13 @@ pub(crate) async fn delete(
         refuse_unless_empty(&mut transaction, name).await?;
     }
     if call.params.dry_run.is_empty() && options["dryRun"][0].is_null() {
+        let deed = |kind: Kind, name: &str, detail| {
+            call.caller.actor.did("delete", kind.name(), (&call.namespace, name), detail)
+        };
+        transaction.audit(deed(call.kind, name, String::new()));
         if call.kind == Kind::GitRepo && !leaves_dependents {
             for bundle in repos::bundles_of(&mut transaction, &call.namespace, name).await? {
+                transaction.audit(deed(Kind::Bundle, &bundle.name, format!("with GitRepo {name}")));
                 transaction.delete(&bundle).await?;
             }
         }

@@ -1,49 +1,66 @@
-//! `/healthz` and `/readyz`. Neither depends on the upstream, since the agent works without it.
+//! `/healthz`, `/readyz` and `/metrics`. None depends on the upstream, since the agent works without it.
 
-use std::convert::Infallible;
-use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
 
-use http::{Request, Response, StatusCode};
-use hyper::server::conn::http1;
-use hyper::service::service_fn;
-use hyper_util::rt::TokioIo;
+use http::StatusCode;
+use pinnace_crds::{DeploymentReport, State};
+use pinnace_metrics::{Scrape, agent, plain};
+use pinnace_protocol::report::Status;
 use tokio::net::TcpListener;
+use tokio::sync::watch;
 
-/// `[::]` means every address, also on a kernel without IPv6.
-pub async fn bind(address: SocketAddr) -> std::io::Result<TcpListener> {
-    match TcpListener::bind(address).await {
-        Err(_) if address.ip() == Ipv6Addr::UNSPECIFIED => {
-            TcpListener::bind((Ipv4Addr::UNSPECIFIED, address.port())).await
-        }
-        bound => bound,
-    }
+/// As far as the agent knows: whether a newer version is held back, it does not.
+fn state(report: &DeploymentReport) -> State {
+    let states = [
+        (report.pending, State::Pending),
+        (!report.error.is_empty(), State::ErrApplied),
+        (!report.waiting.is_empty() || report.applied_deployment_id.is_empty(), State::WaitApplied),
+        (!report.non_ready_status.is_empty(), State::NotReady),
+        (!report.modified_status.is_empty(), State::Modified),
+    ];
+    states.into_iter().find(|(holds, _)| *holds).map_or(State::Ready, |(_, state)| state)
 }
 
-pub async fn serve(listener: TcpListener, is_ready: Arc<AtomicBool>) {
-    loop {
-        let Ok((stream, _)) = listener.accept().await else {
-            tokio::time::sleep(Duration::from_secs(1)).await;
-            continue;
-        };
-        let is_ready = is_ready.clone();
-        let service = service_fn(move |request: Request<_>| {
-            let (status, text) = match request.uri().path() {
-                "/readyz" if !is_ready.load(Ordering::Relaxed) => (
-                    StatusCode::SERVICE_UNAVAILABLE,
-                    "the agent has not read its state from the cluster yet\n",
-                ),
-                "/healthz" | "/readyz" => (StatusCode::OK, "ok\n"),
-                _ => (StatusCode::NOT_FOUND, "only /healthz and /readyz are served\n"),
-            };
-            let mut response = Response::new(String::from(text));
-            *response.status_mut() = status;
-            async { Ok::<_, Infallible>(response) }
-        });
-        let connection =
-            http1::Builder::new().keep_alive(false).serve_connection(TokioIo::new(stream), service);
-        tokio::spawn(tokio::time::timeout(Duration::from_secs(10), connection));
+fn metrics(status: &Status) -> String {
+    let mut scrape = Scrape::default();
+    for wanted in [
+        State::Pending,
+        State::ErrApplied,
+        State::WaitApplied,
+        State::NotReady,
+        State::Modified,
+        State::Ready,
+    ] {
+        let count = status
+            .deployments
+            .values()
+            .filter(|it| !it.report.removed && state(&it.report) == wanted)
+            .count();
+        scrape.set(&agent::DEPLOYMENTS, [&wanted.to_string()], count as i64);
     }
+    scrape.text()
+}
+
+/// Without a status there are no metrics.
+pub async fn serve(
+    listener: TcpListener,
+    is_ready: Arc<AtomicBool>,
+    status: Option<watch::Receiver<Status>>,
+) {
+    let answer = move |path: &str| {
+        std::future::ready(match (path, &status) {
+            ("/readyz", _) if !is_ready.load(Ordering::Relaxed) => (
+                StatusCode::SERVICE_UNAVAILABLE,
+                "the agent has not read its state from the cluster yet\n".into(),
+            ),
+            ("/healthz" | "/readyz", _) => (StatusCode::OK, "ok\n".into()),
+            ("/metrics", Some(status)) => (StatusCode::OK, metrics(&status.borrow())),
+            _ => (
+                StatusCode::NOT_FOUND,
+                "only /healthz and /readyz are served, and with --metrics, /metrics\n".into(),
+            ),
+        })
+    };
+    plain::serve(listener, answer).await;
 }

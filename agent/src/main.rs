@@ -1,6 +1,7 @@
 //! `pinnace-agent`: enrols, syncs, applies, watches, repairs and reports.
 
 mod cluster;
+mod contact;
 mod context;
 mod decide;
 mod deployment;
@@ -9,10 +10,11 @@ mod health;
 mod lock;
 mod memory;
 mod state;
+mod status;
 mod supervisor;
 mod turns;
 
-use std::io::IsTerminal;
+use std::io::{IsTerminal, Write};
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -21,7 +23,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anyhow::Context;
-use clap::{Parser, ValueEnum};
+use clap::{CommandFactory, Parser, Subcommand, ValueEnum};
 use pinnace_crds::{duration, labels, names};
 use pinnace_protocol::{Bootstrap, TlsMode, parse_wait};
 use tokio::signal::unix::{SignalKind, signal};
@@ -29,32 +31,29 @@ use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
+use crate::contact::Contact;
 use crate::lock::Lock;
+use crate::state::State;
 
 const RELEASE_DEADLINE: Duration = Duration::from_secs(3);
 
 /// Keeps one Kubernetes cluster at the state that a Pinnace upstream declares for it.
 #[derive(Parser)]
-#[command(version)]
+#[command(version, args_conflicts_with_subcommands = true, subcommand_negates_reqs = true)]
 struct Arguments {
+    #[command(subcommand)]
+    command: Option<Command>,
     /// The values that `pinnace token create` printed
-    #[arg(long, value_name = "FILE", env = "PINNACE_BOOTSTRAP")]
-    bootstrap: PathBuf,
-    /// The cluster to look after [default: $KUBECONFIG, ~/.kube/config, or the pod's own cluster]
-    #[arg(long, value_name = "FILE", env = "PINNACE_KUBECONFIG")]
-    kubeconfig: Option<PathBuf>,
-    /// Where the agent keeps its credential and its state
-    #[arg(long, default_value = "pinnace-system", value_parser = parse_namespace, env = "PINNACE_NAMESPACE")]
-    namespace: String,
+    #[arg(long, value_name = "FILE", required = true, env = "PINNACE_BOOTSTRAP")]
+    bootstrap: Option<PathBuf>,
+    #[command(flatten)]
+    site: Site,
     /// The ID to enrol with [default: the UID of the namespace kube-system]
     #[arg(long, value_name = "ID", value_parser = clap::builder::NonEmptyStringValueParser::new(), env = "PINNACE_CLIENT_ID")]
     client_id: Option<String>,
     /// A label for the Cluster, if enrolment creates it; may be repeated
     #[arg(long = "label", value_name = "KEY=VALUE", value_parser = labels::parse_pair, value_delimiter = ',', env = "PINNACE_LABEL")]
     labels: Vec<(String, String)>,
-    /// Whom to trust for the upstream: strict, or system-store [default: the values' agentTLSMode, or strict]
-    #[arg(long, value_name = "MODE", env = "PINNACE_TLS_MODE")]
-    tls_mode: Option<TlsMode>,
     /// The longest that a poll may be held. The agent finds out by itself how long the path allows
     #[arg(long, value_name = "DURATION", default_value = "4m58s", value_parser = parse_wait, env = "PINNACE_POLL_WAIT")]
     poll_wait: Duration,
@@ -73,12 +72,39 @@ struct Arguments {
     /// Serve /healthz and /readyz over plain HTTP here, such as 127.0.0.1:8080
     #[arg(long, value_name = "ADDRESS", env = "PINNACE_HEALTH_LISTEN")]
     health_listen: Option<SocketAddr>,
+    /// Serve Prometheus's /metrics there too
+    #[arg(long, requires = "health_listen", env = "PINNACE_METRICS")]
+    metrics: bool,
     /// How to write the log, which goes to standard error
     #[arg(long, value_name = "FORMAT", default_value = "text", env = "PINNACE_LOG_FORMAT")]
     log_format: LogFormat,
     /// error, warn, info or debug
     #[arg(long, value_name = "LEVEL", default_value = "info", env = "PINNACE_LOG_LEVEL")]
     log_level: LevelFilter,
+}
+
+#[derive(clap::Args)]
+struct Site {
+    /// The cluster to look after [default: $KUBECONFIG, ~/.kube/config, or the pod's own cluster]
+    #[arg(long, value_name = "FILE", env = "PINNACE_KUBECONFIG")]
+    kubeconfig: Option<PathBuf>,
+    /// Where the agent keeps its credential and its state
+    #[arg(long, default_value = "pinnace-system", value_parser = parse_namespace, env = "PINNACE_NAMESPACE")]
+    namespace: String,
+    /// Whom to trust for the upstream: strict, or system-store [default: the values' agentTLSMode, or strict]
+    #[arg(long, value_name = "MODE", env = "PINNACE_TLS_MODE")]
+    tls_mode: Option<TlsMode>,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Show what is deployed here, when the last contact was, and which step of connecting fails. It changes nothing
+    Status(status::Arguments),
+    /// Print the script that makes a shell complete this program's arguments
+    Completion {
+        /// The shell that is to read it
+        shell: pinnace_terminal::Shell,
+    },
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -122,36 +148,62 @@ fn main() -> ExitCode {
     }
 }
 
-async fn run(arguments: Arguments) -> anyhow::Result<()> {
+fn print(text: &str) -> anyhow::Result<()> {
+    std::io::stdout().write_all(text.as_bytes()).context("cannot write to standard output")
+}
+
+async fn run(mut arguments: Arguments) -> anyhow::Result<()> {
+    match arguments.command.take() {
+        Some(Command::Status(arguments)) => status::run(arguments).await,
+        Some(Command::Completion { shell }) => {
+            print(&pinnace_terminal::completion(shell, Arguments::command()))
+        }
+        None => look_after(arguments).await,
+    }
+}
+
+async fn look_after(arguments: Arguments) -> anyhow::Result<()> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     tokio::spawn(memory::give_back());
-    let bootstrap = Bootstrap::load(&arguments.bootstrap, arguments.tls_mode)?;
-    let (api, access) = cluster::connect(arguments.kubeconfig).await?;
+    let bootstrap = Bootstrap::load(&arguments.bootstrap.unwrap_or_default(), arguments.site.tls_mode)?;
+    let (api, access) = cluster::connect(arguments.site.kubeconfig).await?;
     pinnace_render::sweep_scratch();
     let is_ready = Arc::new(AtomicBool::new(false));
+    let (contact, status) = (Contact::default(), tokio::sync::watch::Sender::default());
+    pinnace_metrics::agent::start();
     if let Some(address) = arguments.health_listen {
-        let listener = health::bind(address).await.with_context(|| format!("cannot listen on {address}"))?;
+        let listener = pinnace_metrics::plain::bind(address)
+            .await
+            .with_context(|| format!("cannot listen on {address}"))?;
         tracing::info!(address = %listener.local_addr()?, "serving /healthz and /readyz");
-        tokio::spawn(health::serve(listener, is_ready.clone()));
+        tokio::spawn(health::serve(
+            listener,
+            is_ready.clone(),
+            arguments.metrics.then(|| status.subscribe()),
+        ));
     }
-    let lock = Lock::new(api.clone(), &arguments.namespace, arguments.pod);
+    let lock = Lock::new(api.clone(), &arguments.site.namespace, arguments.pod);
+    let state = State::new(api.clone(), arguments.site.namespace.clone());
     let settings = supervisor::Settings {
+        contact: contact.clone(),
+        status,
         poll_wait: arguments.poll_wait,
         only_observes: arguments.observe,
         fleet_namespace: arguments.fleet_namespace,
         bootstrap,
         access,
         render_timeout: arguments.render_timeout,
-        namespace: arguments.namespace,
+        namespace: arguments.site.namespace,
         client_id: arguments.client_id,
         labels: arguments.labels.into_iter().collect(),
     };
     // Every step is recorded before it is taken, so there is no work that must finish first.
     tokio::select! {
-        Err(error) = supervisor::run(api, settings, &lock, || is_ready.store(true, Ordering::Relaxed)) => return Err(error),
+        Err(error) = supervisor::run(api, state.clone(), settings, &lock, || is_ready.store(true, Ordering::Relaxed)) => return Err(error),
         _ = terminate.recv() => {}
         _ = interrupt.recv() => {}
     }
+    let _ = tokio::time::timeout(RELEASE_DEADLINE, contact.part(&state)).await;
     let _ = tokio::time::timeout(RELEASE_DEADLINE, lock.release()).await;
     tracing::info!("stopped; the workloads stay as they are");
     Ok(())

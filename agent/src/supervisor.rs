@@ -14,6 +14,7 @@ use tokio::task::JoinSet;
 
 use crate::cluster::watch::Watches;
 use crate::cluster::{Api, namespace_ref, nodes};
+use crate::contact::Contact;
 use crate::context::Context;
 use crate::decide::policy::OwnNamespace;
 use crate::deployment::{Deployment, Instruction};
@@ -34,6 +35,9 @@ pub struct Settings {
     pub labels: StringMap,
     pub only_observes: bool,
     pub fleet_namespace: String,
+    pub contact: Contact,
+    /// For the metrics to read.
+    pub status: watch::Sender<report::Status>,
 }
 
 /// What the cluster holds for the agent.
@@ -49,7 +53,7 @@ struct Stored {
 
 #[derive(Debug, thiserror::Error)]
 #[error("the kubeconfig points at a Pinnace upstream; give --kubeconfig for the cluster to look after")]
-struct NotACluster;
+pub struct NotACluster;
 
 struct Supervisor {
     context: Arc<Context>,
@@ -58,8 +62,13 @@ struct Supervisor {
 }
 
 /// `ready` is called once repair is under way, which needs no upstream, or another pod has the lock.
-pub async fn run(api: Api, settings: Settings, lock: &Lock, ready: impl Fn()) -> anyhow::Result<Infallible> {
-    let state = State::new(api.clone(), settings.namespace.clone());
+pub async fn run(
+    api: Api,
+    state: State,
+    settings: Settings,
+    lock: &Lock,
+    ready: impl Fn(),
+) -> anyhow::Result<Infallible> {
     let stored = load_patiently(&api, &state, &settings, lock, &ready).await?;
     tokio::select! {
         error = lock.lost() => Err(error),
@@ -94,7 +103,7 @@ async fn act(
         claims_changed: Default::default(),
         schemas_changed: Default::default(),
         kept: kept.into(),
-        status: Default::default(),
+        status: settings.status,
     });
     let trust = identity.learnt.as_ref().map(|learnt| learnt.tag.clone()).unwrap_or_default();
     context.report_cluster(|cluster| (cluster.namespace, cluster.trust) = (context.agent.clone(), trust));
@@ -119,6 +128,7 @@ async fn act(
     }
     let (nodes_known, first_nodes) = oneshot::channel();
     supervisor.tasks.spawn(report_nodes(context.clone(), nodes_known));
+    supervisor.tasks.spawn(settings.contact.keep_stored(context.state.clone()));
     supervisor.tasks.spawn(check_kept(context.clone()));
     supervisor.tasks.spawn(context.state.clone().guard(context.state_suspected.clone()));
     let _ = tokio::time::timeout(Duration::from_secs(10), first_nodes).await;
@@ -126,7 +136,9 @@ async fn act(
     let claim = Claim { client_id, labels: settings.labels, fleet_cluster };
     let state = if is_new { sync::State::Enrolling } else { sync::State::Polling { etag: None } };
     let start = Start { state, identity, position, polls: pinnace_protocol::FIRST_POLL..=settings.poll_wait };
-    supervisor.follow(Sync::new(context.upstream.clone(), claim, context.state.clone(), start)).await
+    supervisor
+        .follow(Sync::new(context.upstream.clone(), claim, context.state.clone(), start), settings.contact)
+        .await
 }
 
 /// A site's agent often starts before its API server does.
@@ -181,6 +193,7 @@ async fn load(
         );
     }
     let kept = Kept::load(state, !records.is_empty() || !position.is_empty()).await?;
+    settings.contact.resume(state.contact().await?);
     let (identity, is_new) = state.identity().await?;
     if let Err(error) = state.sweep_all(&records).await {
         tracing::warn!("{error}");
@@ -190,7 +203,7 @@ async fn load(
 }
 
 impl Supervisor {
-    async fn follow(mut self, mut sync: Sync<State>) -> anyhow::Result<Infallible> {
+    async fn follow(mut self, mut sync: Sync<State>, contact: Contact) -> anyhow::Result<Infallible> {
         // Reporting starts after the first poll, since only that tells which deployments are orphans.
         let mut unreported = Some(self.context.status.subscribe());
         let mut is_connected = false;
@@ -200,11 +213,17 @@ impl Supervisor {
                 error = crashed(&mut self.tasks) => bail!("a part of the agent has crashed: {error}"),
             };
             let was_connected = is_connected;
-            is_connected = match event {
-                Event::Desired { .. } | Event::Unchanged => true,
-                Event::Failed(_) => false,
-                _ => is_connected,
-            };
+            match &event {
+                Event::Desired { .. } | Event::Unchanged => {
+                    is_connected = true;
+                    contact.answered();
+                }
+                Event::Failed(error) => {
+                    is_connected = false;
+                    contact.failed(error);
+                }
+                _ => {}
+            }
             if is_connected && !was_connected {
                 tracing::info!("connected to the upstream");
             }

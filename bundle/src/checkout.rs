@@ -16,7 +16,7 @@ use crate::{Built, ReadError, Reader, check};
 pub struct Checkout {
     repository: Repository,
     pub commit: String,
-    _folder: TempDir,
+    _folder: Option<TempDir>,
 }
 
 /// Where a commit's bundles are. One that could not be looked for is a fault, and not a bundle that has gone.
@@ -51,7 +51,12 @@ fn is_glob(path: &str) -> bool {
 
 impl Checkout {
     pub(crate) fn new(folder: TempDir, commit: String) -> Result<Self, ReadError> {
-        Ok(Self { repository: Repository::fetched(folder.path(), None)?, commit, _folder: folder })
+        Ok(Self { repository: Repository::fetched(folder.path(), None)?, commit, _folder: Some(folder) })
+    }
+
+    /// The user's own work tree around a directory, as it is now.
+    pub fn around(directory: &Path) -> Result<Self, ReadError> {
+        Ok(Self { repository: Repository::around(directory)?, commit: "uncommitted".into(), _folder: None })
     }
 
     /// Gives the paths in a message as the repository has them.

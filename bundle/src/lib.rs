@@ -13,6 +13,7 @@ mod fleet_file;
 mod ignore;
 mod inspect;
 mod merge;
+mod origins;
 mod owner;
 mod read;
 mod slips;
@@ -22,6 +23,7 @@ mod tests;
 mod unmatched;
 mod values;
 mod values_files;
+mod weigh;
 
 pub use check::check;
 pub use checkout::{Checkout, Found, check_repo};
@@ -29,7 +31,8 @@ pub use fetch::address::Remote;
 pub use fetch::{Access, Fetcher, Login, regex};
 pub use inspect::inspect;
 pub use merge::{merge, variants};
-pub use owner::{Imposed, Owner, impose_safeguard, keep_safeguards};
+pub use origins::{Layers, Setting};
+pub use owner::{Imposed, Owner, impose_safeguard, keep_safeguards, stand_in};
 pub use pinnace_render::style::shown;
 pub use read::{Built, ReadError, Reader};
 pub use targeting::{
@@ -37,3 +40,4 @@ pub use targeting::{
 };
 pub use unmatched::{Unmatched, why_untargeted};
 pub use values::{ClusterFacts, Recipe, ValuesError};
+pub use weigh::{Part, Weighed, describe_criteria, parts, weigh, why_not};

@@ -66,6 +66,15 @@ impl Imposed {
     }
 }
 
+/// What clusters get while a bundle is rolled back. That undoes neither a safeguard nor what a GitRepo imposes.
+pub fn stand_in(mut earlier: BundleSpec, newest: &BundleSpec, imposed: &Imposed) -> BundleSpec {
+    let (options, newest) = (&mut earlier.options, &newest.options);
+    (options.keep_resources, options.correct_drift) = (newest.keep_resources, newest.correct_drift.clone());
+    options.force_sync_generation = newest.force_sync_generation;
+    imposed.apply(&mut earlier);
+    earlier
+}
+
 /// Its owner replaces a bundle, but someone who paused or protected it by hand had a reason.
 /// Returns a warning for each safeguard that was carried over.
 pub fn keep_safeguards(bundle: &mut Value, old: &Value) -> Vec<String> {

@@ -113,7 +113,7 @@ impl Reader {
             Contents { files: repository.collect(directory, &mut budget, &mut self.warnings)?, budget };
         contents.files.remove("fleet.yaml");
         pinnace_render::tree::resolve("", options).map(|name| contents.files.remove(&name));
-        values_files::fold(&mut bundle.spec, repository, directory, &mut contents, &mut self.warnings)?;
+        values_files::fold(&mut bundle, repository, directory, &mut contents, &mut self.warnings)?;
         self.bring_outside_files(&bundle.spec, repository, directory, &mut contents)?;
         if contents.files.len() > MAX_FILES {
             return Err(too_many_files(directory));

@@ -1,7 +1,8 @@
 //! Whether a cluster gets a bundle, and with which options.
 
 use pinnace_crds::{
-    BundleSpec, CustomizationMode, DeploymentOptions, Partition, StringMap, Target, TargetMatch, labels,
+    BundleSpec, ClusterGroup, CustomizationMode, DeploymentOptions, Partition, StringMap, Target,
+    TargetMatch, labels,
 };
 
 use crate::merge;
@@ -18,7 +19,7 @@ pub struct Candidate<'a> {
 
 /// The entries of `spec.targets` whose options a cluster gets, in order. The default is none of them.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Choice(Vec<usize>);
+pub struct Choice(pub(crate) Vec<usize>);
 
 impl Choice {
     /// For a cluster that is taken to be targeted: what its customizations alone say.
@@ -48,7 +49,7 @@ fn matching(spec: &BundleSpec, cluster: &Candidate<'_>) -> (Vec<usize>, Option<u
 }
 
 /// With restrictions, all targets but as many last ones only customize: they select no cluster.
-fn customizations(spec: &BundleSpec) -> usize {
+pub(crate) fn customizations(spec: &BundleSpec) -> usize {
     match spec.target_restrictions.len() {
         0 => 0,
         restrictions => spec.targets.len().saturating_sub(restrictions),
@@ -115,7 +116,23 @@ pub fn choose(spec: &BundleSpec, cluster: &Candidate<'_>) -> Option<Choice> {
     (!is_vetoed).then_some(choice)
 }
 
-impl Candidate<'_> {
+impl<'a> Candidate<'a> {
+    /// `groups` are those of the cluster's namespace.
+    pub fn among(
+        name: &'a str,
+        labels: &'a StringMap,
+        groups: impl IntoIterator<Item = &'a ClusterGroup>,
+    ) -> Self {
+        let own = groups
+            .into_iter()
+            .filter(|group| group.spec.selector.as_ref().is_some_and(|selector| selector.matches(labels)));
+        Self {
+            name,
+            labels,
+            groups: own.map(|group| (group.metadata.name.as_str(), &group.metadata.labels)).collect(),
+        }
+    }
+
     /// The places of those that it is in. Each costs memory for every cluster, so only the first few count.
     pub fn partitions(&self, listed: &[Partition]) -> Vec<usize> {
         listed
@@ -127,7 +144,7 @@ impl Candidate<'_> {
             .collect()
     }
 
-    pub(crate) fn matches(&self, entry: &TargetMatch) -> bool {
+    pub fn matches(&self, entry: &TargetMatch) -> bool {
         let TargetMatch { name: _, cluster_name, cluster_selector, cluster_group, cluster_group_selector } =
             entry;
         let fits_group = |(name, labels): (&str, &StringMap)| {

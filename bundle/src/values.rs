@@ -1,6 +1,6 @@
 //! Fills a cluster's facts into the Helm values: `global.fleet.clusterLabels.*`, then `${ }` templates.
 
-use pinnace_crds::{AnyObject, DeploymentOptions, StringMap, labels};
+use pinnace_crds::{AnyObject, Cluster, DeploymentOptions, ObjectMeta, StringMap, labels};
 use pinnace_template::{Data, Template};
 use serde_json::{Map, Value, json};
 
@@ -12,6 +12,13 @@ pub struct ClusterFacts<'a> {
     pub labels: &'a StringMap,
     pub annotations: &'a StringMap,
     pub values: &'a AnyObject,
+}
+
+impl<'a> From<&'a Cluster> for ClusterFacts<'a> {
+    fn from(Cluster { metadata, spec, .. }: &'a Cluster) -> Self {
+        let ObjectMeta { name, namespace, labels, annotations, .. } = metadata;
+        Self { name, namespace, labels, annotations, values: &spec.template_values }
+    }
 }
 
 #[derive(Clone, Debug, thiserror::Error)]

@@ -74,6 +74,9 @@ affinity: {}
 # For bundles that bring the cluster its network. The restricted Pod Security Standard forbids it.
 hostNetwork: false
 healthPort: 8080
+metrics:
+  # Serves /metrics on that port.
+  enabled: false
 # `Default` uses the node's DNS, so the agent still finds its upstream while the cluster's own is broken.
 # `ClusterFirst` is for an upstream or a proxy that is a Service of this cluster.
 dnsPolicy: Default

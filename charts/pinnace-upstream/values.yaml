@@ -66,8 +66,26 @@ pendingTTL: 24h
 # Removals that reach more clusters than this, within the window, wait for `pinnace approve`.
 removalLimit: 25
 removalWindow: 10m
+# How long the audit log keeps an entry, or 0 for ever.
+auditRetention: 365d
 logLevel: info
 logFormat: text
+
+metrics:
+  # Serves /metrics on a port of its own, without TLS or a login. A ServiceMonitor switches this on too.
+  enabled: false
+  port: 9090
+  # A series for each cluster.
+  perCluster: false
+  # These two need the Prometheus Operator's CRDs. Their labels are for its selectors.
+  serviceMonitor:
+    enabled: false
+    interval: 30s
+    labels: {}
+  # The rules of alerts.yaml.
+  prometheusRule:
+    enabled: false
+    labels: {}
 
 image:
   # `localhost` is where `cargo xtask image` puts it, so nothing is pulled from a stranger.

@@ -25,15 +25,8 @@ pub struct Arguments {
     /// The directory to read. Each directory below it with a fleet.yaml is a bundle of its own
     #[arg(default_value = ".")]
     dir: PathBuf,
-    /// Target every cluster in the namespace
-    #[arg(long, conflicts_with_all = ["labels", "cluster_group"])]
-    all_clusters: bool,
-    /// Target the clusters with this label; if repeated, those with all of them
-    #[arg(long = "selector", short = 'l', value_name = "KEY=VALUE", value_parser = labels::parse_pair, value_delimiter = ',')]
-    labels: Vec<(String, String)>,
-    /// Target the clusters of this ClusterGroup
-    #[arg(long, value_name = "NAME", value_parser = clap::builder::NonEmptyStringValueParser::new())]
-    cluster_group: Option<String>,
+    #[command(flatten)]
+    targets: Targets,
     /// Show progress until the bundles are ready on all their clusters, and fail if one cannot be
     #[arg(long)]
     wait: bool,
@@ -49,8 +42,21 @@ pub struct Arguments {
     connection: Connection,
 }
 
-impl Arguments {
-    fn targets(&self) -> Vec<TargetMatch> {
+#[derive(clap::Args)]
+pub struct Targets {
+    /// Target every cluster in the namespace
+    #[arg(long, conflicts_with_all = ["labels", "cluster_group"])]
+    all_clusters: bool,
+    /// Target the clusters with this label; if repeated, those with all of them
+    #[arg(long = "selector", short = 'l', value_name = "KEY=VALUE", value_parser = labels::parse_pair, value_delimiter = ',')]
+    labels: Vec<(String, String)>,
+    /// Target the clusters of this ClusterGroup
+    #[arg(long, value_name = "NAME", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    cluster_group: Option<String>,
+}
+
+impl Targets {
+    pub fn given(&self) -> Vec<TargetMatch> {
         let selector =
             LabelSelector { match_labels: self.labels.iter().cloned().collect(), ..LabelSelector::default() };
         let target = TargetMatch {
@@ -62,18 +68,18 @@ impl Arguments {
     }
 }
 
-pub async fn run(arguments: Arguments) -> Result<()> {
-    let targets = arguments.targets();
-    let Arguments { name, dir, wait, timeout, output, fetching, connection, .. } = arguments;
-    let (own_name, own_dir) = (name.clone(), dir.clone());
-    let mut bundles = fetching.read(targets, move |reader| reader.read_all(&own_name, &own_dir)).await?;
+/// The bundles of a directory, each tried as far as that needs no cluster.
+pub async fn read(name: &str, dir: &Path, targets: &Targets, fetching: Fetching) -> Result<Vec<Built>> {
+    let (own_name, own_dir) = (name.to_owned(), dir.to_owned());
+    let mut bundles =
+        fetching.read(targets.given(), move |reader| reader.read_all(&own_name, &own_dir)).await?;
     let mut has_objects = false;
     for built in &mut bundles {
         let mut warnings = Vec::new();
         let outcome = pinnace_bundle::inspect(built, &mut warnings);
         warnings.into_iter().for_each(warn);
         has_objects |= outcome?;
-        built.bundle.metadata.labels.insert(labels::APPLIED_AS.into(), name.clone());
+        built.bundle.metadata.labels.insert(labels::APPLIED_AS.into(), name.into());
     }
     if !has_objects {
         bail!(
@@ -82,15 +88,19 @@ pub async fn run(arguments: Arguments) -> Result<()> {
             dir.display()
         );
     }
+    Ok(bundles)
+}
+
+pub async fn run(arguments: Arguments) -> Result<()> {
+    let Arguments { name, dir, targets, wait, timeout, output, fetching, connection } = arguments;
+    let mut bundles = read(&name, &dir, &targets, fetching).await?;
     if let Some(output) = output {
         skip_empty(&mut bundles, &[]);
         return write(&bundles, connection.namespace.as_deref(), &output);
     }
 
     let client = connection.open().await?;
-    let owned = client.list_metadata(Kind::Bundle, labels::APPLIED_AS, &name).await?;
-    let owned: Vec<_> =
-        owned.iter().filter_map(|metadata| metadata["name"].as_str()).map(String::from).collect();
+    let owned = client.bundles_labelled(labels::APPLIED_AS, &name).await?;
     skip_empty(&mut bundles, &owned);
     let has_kept = keep_targets(&client, &owned, &mut bundles).await?;
     let goes_to_default = |name: &str| {
@@ -146,11 +156,13 @@ pub async fn run(arguments: Arguments) -> Result<()> {
 }
 
 /// As under Fleet, no bundle is made without files. One that exists is sent empty, since leaving it out would remove it.
-fn skip_empty(bundles: &mut Vec<Built>, owned: &[String]) {
+pub fn is_worth_sending(Bundle { metadata, spec, .. }: &Bundle, owned: &[String]) -> bool {
+    !spec.resources.is_empty() || spec.options.allow_empty == Some(true) || owned.contains(&metadata.name)
+}
+
+pub fn skip_empty(bundles: &mut Vec<Built>, owned: &[String]) {
     bundles.retain(|Built { bundle, directory, .. }| {
-        let is_kept = !bundle.spec.resources.is_empty()
-            || bundle.spec.options.allow_empty == Some(true)
-            || owned.contains(&bundle.metadata.name);
+        let is_kept = is_worth_sending(bundle, owned);
         if !is_kept {
             warn(format!("{}: it has no files, so it makes no bundle", directory.display()));
         }

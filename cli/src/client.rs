@@ -8,7 +8,8 @@ use http::{Method, Request, StatusCode, header};
 use http_body_util::BodyExt;
 use kube::client::Body;
 use kube::config::{KubeConfigOptions, Kubeconfig};
-use pinnace_crds::{API_VERSION, Bundle, DEFAULT_NAMESPACE, Kind};
+use pinnace_crds::{API_VERSION, Bundle, DEFAULT_NAMESPACE, Kind, Resource};
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 const HINT: &str = "set KUBECONFIG or --kubeconfig to admin.kubeconfig in the upstream's data folder";
@@ -17,7 +18,7 @@ const DEADLINE: Duration = Duration::from_secs(300);
 #[derive(clap::Args)]
 #[command(next_help_heading = "Upstream")]
 pub struct Connection {
-    /// The upstream's admin.kubeconfig [default: $KUBECONFIG, or ~/.kube/config]
+    /// The upstream's admin.kubeconfig, or one from `pinnace access create` [default: $KUBECONFIG, or ~/.kube/config]
     #[arg(long, value_name = "FILE")]
     kubeconfig: Option<PathBuf>,
     /// The kubeconfig's context to use [default: its current one]
@@ -30,7 +31,7 @@ pub struct Connection {
 
 pub struct Client {
     inner: kube::Client,
-    url: String,
+    pub url: String,
     pub namespace: String,
 }
 
@@ -45,6 +46,26 @@ pub enum CallError {
 
 pub fn refusal_code(error: &anyhow::Error) -> Option<StatusCode> {
     if let Some(CallError::Refused { code, .. }) = error.downcast_ref() { Some(*code) } else { None }
+}
+
+/// The upstream, or its database.
+pub fn may_be_restarting(error: &anyhow::Error) -> bool {
+    matches!(error.downcast_ref(), Some(CallError::Unreachable { .. }))
+        || refusal_code(error).is_some_and(|code| code.is_server_error())
+}
+
+/// For a step of a path, or a value in a query.
+pub fn encode(text: &str) -> String {
+    percent_encoding::utf8_percent_encode(text, percent_encoding::NON_ALPHANUMERIC).to_string()
+}
+
+/// One of our own routes that is in no namespace. What is empty is left out.
+pub fn route(path: &str, query: &[(&str, &str)]) -> String {
+    let pairs = query
+        .iter()
+        .filter(|(_, value)| !value.is_empty())
+        .map(|(key, value)| format!("{key}={}", encode(value)));
+    format!("/pinnace/v1/{path}?{}", Vec::from_iter(pairs).join("&"))
 }
 
 impl Connection {
@@ -93,10 +114,15 @@ impl Connection {
     }
 }
 
+fn collection(kind: Kind, namespace: &str) -> String {
+    let root = if kind.is_core() { "/api/v1".into() } else { format!("/apis/{API_VERSION}") };
+    let place = if namespace.is_empty() { String::new() } else { format!("/namespaces/{namespace}") };
+    format!("{root}{place}/{}", kind.plural())
+}
+
 impl Client {
     pub fn collection(&self, kind: Kind) -> String {
-        let root = if kind.is_core() { "/api/v1".into() } else { format!("/apis/{API_VERSION}") };
-        format!("{root}/namespaces/{}/{}", self.namespace, kind.plural())
+        collection(kind, &self.namespace)
     }
 
     /// One of the routes for what kubectl cannot do.
@@ -108,16 +134,39 @@ impl Client {
         self.send(Request::get(path), Vec::new()).await
     }
 
-    /// None if there is no such bundle.
-    pub async fn bundle_without_files(&self, name: &str) -> Result<Option<Bundle>> {
-        match self.get(&format!("{}/{name}/status", self.collection(Kind::Bundle))).await {
+    pub async fn read<T: DeserializeOwned>(&self, path: &str) -> Result<T> {
+        serde_json::from_value(self.get(path).await?).with_context(|| {
+            format!("the reply from {} is not what this version of pinnace expects", self.url)
+        })
+    }
+
+    /// None if there is no such thing.
+    pub async fn find<T: DeserializeOwned>(&self, path: &str) -> Result<Option<T>> {
+        match self.read(path).await {
             Err(error) if refusal_code(&error) == Some(StatusCode::NOT_FOUND) => Ok(None),
-            found => Ok(Some(serde_json::from_value(found?)?)),
+            found => found.map(Some),
         }
     }
 
-    pub async fn list_metadata(&self, kind: Kind, label: &str, value: &str) -> Result<Vec<Value>> {
-        let request = Request::get(format!("{}?labelSelector={label}%3D{value}", self.collection(kind)));
+    /// All of a kind in a namespace, where an empty one stands for a kind that has none.
+    pub async fn all<T: Resource>(&self, namespace: &str) -> Result<Vec<T>> {
+        let (mut found, collection) = (Vec::new(), collection(T::KIND, namespace));
+        self.page_through(&collection, |item| {
+            serde_json::from_value(item).map(|item| found.push(item)).map_err(Into::into)
+        })
+        .await?;
+        Ok(found)
+    }
+
+    /// None if there is no such bundle.
+    pub async fn bundle_without_files(&self, name: &str) -> Result<Option<Bundle>> {
+        self.find(&format!("{}/{name}/status", self.collection(Kind::Bundle))).await
+    }
+
+    /// Their names.
+    pub async fn bundles_labelled(&self, label: &str, value: &str) -> Result<Vec<String>> {
+        let request =
+            Request::get(format!("{}?labelSelector={label}%3D{value}", self.collection(Kind::Bundle)));
         let list = self
             .send(
                 request.header(
@@ -127,7 +176,13 @@ impl Client {
                 Vec::new(),
             )
             .await?;
-        Ok(list["items"].as_array().into_iter().flatten().map(|item| item["metadata"].clone()).collect())
+        Ok(list["items"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .filter_map(|item| item["metadata"]["name"].as_str())
+            .map(String::from)
+            .collect())
     }
 
     pub async fn write(&self, method: Method, path: &str, body: &Value) -> Result<Value> {
@@ -139,10 +194,14 @@ impl Client {
     }
 
     /// Goes through the namespace's objects of a kind, a page at a time.
-    pub async fn for_each(&self, kind: Kind, mut each: impl FnMut(Value) -> Result<()>) -> Result<()> {
+    pub async fn for_each(&self, kind: Kind, each: impl FnMut(Value) -> Result<()>) -> Result<()> {
+        self.page_through(&self.collection(kind), each).await
+    }
+
+    async fn page_through(&self, collection: &str, mut each: impl FnMut(Value) -> Result<()>) -> Result<()> {
         let mut token = String::new();
         loop {
-            let mut page = self.get(&format!("{}?limit=500&continue={token}", self.collection(kind))).await?;
+            let mut page = self.get(&format!("{collection}?limit=500&continue={token}")).await?;
             page["items"].as_array_mut().into_iter().flatten().try_for_each(|item| each(item.take()))?;
             token = page["metadata"]["continue"].as_str().unwrap_or_default().into();
             if token.is_empty() {

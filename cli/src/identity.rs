@@ -113,12 +113,12 @@ impl Selection {
                     if self.dry_run { " (dry run)" } else { "" }
                 ))?;
             } else {
-                eprintln!("{singular}/{name} is left as it is: {message}");
+                say!("{singular}/{name} is left as it is: {message}");
                 left += 1;
             }
         }
         if outcomes.is_empty() {
-            eprintln!("there is nothing to {verb} in the namespace {}{hint}", client.namespace);
+            say!("there is nothing to {verb} in the namespace {}{hint}", client.namespace);
         }
         ensure!(left == 0, "{left} of {} left undone", outcomes.len());
         Ok(())

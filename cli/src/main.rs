@@ -1,17 +1,28 @@
 //! `pinnace`: parses arguments, wires `serve`, and prints.
 
+/// Writes a line to standard error, as plain text whatever it quotes.
+macro_rules! say {
+    ($($part:tt)*) => { eprintln!("{}", pinnace_terminal::plain(&format!($($part)*))) };
+}
+
+mod access;
 mod apply;
+mod audit;
 mod backup;
 mod ca;
 mod client;
+mod diff;
+mod explain;
 mod folder;
 mod identity;
+mod offline;
 mod orphans;
 mod render;
 mod retarget;
 mod rollback;
 mod serve;
 mod source;
+mod status;
 mod token;
 mod wait;
 
@@ -19,7 +30,8 @@ use std::io::Write;
 use std::process::ExitCode;
 
 use anyhow::Context;
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
+use pinnace_terminal::{Shell, plain};
 
 /// Keeps many small Kubernetes clusters at their declared state.
 #[derive(Parser)]
@@ -33,6 +45,19 @@ struct Arguments {
 enum Command {
     /// Run the upstream, which agents pull their work from
     Serve(serve::Arguments),
+    /// Show how the fleet fares, or one bundle or cluster
+    Status(status::Arguments),
+    /// Say why a bundle is on the clusters that it is on, or why one cluster gets what it gets
+    Explain(explain::Arguments),
+    /// Show what applying or committing a directory would change, and on which clusters
+    Diff(diff::Arguments),
+    /// Print the web page's address, with a login that views what yours may for 12 hours
+    Page(access::Page),
+    /// Manage the named credentials of admins and viewers
+    #[command(subcommand)]
+    Access(access::Command),
+    /// Show who changed what
+    Audit(audit::Arguments),
     /// Manage the tokens with which agents enrol
     #[command(subcommand)]
     Token(token::Command),
@@ -58,6 +83,11 @@ enum Command {
     /// List or remove the deployments that clusters have and the upstream does not know
     #[command(subcommand)]
     Orphans(orphans::Command),
+    /// Print the script that makes a shell complete this program's arguments
+    Completion {
+        /// The shell that is to read it
+        shell: Shell,
+    },
 }
 
 fn main() -> ExitCode {
@@ -69,6 +99,15 @@ fn main() -> ExitCode {
 async fn run(arguments: Arguments) -> ExitCode {
     let outcome = match arguments.command {
         Command::Serve(arguments) => return serve::main(arguments).await,
+        Command::Diff(arguments) => return diff::main(arguments).await,
+        Command::Status(arguments) => status::run(arguments).await,
+        Command::Explain(arguments) => explain::run(arguments).await,
+        Command::Page(page) => access::page(page).await,
+        Command::Access(command) => access::run(command).await,
+        Command::Audit(arguments) => audit::run(arguments).await,
+        Command::Completion { shell } => {
+            print_exactly(&pinnace_terminal::completion(shell, Arguments::command()))
+        }
         Command::Token(command) => token::run(command).await,
         Command::Approve(approval) => identity::approve(approval).await,
         Command::Deny(selection) => identity::deny(selection).await,
@@ -85,13 +124,13 @@ async fn run(arguments: Arguments) -> ExitCode {
 }
 
 fn fail(error: anyhow::Error) -> ExitCode {
-    eprintln!("error: {error:#}");
+    say!("error: {error:#}");
     ExitCode::FAILURE
 }
 
 /// Unlike `println!`, it fails without a panic when the reader has gone.
 fn print(text: &str) -> anyhow::Result<()> {
-    print_exactly(&format!("{}\n", text.trim_end_matches('\n')))
+    print_exactly(&format!("{}\n", plain(text.trim_end_matches('\n'))))
 }
 
 fn print_exactly(text: &str) -> anyhow::Result<()> {
@@ -99,7 +138,7 @@ fn print_exactly(text: &str) -> anyhow::Result<()> {
 }
 
 fn warn(message: impl std::fmt::Display) {
-    eprintln!("warning: {message}");
+    say!("warning: {message}");
 }
 
 fn parse_name(name: &str) -> Result<String, &'static str> {

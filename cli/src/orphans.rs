@@ -62,7 +62,7 @@ async fn list(connection: Connection, as_json: bool) -> Result<()> {
         );
         return crate::print(&serde_json::to_string_pretty(&json!({"orphans": Vec::from_iter(entries)}))?);
     } else if rows.is_empty() {
-        eprintln!(
+        say!(
             "there are no orphans on the {}clusters in the namespace {}",
             if held > 0 { "other " } else { "" },
             client.namespace

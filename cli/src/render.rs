@@ -1,16 +1,16 @@
 //! `pinnace render`.
 
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use pinnace_bundle::{Candidate, Choice, ClusterFacts, Recipe};
+use pinnace_bundle::{Candidate, Choice, Recipe};
 use pinnace_crds::{
     Bundle, BundleSpec, Cluster, DEFAULT_NAMESPACE, DeploymentOptions, Kind, LabelSelector, StringMap,
-    TargetMatch, duration, labels, names, support,
+    TargetMatch, labels, names, support,
 };
-use pinnace_render::{Release, Renderer, Role};
+use pinnace_render::Role;
 
+use crate::offline::Offline;
 use crate::source::{self, Fetching};
 use crate::warn;
 
@@ -31,12 +31,8 @@ pub struct Arguments {
     /// Also print Helm's hooks, which an agent runs at their events and does not keep applied
     #[arg(long)]
     hooks: bool,
-    /// Values that stand in for what valuesFrom would find; may be repeated
-    #[arg(long, value_name = "FILE")]
-    values: Vec<PathBuf>,
-    /// How long Helm and Kustomize may take
-    #[arg(long, value_name = "DURATION", default_value = "1m", value_parser = duration::parse)]
-    render_timeout: Duration,
+    #[command(flatten)]
+    offline: Offline,
     #[command(flatten)]
     fetching: Fetching,
     #[command(flatten)]
@@ -58,12 +54,6 @@ struct ClusterArguments {
     /// A ClusterGroup that it is in; may be repeated
     #[arg(long, value_name = "NAME")]
     cluster_group: Vec<String>,
-    /// Its Kubernetes version, for charts [default: Helm's]
-    #[arg(long, value_name = "VERSION")]
-    kube_version: Option<String>,
-    /// A further API that it serves, for charts, such as monitoring.coreos.com/v1; may be repeated
-    #[arg(long, value_name = "API")]
-    api_versions: Vec<String>,
     /// It has an earlier version already, so charts render an upgrade
     #[arg(long)]
     upgrade: bool,
@@ -76,6 +66,12 @@ impl ClusterArguments {
             let mut found = source::resources(path, Kind::Cluster)?;
             ensure!(found.len() == 1, "{} holds {} Clusters; give it one", path.display(), found.len());
             cluster = serde_json::from_value(found.swap_remove(0))?;
+            if cluster.metadata.annotations.contains_key(labels::REDACTED) {
+                warn(format!(
+                    "{}: a viewer has read it, so it lacks its templateValues and annotations",
+                    path.display()
+                ));
+            }
         }
         let metadata = &mut cluster.metadata;
         metadata.labels.extend(self.labels.iter().cloned());
@@ -91,8 +87,7 @@ impl ClusterArguments {
 }
 
 pub async fn run(arguments: Arguments) -> Result<()> {
-    let Arguments { dir, bundle_file, name, hooks, values, render_timeout, fetching, cluster: given } =
-        arguments;
+    let Arguments { dir, bundle_file, name, hooks, offline, fetching, cluster: given } = arguments;
     let cluster = given.cluster()?;
     let Bundle { metadata, mut spec, .. } = match &bundle_file {
         Some(path) => source::bundle_in(path, name.as_deref())?,
@@ -100,37 +95,21 @@ pub async fn run(arguments: Arguments) -> Result<()> {
     };
     let files = std::mem::take(&mut spec.resources);
     support::warnings(Kind::Bundle, &serde_json::json!({"spec": spec})).into_iter().for_each(warn);
-    let Some(mut options) = options_for(&spec, &cluster, &given.cluster_group, bundle_file.is_some())? else {
+    let Some(options) = options_for(&spec, &cluster, &given.cluster_group, bundle_file.is_some())? else {
         return Ok(());
     };
-    if !options.helm.values_from.is_empty() && values.is_empty() {
-        warn(
-            "helm.valuesFrom is read on the cluster, so those values are missing here; --values stands in for them",
-        );
-    }
-    for path in values {
-        options.helm.values.merge(source::values_in(&path)?);
-    }
     let nested = files
         .iter()
         .filter_map(|file| file.name.rsplit_once('/'))
         .filter_map(|(folder, name)| pinnace_crds::FLEET_FILES.contains(&name).then_some(folder));
     let nested = nested.take(20).collect::<Vec<_>>().join(", ");
     if !nested.is_empty() {
-        eprintln!("nested bundles are left out; render each by its directory: {nested}");
+        say!("nested bundles are left out; render each by its directory: {nested}");
     }
-    let release = Release {
-        revision: 1 + u64::from(given.upgrade),
-        is_upgrade: given.upgrade,
-        kube_version: given.kube_version,
-        api_versions: given.api_versions,
-        timeout: render_timeout,
-        ..Release::offline(name.as_ref().filter(|_| bundle_file.is_some()).unwrap_or(&metadata.name))
-    };
-    let renderer = Renderer::new(pinnace_render::tree::decode(files)?, options.clone())?;
-    let mut render = renderer.render(&release, renderer.prerequisites(&release)?)?;
-    let forbidden = pinnace_render::fill_namespaces(&mut render, &options, pinnace_render::usual_scope).err();
-    render.warnings.extend(forbidden.map(|why| format!("{why}; an agent would refuse this bundle")));
+    let name = name.as_ref().filter(|_| bundle_file.is_some()).unwrap_or(&metadata.name);
+    let (mut render, forbidden) =
+        offline.render(name, pinnace_render::tree::decode(files)?, options, given.upgrade)?;
+    render.warnings.extend(forbidden);
     if render.objects.is_empty() {
         render.warnings.push("the bundle has no objects".into());
     }
@@ -139,7 +118,7 @@ pub async fn run(arguments: Arguments) -> Result<()> {
         match &object.role {
             Role::Hook(hook) if !hooks => {
                 let events: Vec<_> = hook.events.iter().map(ToString::to_string).collect();
-                eprintln!("{} is a {} hook; --hooks prints it", object.id, events.join(", "));
+                say!("{} is a {} hook; --hooks prints it", object.id, events.join(", "));
             }
             _ => crate::print_exactly(&format!("---\n{}", pinnace_yaml::write(&object.value)))?,
         }
@@ -175,13 +154,13 @@ fn options_for(
     let choice = Choice::regardless(spec, &candidate);
     let named: Vec<_> = choice.targets(spec).filter(|target| !target.criteria.name.is_empty()).collect();
     if let Some(veto) = choice.targets(spec).find(|target| target.do_not_deploy) {
-        eprintln!(
+        say!(
             "the customization {:?} matched and sets doNotDeploy, so this cluster gets nothing",
             veto.criteria.name
         );
         return Ok(None);
     } else if !is_targeted && pinnace_bundle::choose(spec, &candidate).is_none() {
-        eprintln!(
+        say!(
             "no entry of overrideTargets matches, so this cluster gets nothing; describe it with -l, --cluster-name or --cluster-group"
         );
         return Ok(None);
@@ -194,16 +173,9 @@ fn options_for(
         named.iter().filter(is_custom).map(|target| format!("{:?}", target.criteria.name)).collect();
     match matched.len() {
         0 if spec.targets.len() < 2 => {}
-        0 => eprintln!("no customization matched, so the bundle's own options apply"),
-        1 => eprintln!("the customization {} matched", matched.join("")),
-        _ => eprintln!("the customizations {} matched, and apply in this order", matched.join(", ")),
+        0 => say!("no customization matched, so the bundle's own options apply"),
+        1 => say!("the customization {} matched", matched.join("")),
+        _ => say!("the customizations {} matched, and apply in this order", matched.join(", ")),
     }
-    let facts = ClusterFacts {
-        name: &metadata.name,
-        namespace: &metadata.namespace,
-        labels: &metadata.labels,
-        annotations: &metadata.annotations,
-        values: &cluster.spec.template_values,
-    };
-    Ok(Some(Recipe::new(choice.options(spec)).options_for(&facts, &mut 0)?))
+    Ok(Some(Recipe::new(choice.options(spec)).options_for(&cluster.into(), &mut 0)?))
 }

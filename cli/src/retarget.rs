@@ -39,7 +39,7 @@ pub async fn keep_targets(client: &Client, owned: &[String], bundles: &mut [Buil
     let mut said = Vec::new();
     for (built, targets) in known {
         if !said.contains(&targets) {
-            eprintln!(
+            say!(
                 "no target flag was given, so the earlier targets stay: {}",
                 serde_json::to_string(&targets)?
             );

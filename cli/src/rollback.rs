@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use http::Method;
-use pinnace_crds::{BundleStatus, BundleVersion, Kind, Outcome, labels};
+use pinnace_crds::{BundleStatus, BundleVersion, Outcome, labels};
 use serde_json::json;
 
 use crate::client::{Client, Connection};
@@ -86,8 +86,7 @@ async fn until_done(client: &Client, bundle: &str, from: i64, to: i64) -> Result
 pub async fn run(Arguments { bundle, to, list, dry_run, connection }: Arguments) -> Result<()> {
     let client = connection.open().await?;
     if client.bundle_without_files(&bundle).await?.is_none() {
-        let of_repo = client.list_metadata(Kind::Bundle, labels::REPO_NAME, &bundle).await?;
-        let names: Vec<_> = of_repo.iter().filter_map(|metadata| metadata["name"].as_str()).collect();
+        let names = client.bundles_labelled(labels::REPO_NAME, &bundle).await?;
         ensure!(names.is_empty(), "{bundle} is a GitRepo; name one of its bundles: {}", names.join(", "));
     }
     if list {

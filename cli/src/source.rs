@@ -10,11 +10,11 @@ use serde_json::Value;
 
 use crate::warn;
 
-#[derive(clap::Args)]
+#[derive(Clone, Copy, clap::Args)]
 pub struct Fetching {
     /// Allow OCI registries without TLS; one on loopback always is
     #[arg(long)]
-    plain_http: bool,
+    pub plain_http: bool,
 }
 
 impl Fetching {

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail};
 use indicatif::{ProgressBar, ProgressStyle};
 use pinnace_crds::{Bundle, BundleStatus, RolloutPhase, RolloutStatus, StateCounts, Summary};
 
-use crate::client::{CallError, Client, refusal_code};
+use crate::client::{Client, may_be_restarting};
 
 const INTERVAL: Duration = Duration::from_millis(100);
 const PLACEMENT_DEADLINE: Duration = Duration::from_secs(120);
@@ -28,12 +28,6 @@ async fn status(client: &Client, goal: &Goal) -> Result<Option<BundleStatus>> {
         bail!("someone else has changed bundle {} meanwhile", goal.name);
     }
     Ok(Some(bundle.status).filter(|status| status.observed_generation == goal.generation))
-}
-
-/// The upstream, or its database.
-fn may_be_restarting(error: &anyhow::Error) -> bool {
-    matches!(error.downcast_ref(), Some(CallError::Unreachable { .. }))
-        || refusal_code(error).is_some_and(|code| code.is_server_error())
 }
 
 /// What needs a person, where the states of its deployments do not show it.
@@ -106,7 +100,7 @@ pub async fn until_ready(client: &Client, goal: &Goal, start: Instant, timeout: 
                     goal.name, counts.offline
                 ));
             }
-            warnings.iter().for_each(|warning| eprintln!("warning: bundle {}: {warning}", goal.name));
+            warnings.iter().for_each(|warning| say!("warning: bundle {}: {warning}", goal.name));
             return crate::print(&format!("bundle {} is ready on {} clusters", goal.name, counts.fraction()));
         }
         let line = [describe(&counts), rollout.message.clone()].join("; ").trim_end_matches("; ").to_owned();
@@ -114,11 +108,11 @@ pub async fn until_ready(client: &Client, goal: &Goal, start: Instant, timeout: 
             && (!bar.is_hidden() || shown_at.is_none_or(|at| at.elapsed() > Duration::from_secs(1)))
         {
             if bar.is_hidden() {
-                eprintln!("bundle {}: {line}", goal.name);
+                say!("bundle {}: {line}", goal.name);
             }
             bar.set_length(counts.desired_ready.unsigned_abs());
             bar.set_position(counts.ready.unsigned_abs());
-            bar.set_message(line.clone());
+            bar.set_message(pinnace_terminal::plain(&line).into_owned());
             (shown, shown_at) = (line, Some(Instant::now()));
         }
         bar.tick();

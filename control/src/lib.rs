@@ -4,6 +4,7 @@
 //! I/O. This file only carries batches in and writes out. The crate is internal and offers no stable API.
 
 mod collect;
+mod events;
 mod fleet;
 mod history;
 mod index;
@@ -22,8 +23,9 @@ use std::convert::Infallible;
 use std::time::{Duration, Instant};
 
 use pinnace_crds::{Bundle, GitRepoStatus, Kind};
+use pinnace_metrics::upstream::{CONTROLLER_FAILURES, LEADER, STEP};
 use pinnace_protocol::{TlsMode, Trust};
-use pinnace_store::{Error, Interest, Result, Revision, Store, Transaction, Writes, now};
+use pinnace_store::{Actor, Error, Interest, Result, Revision, Store, Transaction, Verb, Writes, now};
 use tokio::sync::watch;
 
 use crate::collect::Collector;
@@ -51,6 +53,8 @@ pub struct Settings {
     pub removal_limit: RemovalLimit,
     /// Content goes when it is found unused twice, this far apart.
     pub collect_interval: Duration,
+    /// How long the audit log keeps an entry. Zero is for ever.
+    pub audit_retention: Duration,
     /// Where agents find the upstream.
     pub url: String,
     /// The CAs that they should trust.
@@ -66,19 +70,22 @@ pub async fn run(store: &Store, settings: &Settings, sources: impl AsyncFn(&Stor
             tracing::info!("this replica leads: it runs the controllers");
         }
         let store = &lead.store;
+        LEADER.set([], 1);
         let controllers = async {
             tokio::join!(
                 persist("placement", || place(store, settings)),
                 persist("sources", || sources(store)),
                 persist("tokens", || tokens::run(store, settings)),
                 persist("sweep", || sweep::run(store)),
-                persist("compaction", || compact(store)),
+                persist("compaction", || compact(store, settings.audit_retention)),
             )
         };
-        tokio::select! {
+        let lost = tokio::select! {
             lost = lead.keep() => lost,
             (never, ..) = controllers => match never {},
-        }
+        };
+        LEADER.set([], 0);
+        lost
     })
     .await;
 }
@@ -88,8 +95,10 @@ async fn persist<F: Future<Output = Result<Infallible>>>(
     controller: &str,
     start: impl Fn() -> F,
 ) -> Infallible {
+    CONTROLLER_FAILURES.add([controller], 0);
     loop {
         let Err(error) = start().await;
+        CONTROLLER_FAILURES.add([controller], 1);
         tracing::error!(controller, "starting over: {error}");
         tokio::time::sleep(Duration::from_secs(2)).await;
     }
@@ -127,6 +136,7 @@ async fn place(store: &Store, settings: &Settings) -> Result<Infallible> {
         let rest = (started.elapsed() * REST_FACTOR).min(LONGEST_REST);
         if !effects.is_empty() {
             write(store.begin().await?, effects, seen).await?;
+            STEP.observe(started.elapsed());
         }
         if collected.elapsed() >= settings.collect_interval {
             collector.pass(store, &mut fleet).await?;
@@ -151,6 +161,7 @@ async fn write(mut transaction: Transaction, effects: Effects, seen: Revision) -
     transaction.forget_deployments(&effects.forgotten).await?;
     transaction.place(&Vec::from_iter(effects.placed.into_values())).await?;
     transaction.put_statuses(&effects.statuses).await?;
+    transaction.put_events(&effects.events).await?;
     for (Id { namespace, name }, rollup) in effects.repos {
         // A rollup of the commit before must not pass for one of the newest. The next step has that.
         let edit = |status: &mut GitRepoStatus, now: &str| {
@@ -170,6 +181,14 @@ async fn write(mut transaction: Transaction, effects: Effects, seen: Revision) -
         transaction.finish_instructions(Kind::Bundle, &namespace, &name, seen).await?;
     }
     for instruction in &effects.instructions {
+        if let Verb::RollBack { from, to, reason, .. } = &instruction.verb {
+            let actor = Actor { name: "upstream:autoRollback".into(), ..Actor::default() };
+            let (id, detail) = (
+                (&*instruction.namespace, &*instruction.name),
+                format!("from version {from} to {to}: {reason}"),
+            );
+            transaction.audit(actor.did("rollback", Kind::Bundle.name(), id, detail));
+        }
         transaction.instruct(instruction).await?;
     }
     if let Some(json) = effects.recent_removals {
@@ -178,11 +197,15 @@ async fn write(mut transaction: Transaction, effects: Effects, seen: Revision) -
     transaction.commit().await
 }
 
-async fn compact(store: &Store) -> Result<Infallible> {
+async fn compact(store: &Store, audit_retention: Duration) -> Result<Infallible> {
     loop {
         tokio::time::sleep(TOMBSTONE_LIFE / 4).await;
         let mut transaction = store.begin().await?;
         transaction.compact(now().saturating_sub_unsigned(TOMBSTONE_LIFE.as_secs())).await?;
+        transaction.expire_events().await?;
+        if !audit_retention.is_zero() {
+            transaction.expire_audit_log(now().saturating_sub_unsigned(audit_retention.as_secs())).await?;
+        }
         transaction.commit().await?;
     }
 }

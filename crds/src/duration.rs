@@ -17,6 +17,12 @@ pub fn parse(text: &str) -> Result<Duration, InvalidDuration> {
     Ok(duration.try_into().unwrap_or_default())
 }
 
+/// For flags whose times are long: it also takes whole days, such as `90d`.
+pub fn parse_with_days(text: &str) -> Result<Duration, InvalidDuration> {
+    let days = text.strip_suffix('d').and_then(|days| days.parse::<u32>().ok());
+    days.map_or_else(|| parse(text), |days| Ok(Duration::from_secs(u64::from(days) * 86_400)))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

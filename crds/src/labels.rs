@@ -23,6 +23,10 @@ pub const APPLIED_SAFEGUARDS: &str = "pinnace/applied-safeguards";
 pub const FOLDER: &str = "pinnace/folder";
 /// On a Bundle: the namespace and the ServiceAccount that its GitRepo confines it to.
 pub const IMPOSED: &str = "pinnace/imposed";
+/// On a Bundle: which of its values came from which of `valuesFiles`.
+pub const VALUES_FILES: &str = "pinnace/values-files";
+/// On what a viewer reads: parts are left out, so it must not be written back.
+pub const REDACTED: &str = "pinnace/redacted";
 /// On a Bundle: the part of its repository that could not be read when it last changed.
 pub const UNREAD: &str = "pinnace/unread";
 

@@ -39,17 +39,32 @@ pub enum Operator {
 impl std::fmt::Display for LabelSelector {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let exact = self.match_labels.iter().map(|(key, value)| format!("{key}={value}"));
-        let tests = self.match_expressions.iter().map(|test| match test.operator {
-            Operator::In => format!("{} in ({})", test.key, test.values.join(",")),
-            Operator::NotIn => format!("{} notin ({})", test.key, test.values.join(",")),
-            Operator::Exists => test.key.clone(),
-            Operator::DoesNotExist => format!("!{}", test.key),
-        });
+        let tests = self.match_expressions.iter().map(Requirement::to_string);
         write!(f, "{{{}}}", exact.chain(tests).collect::<Vec<_>>().join(","))
     }
 }
 
+impl std::fmt::Display for Requirement {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match (self.operator, &self.key, self.values.join(",")) {
+            (Operator::In, key, values) => write!(f, "{key} in ({values})"),
+            (Operator::NotIn, key, values) => write!(f, "{key} notin ({values})"),
+            (Operator::Exists, key, _) => write!(f, "{key}"),
+            (Operator::DoesNotExist, key, _) => write!(f, "!{key}"),
+        }
+    }
+}
+
 impl LabelSelector {
+    /// Each test that these labels fail, with its key.
+    pub fn unmet<'a>(&'a self, labels: &'a StringMap) -> impl Iterator<Item = (&'a str, String)> {
+        let exact = self.match_labels.iter().filter(|(key, value)| labels.get(*key) != Some(value));
+        let tests = self.match_expressions.iter().filter(|test| !test.matches(labels));
+        exact
+            .map(|(key, value)| (&**key, format!("{key}={value}")))
+            .chain(tests.map(|test| (&*test.key, test.to_string())))
+    }
+
     pub fn matches(&self, labels: &StringMap) -> bool {
         self.match_labels.iter().all(|(key, value)| labels.get(key) == Some(value))
             && self.match_expressions.iter().all(|requirement| requirement.matches(labels))

@@ -130,9 +130,9 @@ impl StateCounts {
         counts
     }
 
-    /// The states other than Ready that occur, the most severe first.
-    pub fn non_ready(&self) -> impl Iterator<Item = (State, i64)> {
-        let all = [
+    /// The most severe first.
+    pub fn by_state(&self) -> [(State, i64); 8] {
+        [
             (State::ErrApplied, self.err_applied),
             (State::WaitApplied, self.wait_applied),
             (State::Modified, self.modified),
@@ -140,8 +140,13 @@ impl StateCounts {
             (State::Pending, self.pending),
             (State::NotReady, self.not_ready),
             (State::Offline, self.offline),
-        ];
-        all.into_iter().filter(|&(_, count)| count > 0)
+            (State::Ready, self.ready),
+        ]
+    }
+
+    /// The states other than Ready that occur.
+    pub fn non_ready(&self) -> impl Iterator<Item = (State, i64)> {
+        self.by_state().into_iter().filter(|&(state, count)| count > 0 && state != State::Ready)
     }
 
     /// Such as `4/5`.

@@ -1,6 +1,6 @@
 //! The resources that widen or narrow what a namespace may deploy.
 
-use crate::{LabelSelector, ObjectMeta};
+use crate::{LabelSelector, ObjectMeta, StringMap};
 
 record! {
     /// Lets bundles of its namespace target the clusters of other namespaces.
@@ -29,5 +29,13 @@ record! {
         allowed_client_secret_names: Vec<String>,
         /// The Secret for a GitRepo that names none.
         default_client_secret_name: String,
+    }
+}
+
+impl BundleNamespaceMapping {
+    /// Whether it lets a bundle with these labels into a namespace with those.
+    pub fn leads(&self, bundle: &StringMap, namespace: &StringMap) -> bool {
+        let both = self.bundle_selector.as_ref().zip(self.namespace_selector.as_ref());
+        both.is_some_and(|(bundles, namespaces)| bundles.matches(bundle) && namespaces.matches(namespace))
     }
 }

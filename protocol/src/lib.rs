@@ -6,6 +6,7 @@ mod backoff;
 mod bootstrap;
 mod bounds;
 mod cadence;
+pub mod checkup;
 mod client;
 mod credential;
 pub mod delta;

@@ -13,6 +13,7 @@ use axum::{Extension, Json, Router};
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use pinnace_crds::Digest;
 use pinnace_listener::Peer;
+use pinnace_metrics::upstream::{ENROLMENTS, REFUSALS, REPORTS};
 use pinnace_protocol::*;
 use serde::de::DeserializeOwned;
 
@@ -81,6 +82,7 @@ impl IntoResponse for Refused {
             Reason::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
             Reason::Unavailable | Reason::Overloaded => StatusCode::SERVICE_UNAVAILABLE,
         };
+        REFUSALS.add([&format!("{:?}", self.0.reason)], 1);
         let pause = (self.0.reason == Reason::Overloaded)
             .then_some([(header::RETRY_AFTER, queue::RETRY_AFTER_SECONDS)]);
         (status, pause, Json(self.0)).into_response()
@@ -176,6 +178,7 @@ async fn register(
     }
     Ok(Json(match plan {
         Plan::Repeat(enrolled) => enrolled,
+        Plan::Grant(..) => service.writer.enrol(call).await.inspect(|_| ENROLMENTS.add([], 1))?,
         _ => service.writer.enrol(call).await?,
     }))
 }
@@ -204,5 +207,6 @@ async fn status(
     let has_lost_reports = service.locate(&mark(&headers, REPORTED_HEADER)?).await?.is_none();
     let report = Report { credential: caller.credential, process: process_of(&headers)?, update };
     let reply = service.writer.report(report).await?;
+    REPORTS.add([], 1);
     Ok(Json(StatusReply { resend: reply.resend || has_lost_reports, ..reply }))
 }

@@ -92,6 +92,10 @@ pub(crate) fn look(plan: &Plan, earlier: &str) -> Result<Tip, String> {
 pub(crate) fn build(plan: &Plan, tip: &Tip) -> Result<Reading, String> {
     let fetcher = Fetcher::sealed(plan.access.clone())?;
     let checkout = fetcher.repository(&tip.reference).map_err(advise)?;
+    read_all(plan, &checkout, fetcher)
+}
+
+pub(crate) fn read_all(plan: &Plan, checkout: &Checkout, fetcher: Fetcher) -> Result<Reading, String> {
     let (found, mut bytes, mut names) = (checkout.find(&plan.spec), 0, HashMap::new());
     let mut reading = Reading {
         commit: checkout.commit.clone(),
@@ -102,7 +106,7 @@ pub(crate) fn build(plan: &Plan, tip: &Tip) -> Result<Reading, String> {
     };
     let mut reader = Reader { targets: plan.spec.targets.clone(), fetcher, warnings: Vec::new() };
     for place in &found.places {
-        let outcome = read(plan, &checkout, &mut reader, place);
+        let outcome = read(plan, checkout, &mut reader, place);
         let mut withheld = std::mem::take(&mut reader.fetcher.withheld);
         withheld.dedup();
         match outcome {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use pinnace_crds::{Condition, GitRepo, GitRepoStatus as Status, Kind, MAX_LISTED};
-use pinnace_store::{Error, Record, Result, Revision, Store, Transaction, now, show_time};
+use pinnace_store::{Error, Event, Record, Result, Revision, Store, Transaction, now, show_time};
 use tokio::sync::watch;
 use tokio::time::{Instant, timeout};
 
@@ -265,7 +265,7 @@ impl Follower {
         repo: &mut GitRepo,
         edit: impl FnOnce(&mut Status, &str),
     ) -> Result<()> {
-        let mut said = None;
+        let (mut said, id, earlier) = (None, (&*self.namespace, &*self.name), repo.status.clone());
         let edit = |status: &mut Status, now: &str| {
             let before = status.display.message.clone();
             edit(status, now);
@@ -276,7 +276,20 @@ impl Follower {
             repo.status = status.clone();
         };
         transaction.edit_repo_status(&self.namespace, &self.name, edit).await?;
-        said.inspect(|why| tracing::warn!(namespace = self.namespace, gitrepo = self.name, "{why}"));
+        let event = match (said, repo.status.failure(), &repo.status.commit) {
+            (Some(why), Some(failure), _) => {
+                tracing::warn!(namespace = self.namespace, gitrepo = self.name, "{why}");
+                Some(Event::new(Kind::GitRepo, id, &failure.reason, &failure.message).warning())
+            }
+            (_, None, commit)
+                if !commit.is_empty() && (*commit != earlier.commit || is_failing(&earlier)) =>
+            {
+                let message = format!("its bundles are those of commit {commit}");
+                Some(Event { topic: commit.clone(), ..Event::new(Kind::GitRepo, id, "Synced", message) })
+            }
+            _ => None,
+        };
+        transaction.put_events(event.as_slice()).await?;
         transaction.commit().await
     }
 

@@ -9,6 +9,7 @@ mod impose;
 mod lanes;
 mod logins;
 mod plan;
+mod preview;
 mod record;
 mod webhook;
 
@@ -24,6 +25,7 @@ use tokio::task::JoinSet;
 
 use crate::follower::{Follower, Signals};
 use crate::lanes::Lanes;
+pub use crate::preview::{Preview, preview};
 pub use crate::webhook::webhooks;
 
 #[derive(Clone)]

@@ -119,13 +119,8 @@ fn check_url(url: &str, allows_local: bool) -> Result<(), String> {
 }
 
 impl Plan {
-    /// The error says why the GitRepo is not accepted.
-    pub(crate) fn new(
-        repo: &GitRepo,
-        rules: &GitRepoRestriction,
-        secrets: &HashMap<String, Secret>,
-        settings: &Settings,
-    ) -> Result<Self, String> {
+    /// Enough to read a work tree that is there already.
+    pub(crate) fn without_access(repo: &GitRepo, rules: &GitRepoRestriction) -> Result<Self, String> {
         let mut spec = repo.spec.clone();
         for text in [&mut spec.repo, &mut spec.branch, &mut spec.revision] {
             *text = text.trim().into();
@@ -135,6 +130,23 @@ impl Plan {
         // It may have been stored before it was checked on writing.
         pinnace_bundle::check_repo(&spec).first().map_or(Ok(()), |error| Err(error.to_string()))?;
         restrict(&spec, rules)?;
+        Ok(Self {
+            metadata: repo.metadata.clone(),
+            spec,
+            access: Access::default(),
+            charts_by_path: ByPath::default(),
+            allowed_accounts: rules.allowed_service_accounts.clone(),
+        })
+    }
+
+    /// The error says why the GitRepo is not accepted.
+    pub(crate) fn new(
+        repo: &GitRepo,
+        rules: &GitRepoRestriction,
+        secrets: &HashMap<String, Secret>,
+        settings: &Settings,
+    ) -> Result<Self, String> {
+        let Self { metadata, spec, allowed_accounts, .. } = Self::without_access(repo, rules)?;
         check_url(&spec.repo, settings.allows_local)?;
 
         read(secrets, &spec.webhook_secret, |_| Ok(()))?;
@@ -162,10 +174,10 @@ impl Plan {
             chart_urls: spec.helm_repo_url_regex.clone(),
         };
         Ok(Self {
-            metadata: repo.metadata.clone(),
+            metadata,
             access,
             charts_by_path: read(secrets, &spec.helm_secret_name_for_paths, ByPath::read)?,
-            allowed_accounts: rules.allowed_service_accounts.clone(),
+            allowed_accounts,
             spec,
         })
     }

@@ -8,7 +8,7 @@ use std::path::Path;
 
 use pinnace_bundle::Owner;
 use pinnace_crds::{Bundle, Digest, Files, Kind, ObjectMeta, labels};
-use pinnace_store::{Error, Record, Result, Transaction};
+use pinnace_store::{Actor, Error, Record, Result, Transaction};
 use serde_json::Value;
 
 use crate::build::{Reading, shown};
@@ -24,7 +24,11 @@ pub(crate) async fn record(
     for record in transaction.all(Kind::Bundle, &plan.metadata.namespace).await? {
         stored.insert(record.name.clone(), (record.decode::<Bundle>()?.metadata, record));
     }
-    let Reading { bundles, faults, warnings, missing, passed_over, .. } = reading;
+    let Reading { commit, bundles, faults, warnings, missing, passed_over } = reading;
+    let actor = Actor { name: format!("gitrepo:{}", plan.metadata.name), ..Actor::default() };
+    let deed = |action: &str, name: &str| {
+        actor.did(action, Kind::Bundle.name(), (&plan.metadata.namespace, name), format!("commit {commit}"))
+    };
     bundles.retain(|name, (folder, bundle)| {
         let old =
             stored.get(name).map(|(metadata, _)| metadata).filter(|old| old.deletion_timestamp.is_empty());
@@ -88,6 +92,13 @@ pub(crate) async fn record(
     for (name, (_, bundle)) in std::mem::take(bundles) {
         let old = stored.remove(&name).map(|(_, record)| record);
         if let Some(object) = next_state(bundle, old.as_ref(), unread.as_deref(), warnings)? {
+            let before = old.as_ref().map(Record::value).transpose()?;
+            // Each commit relabels every bundle, which changes nothing on any cluster.
+            match before.map(|before| before["metadata"]["generation"] == object["metadata"]["generation"]) {
+                None => transaction.audit(deed("create", &name)),
+                Some(false) => transaction.audit(deed("update", &name)),
+                Some(true) => {}
+            }
             transaction.put(Kind::Bundle, object).await?;
             is_changed = true;
         }
@@ -95,7 +106,10 @@ pub(crate) async fn record(
     for (_, record) in
         stored.values().filter(|(old, _)| unread.is_none() && Owner::of(&old.labels) == Some(owner))
     {
-        is_changed |= transaction.retire_bundle(record).await?;
+        if transaction.retire_bundle(record).await? {
+            transaction.audit(deed("delete", &record.name));
+            is_changed = true;
+        }
     }
     Ok(is_changed)
 }

@@ -18,10 +18,13 @@ pub(crate) const FORMAT: i64 = 1;
 /// All but `migrations`.
 pub(crate) const TABLES: &[&str] = &[
     "agents",
+    "audit",
     "blobs",
     "counter",
+    "credentials",
     "departed",
     "deployments",
+    "events",
     "instructions",
     "keys",
     "objects",

@@ -9,7 +9,7 @@ use tokio::time::Instant;
 
 use crate::dialect::Dialect;
 use crate::link::{Guarded, Pools, Severance, Writer};
-use crate::{Error, Result, Revision, migrations, now};
+use crate::{Deed, Error, Result, Revision, migrations, now};
 
 /// What a view starts with. The format is among it, since another replica may have migrated the database.
 macro_rules! counter {
@@ -49,6 +49,9 @@ pub struct Transaction {
     store: Store,
     writer: Writer,
     pub(crate) wrote: bool,
+    /// They are written together, at the commit.
+    pub(crate) deeds: Vec<Deed>,
+    asked: Instant,
 }
 
 impl Store {
@@ -94,11 +97,11 @@ impl Store {
     }
 
     async fn begin_by(&self, lock_counter: &'static str) -> Result<Transaction> {
-        let (pools, severance) = self.pools();
+        let ((pools, severance), asked) = (self.pools(), Instant::now());
         let writer = self.lead.clone().unwrap_or(pools.writer);
         let view =
             self.start(&writer.pool, severance, self.shared.dialect.begin_writing(), lock_counter).await?;
-        Ok(Transaction { view, store: self.clone(), writer, wrote: false })
+        Ok(Transaction { view, store: self.clone(), writer, wrote: false, deeds: Vec::new(), asked })
     }
 
     async fn start(
@@ -174,6 +177,7 @@ impl Transaction {
     }
 
     async fn finish(mut self, wants_position: bool) -> Result<String> {
+        self.write_deeds().await?;
         let begins = self.writer.due_timeline(now()).filter(|_| self.wrote);
         if begins.is_some() {
             self.begin_timeline().await?;
@@ -184,7 +188,7 @@ impl Transaction {
             let notify = sqlx::query("SELECT 1 FROM pg_notify($1, $2)").bind(crate::postgres::CHANNEL);
             notify.bind(self.revision.to_string()).execute(self.connection()).await?;
         }
-        let Self { view: View { inner, severance, revision, .. }, store, writer, wrote } = self;
+        let Self { view: View { inner, severance, revision, .. }, store, writer, wrote, asked, .. } = self;
         if !wrote {
             return Ok(severance.guard(inner.rollback()).await.map(|()| position)?);
         }
@@ -193,6 +197,7 @@ impl Transaction {
             severance.guard(inner.commit()).await?;
             begins.inspect(|timeline| writer.began(*timeline));
             store.hear(revision);
+            pinnace_metrics::upstream::TRANSACTION.observe(asked.elapsed());
             Ok(position)
         });
         task.await.map_err(|_| sqlx::Error::WorkerCrashed)?

@@ -143,6 +143,11 @@ impl View {
         self.read(query, decoder()).await
     }
 
+    /// All of one cluster's.
+    pub async fn deployments_of(&mut self, home: &str) -> Result<Vec<Deployment>> {
+        self.deployments(Page { namespace: Some(home), after: ("", ""), limit: i64::MAX }).await
+    }
+
     pub(crate) async fn deployments_since(
         &mut self,
         since: Revision,

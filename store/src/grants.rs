@@ -75,6 +75,18 @@ impl Applicant {
     }
 }
 
+impl std::fmt::Display for Applicant {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(
+            f,
+            "client ID {:?} at {}, with the credential {}",
+            self.client_id(),
+            self.source,
+            self.credential.fingerprint()
+        )
+    }
+}
+
 impl View {
     /// The Cluster that an applicant asks for, and the agent that holds it.
     pub async fn claimed(&mut self, applicant: &Applicant) -> Result<Option<(Cluster, Option<Agent>)>> {

@@ -5,13 +5,16 @@
 //! This crate is internal and offers no stable API.
 
 mod agents;
+mod audit;
 mod backup;
 mod batch;
 mod blobs;
 mod consequences;
+mod credentials;
 mod database;
 mod deployments;
 mod dialect;
+mod events;
 mod feed;
 mod grants;
 mod history;
@@ -34,9 +37,12 @@ mod tokens;
 mod tombstones;
 
 pub use agents::{Agent, Processes, Standing};
+pub use audit::{Actor, Audited, Deed, Inquiry};
 pub use consequences::Consequences;
+pub use credentials::{NamedCredential, Role};
 pub use database::{Store, Transaction, View};
 pub use deployments::{Deployment, Placement, Placing};
+pub use events::{Event, Recorded};
 pub use feed::{Changes, Feed, Interest, Writes};
 pub use grants::Applicant;
 pub use history::History;
@@ -50,6 +56,8 @@ pub use reports::Reported;
 pub use requests::Request;
 pub use restore::{Destination, restore};
 pub use tokens::Token;
+
+use pinnace_metrics::upstream::DATABASE_ERRORS;
 
 /// Counts transactions. It is every object's `resourceVersion`.
 pub type Revision = i64;
@@ -95,12 +103,14 @@ pub enum Error {
 
 impl From<sqlx::Error> for Error {
     fn from(error: sqlx::Error) -> Self {
-        match error.as_database_error().and_then(|error| error.code()).as_deref() {
+        let error = match error.as_database_error().and_then(|error| error.code()).as_deref() {
             // SQLITE_FULL, SQLITE_IOERR_SHMSIZE for the log's index that cannot grow, and PostgreSQL's own.
             Some("13" | "4874" | "53100") => Self::Full,
-            Some("22021" | "22P05" | "54000") => Self::Unstorable,
+            Some("22021" | "22P05" | "54000") => return Self::Unstorable,
             _ => Self::Database(error),
-        }
+        };
+        DATABASE_ERRORS.add([if matches!(error, Self::Full) { "full" } else { "other" }], 1);
+        error
     }
 }
 

@@ -1,6 +1,6 @@
 //! What the sources of bundles write: the end of a bundle, and a GitRepo's status.
 
-use pinnace_crds::{GitRepo, GitRepoStatus, Kind};
+use pinnace_crds::{GitRepo, GitRepoStatus, Kind, Resource};
 
 use crate::{Page, Record, Result, Transaction, View, now, show_time};
 
@@ -8,6 +8,15 @@ impl View {
     /// All of a kind in one namespace.
     pub async fn all(&mut self, kind: Kind, namespace: &str) -> Result<Vec<Record>> {
         self.list(kind, Page { namespace: Some(namespace), after: ("", ""), limit: i64::MAX }).await
+    }
+
+    /// The same decoded, and for None those of all namespaces.
+    pub async fn each<T: Resource>(&mut self, namespace: Option<&str>) -> Result<Vec<T>> {
+        self.list(T::KIND, Page { namespace, after: ("", ""), limit: i64::MAX })
+            .await?
+            .iter()
+            .map(Record::decode)
+            .collect()
     }
 }
 

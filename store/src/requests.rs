@@ -56,6 +56,14 @@ impl View {
         query.fetch_all(self.connection()).await?.into_iter().map(Request::from_row).collect()
     }
 
+    /// How many wait in each namespace that has any.
+    pub async fn waiting_requests(&mut self) -> Result<Vec<(String, i64)>> {
+        let query = sqlx::query_as(
+            "SELECT namespace, COUNT(*) FROM requests WHERE expires_at <> 0 GROUP BY namespace",
+        );
+        Ok(query.fetch_all(self.connection()).await?)
+    }
+
     pub async fn has_expired_requests(&mut self, now: i64) -> Result<bool> {
         let query = select!("WHERE expires_at BETWEEN 1 AND $1 LIMIT 1").bind(now);
         Ok(query.fetch_optional(self.connection()).await?.is_some())

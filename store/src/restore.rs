@@ -15,6 +15,9 @@ const MAX_LINE_BYTES: u64 = 2 * pinnace_crds::MAX_ENCODED_BYTES as u64;
 /// A removal that was waiting may have been called off since, and a cluster that never heard of it is not ahead.
 const DOUBT_REMOVALS: &str = "UPDATE agents SET evictions = '{}'; DELETE FROM instructions;
     UPDATE agents SET restored = 1, report = '' WHERE home IN (SELECT home FROM deployments WHERE removed_at <> 0)";
+const AUDIT: &str = "INSERT INTO audit
+    SELECT revision, (SELECT COUNT(*) FROM audit WHERE audit.revision = counter.revision), $1, 'upstream:restore', '', 'restore', 'Upstream', '', '', $2
+    FROM counter";
 /// A statement takes no further row once it has this many, or this much.
 const STATEMENT_ROWS: usize = 16;
 const STATEMENT_BYTES: usize = 1 << 20;
@@ -62,6 +65,9 @@ pub async fn restore(backup: impl Read, destination: Destination<'_>) -> Result<
         load(&mut transaction, next_line).await?;
         migrations::run(&mut transaction, dialect, migrations::FORMAT).await?;
         transaction.execute(DOUBT_REMOVALS).await?;
+        let detail =
+            format!("to the backup of {}; what happened after that is not in this log", header.taken);
+        sqlx::query(AUDIT).bind(crate::now()).bind(detail).execute(&mut *transaction).await?;
         Ok(transaction.commit().await?)
     };
     let outcome = fill.await;

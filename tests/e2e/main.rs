@@ -5,18 +5,23 @@
 // A test fails by panicking, and so do the fixtures.
 #![allow(clippy::unwrap_used, clippy::panic)]
 
+mod access;
 mod admin;
 mod agent;
 mod alone;
 mod apply;
 mod approval;
+mod audit;
 mod backup;
+mod browser;
 mod certificates;
 mod charts;
 mod cli;
 mod conformance;
+mod diff;
 mod drift;
 mod enrolment;
+mod explain;
 mod faults;
 mod fixture;
 mod forge;
@@ -27,14 +32,19 @@ mod helm;
 mod hooks;
 mod identity;
 mod link;
+mod metrics;
 mod moving_in;
 mod networks;
 mod node;
+mod on_site;
 mod options;
 mod origin;
+mod overview;
 mod packaging;
+mod page;
 mod placement;
 mod protocol;
+mod reference;
 mod relay;
 mod remote;
 mod removal;

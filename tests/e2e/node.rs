@@ -161,6 +161,7 @@ fn run_each_tool(site: &Installation) {
     for (place, arguments, expected) in [
         (agent, &["helm", "version"][..], "v4."),
         (agent, &["kustomize", "version"], "v5."),
+        (agent, &["pinnace-agent", "status"], "the upstream knows"),
         (upstream, &["helm", "version"], "v4."),
         (upstream, &["ssh", "-G", "localhost"], "user pinnace"),
         (upstream, &["pinnace", "ca", "status"], "1/1 clusters"),

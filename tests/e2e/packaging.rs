@@ -40,7 +40,9 @@ fn render(chart: &str, values: &Value) -> Vec<Value> {
     let labels = json!({"pod-security.kubernetes.io/warn": "restricted"});
     let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "restricted", "labels": labels}});
     cluster.attempt("apply --server-side -f -", &namespace.to_string()).unwrap().ok().unwrap();
-    let known = objects.iter().filter(|object| object["apiVersion"] != "traefik.io/v1alpha1");
+    let known = objects.iter().filter(|object| {
+        object["apiVersion"] != "traefik.io/v1alpha1" && object["apiVersion"] != "monitoring.coreos.com/v1"
+    });
     let tried = cluster
         .attempt("create --dry-run=server -f -", &known.map(Value::to_string).collect::<String>())
         .unwrap();
@@ -133,6 +135,38 @@ fn the_upstreams_chart_runs_replicas_on_postgresql_with_no_volume() {
     );
     assert_eq!(find(&objects, "PodDisruptionBudget")["spec"]["selector"], spec["selector"]);
     assert!(!json!(objects).to_string().to_lowercase().contains("volumeclaim"));
+}
+
+#[test]
+fn a_service_monitor_leads_to_the_metrics_port_and_the_rules_are_the_tested_ones() {
+    let metrics = json!({"serviceMonitor": {"enabled": true, "labels": {"release": "prom"}}, "prometheusRule": {"enabled": true}});
+    let objects =
+        render("pinnace-upstream", &upstream_values(json!({"metrics": metrics, "auditRetention": 0})));
+    let (monitor, container) = (
+        find(&objects, "ServiceMonitor"),
+        &find(&objects, "Deployment")["spec"]["template"]["spec"]["containers"][0],
+    );
+    let selector = monitor["spec"]["selector"]["matchLabels"].as_object().unwrap();
+    let is_selected =
+        |object: &&Value| selector.iter().all(|(key, value)| object["metadata"]["labels"][key] == *value);
+    let [service] = Vec::from_iter(objects.iter().filter(is_selected))[..] else {
+        panic!("it must select one Service")
+    };
+    let port = &service["spec"]["ports"][0];
+    assert_eq!(
+        (&port["name"], &port["targetPort"]),
+        (&monitor["spec"]["endpoints"][0]["port"], &container["ports"][2]["name"])
+    );
+    assert_has(
+        &container["args"].to_string(),
+        &[
+            &format!("--metrics-listen=[::]:{}", container["ports"][2]["containerPort"]),
+            "--audit-retention=0",
+        ],
+    );
+    assert_eq!(monitor["metadata"]["labels"]["release"], "prom");
+    let rules = std::fs::read(repository().join("charts/pinnace-upstream/alerts.yaml")).unwrap();
+    assert_eq!(find(&objects, "PrometheusRule")["spec"], pinnace_yaml::read_one(&rules).unwrap().0);
 }
 
 #[test]

@@ -80,7 +80,7 @@ enum Chore {
     },
     /// Install the pinned Kubernetes tools and PostgreSQL under target/, and print the folder that has kubectl
     Tools,
-    /// Write crds/manifests anew from the Rust types
+    /// Write crds/manifests anew from the Rust types, and docs/reference.md from the programs' help
     Generate,
 }
 
@@ -174,10 +174,13 @@ fn run(chore: Chore) -> Result<()> {
         Chore::Tools => tools::install_postgres()
             .and_then(|()| tools::install())
             .map(|folder| println!("{}", folder.display())),
-        Chore::Generate => finish(
-            cargo("test --workspace --exclude xtask --lib --quiet generated_manifests")?
-                .env("PINNACE_GENERATE", "1"),
-        ),
+        Chore::Generate => {
+            prepare()?;
+            finish(
+                cargo("test --workspace --exclude xtask --lib --test e2e --quiet generated_")?
+                    .env("PINNACE_GENERATE", "1"),
+            )
+        }
     }
 }
 

@@ -140,7 +140,7 @@ pub fn may_delete(id: &ObjectRef, policy: &Policy) -> bool {
     !id.is_crd()
         && !order::is_namespace(id)
         && !order::is_default_account(id)
-        && (policy.delete_data || !order::holds_data(id))
+        && (policy.delete_data || !pinnace_render::holds_data(id))
 }
 
 impl Situation<'_> {

@@ -21,10 +21,6 @@ pub fn is_namespace(id: &ObjectRef) -> bool {
     (id.group(), id.kind.as_str()) == ("", "Namespace")
 }
 
-pub fn holds_data(id: &ObjectRef) -> bool {
-    matches!((id.group(), id.kind.as_str()), ("", "Namespace" | "PersistentVolumeClaim" | "PersistentVolume"))
-}
-
 /// Kubernetes makes one in every namespace, and all pods there may be using its tokens.
 pub fn is_default_account(id: &ObjectRef) -> bool {
     (id.group(), id.kind.as_str(), id.name.as_str()) == ("", "ServiceAccount", "default")

@@ -1,7 +1,7 @@
 //! What becomes of a live object that its deployment no longer declares.
 
 use pinnace_crds::ObjectRef;
-use pinnace_render::ObjectKey;
+use pinnace_render::{Leave, ObjectKey};
 use serde_json::Value;
 
 use super::claims::Claims;
@@ -73,31 +73,15 @@ impl Dropping<'_> {
     }
 
     fn reason_to_keep(&self, id: &ObjectRef, live: &Value) -> Option<&'static str> {
-        let metadata = &live["metadata"];
+        let Policy { keep_resources, delete_data: data, delete_crds: crds, .. } = *self.policy;
+        let leave = Leave { anything: !self.is_removal || !keep_resources, data, crds };
         let goes_along = |key: &ObjectKey| takes_along(id, live, key);
         let is_occupied = || {
             self.claims.is_in_use(self.deployment, goes_along)
                 || self.kept.is_none_or(|kept| kept.iter().any(goes_along))
         };
         let reasons = [
-            (self.is_removal && self.policy.keep_resources, "the bundle sets keepResources"),
             (marks::is_held(live), "it has the annotation pinnace/hold"),
-            (
-                metadata["annotations"]["helm.sh/resource-policy"] == "keep",
-                "it has the annotation helm.sh/resource-policy: keep",
-            ),
-            (
-                metadata["labels"]["objectset.rio.cattle.io/prune"] == "false",
-                "it has the label objectset.rio.cattle.io/prune: false",
-            ),
-            (
-                order::holds_data(id) && !self.policy.delete_data,
-                "it may hold data, and the bundle does not set deleteDataResources",
-            ),
-            (
-                id.is_crd() && !self.policy.delete_crds,
-                "its resources would go with it, and the bundle does not set deleteCRDResources",
-            ),
             (self.claims.is_prerequisite(&ObjectKey::of(id)), "a chart has it in its crds/ folder"),
             (order::is_default_account(id), "pods that are not the bundle's may be using it"),
             (marks::is_shared(live), "it was there before the bundle, which does not set helm.takeOwnership"),
@@ -107,7 +91,8 @@ impl Dropping<'_> {
             ),
             (id.is_crd() && is_occupied(), "resources of its kind are kept, or a bundle has them"),
         ];
-        reasons.into_iter().find_map(|(applies, reason)| applies.then_some(reason))
+        pinnace_render::reason_to_keep(id, live, leave)
+            .or(reasons.into_iter().find_map(|(applies, reason)| applies.then_some(reason)))
     }
 }
 

@@ -378,6 +378,7 @@ impl Examination<'_> {
         self.progress.pace.count_repair(Instant::now());
         if let Some(drift) = drift {
             tracing::info!("repaired {}: {}", self.entry.id, drift.message);
+            pinnace_metrics::agent::REPAIRS.add([], 1);
             self.progress.rivals = drift.rivals;
         }
     }

@@ -80,6 +80,22 @@ impl Lock {
         self.api.patch(&self.id, &lease).await.map(|_| None)
     }
 
+    /// Who has it, unless they are known not to run.
+    pub async fn holder(&self) -> Result<Option<String>, ApiError> {
+        let Some(holder) = self.api.get(&self.id).await?.as_ref().and_then(holder_of) else {
+            return Ok(None);
+        };
+        let mut runs = !self.is_gone(&holder).await?;
+        // A pod whose container keeps crashing keeps the lock.
+        if let Some(Pod { namespace, name, .. }) = holder.pod.as_ref().filter(|_| runs) {
+            let pod = self.api.get(&core_ref("Pod", namespace, name)).await?.unwrap_or_default();
+            runs = items(&pod["status"]["containerStatuses"])
+                .iter()
+                .all(|container| container["state"]["running"].is_object());
+        }
+        Ok(runs.then(|| holder.to_string()))
+    }
+
     async fn is_gone(&self, holder: &Holder) -> Result<bool, ApiError> {
         Ok(match self.own.whereabouts_of(holder) {
             Whereabouts::Here => !holder.runs_here(),

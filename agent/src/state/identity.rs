@@ -1,10 +1,12 @@
-//! The agent's credential, the CAs that it has learnt, and its position in the upstream's history.
+//! The agent's credential, the CAs that it has learnt, its position in the upstream's history, and its last contact.
 
 use pinnace_protocol::sync::Keeper;
 use pinnace_protocol::{Credential, Identity};
 
 use super::{Result, State, StateError};
+use crate::contact::Note;
 
+const CONTACT: &str = "contact";
 const IDENTITY: &str = "identity";
 const POSITION: &str = "position";
 
@@ -23,12 +25,32 @@ impl State {
         self.put_single(IDENTITY, &identity).await.map(|()| (identity, true))
     }
 
-    /// Empty if it is missing or damaged.
-    pub async fn position(&self) -> Result<String> {
-        match self.read_single(POSITION).await {
-            Err(StateError::Damaged(_)) => Ok(String::new()),
-            position => position.map(Option::unwrap_or_default),
+    /// It makes none.
+    pub async fn stored_identity(&self) -> Result<Option<Identity>> {
+        self.read_or_default(IDENTITY).await
+    }
+
+    /// The default if it is missing or damaged.
+    async fn read_or_default<T: serde::de::DeserializeOwned + Default>(
+        &self,
+        role: &'static str,
+    ) -> Result<T> {
+        match self.read_single(role).await {
+            Err(StateError::Damaged(_)) => Ok(T::default()),
+            value => value.map(Option::unwrap_or_default),
         }
+    }
+
+    pub async fn position(&self) -> Result<String> {
+        self.read_or_default(POSITION).await
+    }
+
+    pub async fn contact(&self) -> Result<Note> {
+        self.read_or_default(CONTACT).await
+    }
+
+    pub async fn keep_contact(&self, note: &Note) -> Result<()> {
+        self.put_single(CONTACT, note).await
     }
 }
 

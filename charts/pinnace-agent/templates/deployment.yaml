@@ -59,8 +59,6 @@ spec:
           image: {{ include "agent.image" . | quote }}
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           args:
-            - --bootstrap=/etc/pinnace/values
-            - --namespace={{ .Release.Namespace }}
             - --pod={{ .Release.Namespace }}/$(POD_NAME)/$(POD_UID)
             - --health-listen=[::]:{{ .Values.healthPort }}
           env:
@@ -72,7 +70,11 @@ spec:
               valueFrom:
                 fieldRef:
                   fieldPath: metadata.uid
+            {{- /* Not arguments, so that `kubectl exec … -- pinnace-agent status` has them too. */}}
             {{- $settings := dict
+              "PINNACE_BOOTSTRAP" "/etc/pinnace/values"
+              "PINNACE_NAMESPACE" .Release.Namespace
+              "PINNACE_METRICS" (.Values.metrics.enabled | ternary "true" "")
               "PINNACE_CLIENT_ID" .Values.clientID
               "PINNACE_LABEL" (join "," $labels)
               "PINNACE_TLS_MODE" .Values.agentTLSMode

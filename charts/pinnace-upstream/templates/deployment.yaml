@@ -1,6 +1,7 @@
 {{- $admin := printf "%s-admin.%s" .Release.Name .Release.Namespace }}
 {{- $agents := printf "%s-agents.%s" .Release.Name .Release.Namespace }}
 {{- $caSecret := include "upstream.caSecret" . }}
+{{- $metrics := or .Values.metrics.enabled .Values.metrics.serviceMonitor.enabled }}
 {{- $database := .Values.database }}
 {{- $databaseCA := $database.caSecretName }}
 {{- if and (gt (int .Values.replicas) 1) (not $database.secretName) }}
@@ -105,6 +106,13 @@ spec:
             - --pending-ttl={{ .Values.pendingTTL }}
             - --removal-limit={{ int .Values.removalLimit }}
             - --removal-window={{ .Values.removalWindow }}
+            - --audit-retention={{ .Values.auditRetention }}
+            {{- if $metrics }}
+            - --metrics-listen=[::]:9090
+            {{- end }}
+            {{- if .Values.metrics.perCluster }}
+            - --metrics-per-cluster
+            {{- end }}
             - --log-level={{ .Values.logLevel }}
             - --log-format={{ .Values.logFormat }}
           env:
@@ -132,6 +140,10 @@ spec:
               containerPort: 8443
             - name: admin
               containerPort: 8444
+            {{- if $metrics }}
+            - name: metrics
+              containerPort: 9090
+            {{- end }}
           # A large fleet takes a while to load, and a migration must not be cut short.
           startupProbe:
             httpGet: {scheme: HTTPS, path: /healthz, port: admin}

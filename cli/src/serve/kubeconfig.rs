@@ -19,6 +19,20 @@ pub struct Kubeconfig {
     url: String,
 }
 
+/// The user is a credential's name and its token.
+pub fn document(url: &str, ca: &str, (name, token): (&str, &str), namespace: &str) -> serde_json::Value {
+    let user = format!("pinnace-{name}");
+    let context = if name == "admin" { "pinnace" } else { &user };
+    json!({
+        "apiVersion": "v1",
+        "kind": "Config",
+        "clusters": [{"name": "pinnace", "cluster": {"server": url, "certificate-authority-data": BASE64_STANDARD.encode(ca)}}],
+        "users": [{"name": user, "user": {"token": token}}],
+        "contexts": [{"name": context, "context": {"cluster": "pinnace", "user": user, "namespace": namespace}}],
+        "current-context": context,
+    })
+}
+
 impl Kubeconfig {
     /// The token is made on first use.
     pub async fn load(store: &Store, path: PathBuf, url: String) -> Result<Self> {
@@ -28,15 +42,8 @@ impl Kubeconfig {
 
     /// Readable by its owner alone, and replaced in one step.
     pub fn write(&self, ca: &str) -> Result<()> {
-        let kubeconfig = json!({
-            "apiVersion": "v1",
-            "kind": "Config",
-            "clusters": [{"name": "pinnace", "cluster": {"server": self.url, "certificate-authority-data": BASE64_STANDARD.encode(ca)}}],
-            "users": [{"name": "pinnace-admin", "user": {"token": self.token.reveal()}}],
-            "contexts": [{"name": "pinnace", "context": {"cluster": "pinnace", "user": "pinnace-admin", "namespace": DEFAULT_NAMESPACE}}],
-            "current-context": "pinnace",
-        });
-        let text = pinnace_yaml::write(&kubeconfig);
+        let text =
+            pinnace_yaml::write(&document(&self.url, ca, ("admin", self.token.reveal()), DEFAULT_NAMESPACE));
         // So that a full disk does not stop a start.
         let is_private = self.path.metadata().is_ok_and(|file| file.mode() & 0o077 == 0);
         if is_private && std::fs::read_to_string(&self.path).is_ok_and(|old| old == text) {

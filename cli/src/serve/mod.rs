@@ -3,7 +3,8 @@
 mod address;
 mod database;
 mod health;
-mod kubeconfig;
+pub mod kubeconfig;
+mod metrics;
 mod tls;
 
 use std::io::IsTerminal;
@@ -17,10 +18,12 @@ use anyhow::{Context, Result};
 use axum::Router;
 use clap::ValueEnum;
 use ipnet::IpNet;
+use pinnace_admin::Metrics;
 use pinnace_authority::Authority;
 use pinnace_control::{Drift, RemovalLimit};
 use pinnace_crds::duration;
 use pinnace_listener::Door;
+use pinnace_overview::Observer;
 use pinnace_protocol::MAX_WAIT;
 use pinnace_store::Store;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
@@ -62,6 +65,12 @@ pub struct Arguments {
     /// Where to listen for kubectl and the pinnace command
     #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:8444", env = "PINNACE_ADMIN_LISTEN")]
     admin_listen: SocketAddr,
+    /// Also serve /metrics here, over plain HTTP and without a login, such as 127.0.0.1:9090
+    #[arg(long, value_name = "ADDRESS", env = "PINNACE_METRICS_LISTEN")]
+    metrics_listen: Option<SocketAddr>,
+    /// Add a series for each cluster to the metrics
+    #[arg(long, env = "PINNACE_METRICS_PER_CLUSTER")]
+    metrics_per_cluster: bool,
     /// The https:// URL at which agents reach --listen [default: this host's primary address]
     #[arg(long, value_name = "PUBLIC_URL", env = "PINNACE_URL")]
     url: Option<PublicUrl>,
@@ -89,6 +98,9 @@ pub struct Arguments {
     /// How often to look for content that nothing needs. What is found twice is deleted
     #[arg(long, value_name = "DURATION", default_value = "15m", value_parser = parse_period, env = "PINNACE_COLLECT_INTERVAL")]
     collect_interval: Duration,
+    /// How long the audit log keeps an entry, or 0 for ever
+    #[arg(long, value_name = "DURATION", default_value = "365d", value_parser = duration::parse_with_days, env = "PINNACE_AUDIT_RETENTION")]
+    audit_retention: Duration,
     /// Let a GitRepo name a repository on this machine
     #[arg(long, env = "PINNACE_ALLOW_LOCAL_REPOS")]
     allow_local_repos: bool,
@@ -166,6 +178,7 @@ async fn run(arguments: Arguments) -> Result<()> {
     let agents = Door::open(agents, room, WAITING_FOR_EACH_STRANGER * max_strangers);
     drop(among_agents);
     let admins = data.map(|_| bind(arguments.admin_listen, "--admin-listen")).transpose()?;
+    let scrapes = metrics::bind(arguments.metrics_listen).await?;
     let url = arguments.url.unwrap_or_else(|| PublicUrl::of_listener(agent_address));
     let admin_url =
         PublicUrl::local(admins.as_ref().map_or(Ok(arguments.admin_listen), TcpListener::local_addr)?);
@@ -208,8 +221,17 @@ async fn run(arguments: Arguments) -> Result<()> {
     let public = pinnace_sources::webhooks(store.clone()).merge(registration);
     let mut listeners = vec![crowd.spawn(serve(agents, tls.for_agents, public))];
     tracing::info!(url = url.text, listen = %agent_address, "agents connect to {}", url.text);
-    if let Some((admins, kubeconfig)) = admins.zip(kubeconfig.as_ref()) {
-        let admin = pinnace_admin::router(store.clone(), kubeconfig.token.digest(), stopping.clone());
+    let observer = data.map(|_| Observer::new(store.clone()));
+    let metrics = Metrics { observer: observer.clone(), per_cluster: arguments.metrics_per_cluster };
+    tokio::spawn(metrics::serve(scrapes, metrics.clone()));
+    if let Some(((admins, kubeconfig), observer)) = admins.zip(kubeconfig.as_ref()).zip(observer) {
+        let admin = pinnace_admin::router(
+            store.clone(),
+            observer,
+            metrics,
+            kubeconfig.token.digest(),
+            stopping.clone(),
+        );
         listeners.push(tokio::spawn(serve(Door::open(admins, usize::MAX, 1), tls.for_admins, admin)));
         let path = std::path::absolute(&kubeconfig.path)?;
         tracing::info!(url = admin_url.text, "manage it with: export KUBECONFIG={}", path.display());
@@ -226,6 +248,7 @@ async fn run(arguments: Arguments) -> Result<()> {
             window: arguments.removal_window,
         },
         collect_interval: arguments.collect_interval,
+        audit_retention: arguments.audit_retention,
         url: url.text,
         trust: trust.subscribe(),
         tls_mode,

@@ -10,6 +10,7 @@ use pinnace_store::{Instruction, Verb, show_time};
 use super::versions::Versions;
 use super::{Fleet, Id, Published, Work};
 use crate::Drift;
+use crate::events::Milestone;
 use crate::history::History;
 use crate::index::Keys;
 use crate::rollout::{Obstacle, Strategy};
@@ -36,6 +37,8 @@ pub(super) struct BundleEntry {
     pub trial_since: i64,
     pub obstacle: Option<Obstacle>,
     pub tally: Tally,
+    /// As it was last published.
+    pub milestone: Milestone,
     pub published: Published,
 }
 
@@ -64,6 +67,7 @@ impl BundleEntry {
             trial_since: 0,
             obstacle: None,
             tally: Tally::default(),
+            milestone: Milestone::of(&status),
             published: Published::new(&metadata, status.conditions, None),
             labels: metadata.labels,
         }
@@ -94,13 +98,8 @@ impl BundleEntry {
         Some(self.stand_in(definitions.get(&version.definition?)?.clone(), version.content?, drift))
     }
 
-    /// A rollback undoes neither a safeguard nor what a GitRepo imposes.
-    fn stand_in(&self, mut spec: BundleSpec, content: Digest, drift: Drift) -> Edition {
-        let newest = &self.newest.spec.options;
-        (spec.options.keep_resources, spec.options.correct_drift) =
-            (newest.keep_resources, newest.correct_drift.clone());
-        spec.options.force_sync_generation = newest.force_sync_generation;
-        self.imposed.apply(&mut spec);
+    fn stand_in(&self, earlier: BundleSpec, content: Digest, drift: Drift) -> Edition {
+        let spec = pinnace_bundle::stand_in(earlier, &self.newest.spec, &self.imposed);
         Edition { spec, versions: Versions::new(content, drift) }
     }
 

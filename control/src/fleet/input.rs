@@ -150,6 +150,8 @@ pub(crate) struct Effects {
     pub forgotten: Vec<(Home, Arc<str>)>,
     pub placed: BTreeMap<(Home, Arc<str>), Placing>,
     pub statuses: Vec<StatusWrite>,
+    /// Each comes with a status.
+    pub events: Vec<pinnace_store::Event>,
     pub repos: Vec<(Id, RepoRollup)>,
     /// Bundles that have ended, with their UIDs and generations.
     pub ended: Vec<(Id, String, i64)>,

@@ -3,24 +3,21 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use pinnace_crds::{BundleNamespaceMapping, LabelSelector, StringMap};
+use pinnace_crds::{BundleNamespaceMapping, StringMap};
 
 use super::Id;
-
-/// A test of bundles, and one of namespaces.
-type Rule = (LabelSelector, LabelSelector);
 
 #[derive(Default)]
 pub(super) struct Mappings {
     /// By namespace and name.
-    rules: BTreeMap<Arc<str>, BTreeMap<Arc<str>, Rule>>,
+    rules: BTreeMap<Arc<str>, BTreeMap<Arc<str>, BundleNamespaceMapping>>,
     namespaces: BTreeMap<Arc<str>, StringMap>,
 }
 
 impl Mappings {
     pub(super) fn put(&mut self, id: Id, mapping: Option<BundleNamespaceMapping>) {
         let rules = self.rules.entry(id.namespace).or_default();
-        match mapping.and_then(|mapping| mapping.bundle_selector.zip(mapping.namespace_selector)) {
+        match mapping {
             Some(rule) => rules.insert(id.name, rule),
             None => rules.remove(&id.name),
         };
@@ -41,8 +38,8 @@ impl Mappings {
     /// Its own is among them.
     pub(super) fn reach(&self, bundle: &Id, labels: &StringMap) -> BTreeSet<Arc<str>> {
         let rules = self.rules.get(&bundle.namespace).into_iter().flat_map(BTreeMap::values);
-        let mapped = rules.filter(|(bundles, _)| bundles.matches(labels)).flat_map(|(_, namespaces)| {
-            self.namespaces.iter().filter(|(_, labels)| namespaces.matches(labels)).map(|(name, _)| name)
+        let mapped = rules.flat_map(|rule| {
+            self.namespaces.iter().filter(|(_, own)| rule.leads(labels, own)).map(|(name, _)| name)
         });
         mapped.chain([&bundle.namespace]).cloned().collect()
     }

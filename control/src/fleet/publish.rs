@@ -10,6 +10,7 @@ use pinnace_store::{Home, StatusWrite, show_time};
 use serde::Serialize;
 
 use super::{BundleEntry, ClusterEntry, Fleet, Id, Work};
+use crate::events::{self, Milestone};
 use crate::rollup::{self, Deployment};
 
 /// How many Clusters' statuses a step rebuilds at once, and how many more of those that wait.
@@ -103,6 +104,12 @@ impl Fleet {
         for home in self.stale.turn(std::mem::take(&mut work.cluster_statuses)) {
             let Some(cluster) = self.clusters.get_mut(&home) else { continue };
             let mut status = cluster.status(&home);
+            let id = (&*cluster.id.namespace, &*cluster.id.name);
+            work.effects.events.extend(events::of_cluster(
+                id,
+                &cluster.published.conditions,
+                &status.conditions,
+            ));
             cluster.published.stamp(&mut status.conditions, &now);
             work.effects.statuses.extend(cluster.published.update(Kind::Cluster, &cluster.id, &status));
         }
@@ -129,6 +136,11 @@ impl Fleet {
                     cluster.deployments.get(&id.name)?,
                 ))
             });
+            let before = (
+                std::mem::replace(&mut bundle.milestone, Milestone::of(&status)),
+                &*bundle.published.conditions,
+            );
+            work.effects.events.extend(events::of_bundle((&id.namespace, &id.name), before, &status));
             bundle.published.stamp(&mut status.conditions, &now);
             work.effects.statuses.extend(bundle.published.update(Kind::Bundle, id, &status));
             if let Some(repo) = &bundle.repo {

@@ -6,7 +6,7 @@ use std::net::IpAddr;
 
 use pinnace_crds::{ClusterRegistrationToken, Kind, RegistrationStatus, labels, names};
 use pinnace_protocol::{Enrolled, Enrolment, Reason, Refusal};
-use pinnace_store::{Agent, Applicant, Request, Result, Transaction, View, now};
+use pinnace_store::{Actor, Agent, Applicant, Request, Result, Transaction, View, now};
 
 use self::decide::{Bar, Facts, Invitation, TokenTerms};
 use crate::Settings;
@@ -210,17 +210,30 @@ pub(crate) async fn enrol(
     call: &Call,
     settings: &Settings,
 ) -> Answer<Enrolled> {
+    let actor = |name: String| Actor { name, source: call.source.to_string() };
     Ok(match plan(transaction, call, settings).await? {
         Err(refusal) => Err(refusal),
         Ok(Plan::Repeat(enrolled)) => Ok(enrolled),
         Ok(Plan::Rotate(agent)) => {
             transaction.rotate(&agent, call.request.credential.digest()).await?;
+            let (id, detail) = (
+                (&*agent.namespace, &*agent.cluster),
+                format!("to the credential {}", call.request.credential.digest().fingerprint()),
+            );
+            transaction.audit(actor(format!("cluster:{}", agent.cluster)).did(
+                "rotate",
+                Kind::Cluster.name(),
+                id,
+                detail,
+            ));
             tracing::info!(namespace = agent.namespace, cluster = agent.cluster, "rotated a credential");
             Ok(enrolled(*agent))
         }
         Ok(Plan::Grant(applicant, warnings)) => {
             let cluster = transaction.grant(&applicant, &call.process).await?;
             let (namespace, token) = (applicant.namespace(), applicant.token.as_ref().map(|(name, _)| name));
+            let actor = actor(format!("token:{}", token.map_or("", String::as_str)));
+            transaction.audit(actor.did("enrol", Kind::Cluster.name(), (namespace, &cluster), &applicant));
             tracing::info!(namespace, cluster, token, source = applicant.source, "enrolled a cluster");
             Ok(Enrolled { namespace: namespace.into(), cluster, warnings })
         }

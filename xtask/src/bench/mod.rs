@@ -6,6 +6,7 @@ mod baseline;
 mod crowd;
 mod edge;
 mod fleet;
+mod overview;
 mod replicas;
 mod single;
 mod table;

@@ -107,6 +107,7 @@ pub fn measure(bench: &Bench, agents: u32, table: &mut Table) -> Result<f64> {
         "after the restart, agents have fetched content or enrolled again"
     );
     table.add("Memory after that", usage::resident(upstream.process.id())?, "MiB", Target::None);
+    super::overview::measure(bench, &admin, upstream.process.id(), agents, table)?;
     let files = std::fs::read_dir(scratch.path().join("data"))?.flatten().flat_map(|file| file.metadata());
     table.add(
         "Data folder",

@@ -1,5 +1,7 @@
 //! The demo: the whole loop on this machine, step by step.
 
+mod crowd;
+
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -72,6 +74,10 @@ fn indented(text: &str) {
     text.lines().for_each(|line| println!("    {line}"));
 }
 
+fn pinnace(upstream: &Upstream, arguments: &str) -> Result<String> {
+    pinnace_tests::run(&mut upstream.command(arguments)?, "")?.ok()
+}
+
 fn await_greeting(cluster: &Kubectl, expected: &str) -> Result<()> {
     eventually(|| {
         let found = cluster.run(GREETING)?;
@@ -109,7 +115,7 @@ impl Demo<'_> {
         let mut upstream = Upstream::start(&self.folder.join("upstream"), "--allow-local-repos")?;
 
         self.step("Making a token, and starting an agent that enrols with it")?;
-        let flags = format!("--namespace {AGENT_NAMESPACE} --label site=demo");
+        let flags = format!("--namespace {AGENT_NAMESPACE} --label site=demo,region=north");
         let mut agent =
             start_agent(&upstream.token("demo", "")?, cluster, &flags, &self.folder.join("agent.log"))?;
         agent.await_log("connected to the upstream")?;
@@ -125,12 +131,24 @@ impl Demo<'_> {
         upstream.kubectl.run("wait --for=condition=Ready gitrepo/hello")?;
         indented(&upstream.kubectl.run("get gitrepos,bundles")?);
 
+        self.step(&format!(
+            "Adding {} simulated clusters, a bundle that fails on a few, and a rollout",
+            crowd::SIZE
+        ))?;
+        let mut crowd = crowd::start(&upstream, self.folder)?;
+        self.step("The fleet on one screen: pinnace status")?;
+        indented(&pinnace(&upstream, "status")?);
+
         self.carry_on(&upstream, &cluster)?;
+        self.step(
+            "The web page, with a login. Its certificate is from the demo's own CA, so your browser will ask",
+        )?;
+        indented(&pinnace(&upstream, "page")?);
         if !self.exits {
             println!("\nPress Ctrl-C to stop and clean up.");
             self.interrupts.recv()?;
         }
-        agent.check_running().and(upstream.process.check_running())
+        agent.check_running().and(crowd.check_running()).and(upstream.process.check_running())
     }
 
     fn clone_folder(&self) -> PathBuf {
@@ -171,7 +189,7 @@ impl Demo<'_> {
         await_greeting(cluster, "Hello from git")?;
 
         self.step("Thinking better of it: pinnace rollback hello")?;
-        indented(&pinnace_tests::run(&mut upstream.command("rollback hello")?, "")?.ok()?);
+        indented(&pinnace(upstream, "rollback hello")?);
         await_greeting(cluster, &first)?;
 
         self.step("Reverting the commit, which ends the rollback")?;
@@ -203,10 +221,12 @@ impl Demo<'_> {
             "export PATH=\"{}:{}:$PATH\"\n\
              export KUBECONFIG=\"{}\"    # the upstream\n\
              export EDGE=\"{}\"    # the cluster\n\n\
-             kubectl get clusters,gitrepos,bundles\n\
-             kubectl get bundledeployments -A -o yaml\n\
+             pinnace status --watch\n\
+             pinnace explain till\n\
+             kubectl describe gitrepo hello\n\
              kubectl --kubeconfig \"$EDGE\" -n {NAMESPACE} delete service hello    # it comes back\n\
-             git -C \"{}\" commit --all    # after you edit hello.yaml there\n\
+             cd \"{}\"    # edit hello.yaml there, and then:\n\
+             pinnace diff hello; git commit --all\n\
              pinnace rollback hello --list\n\
              kubectl delete gitrepo hello\n\
              tail \"{}\"",

@@ -1,0 +1,94 @@
+//! Which changes of status are worth an event. The ordinary course of a rollout on one cluster is not.
+
+use pinnace_crds::{BundleStatus, Condition, Kind, RolloutPhase};
+use pinnace_store::Event;
+
+const CLUSTER_TROUBLES: &[&str] = &["Offline", "ErrApplied", "Modified", "Cloned", "Restored", "Removing"];
+const BUNDLE_TROUBLES: &[&str] = &["ErrApplied", "RemovalWaiting", "Unpartitioned", "NameTaken", "NoTargets"];
+
+/// A bundle's newest version, and the phase of its rollout.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(crate) struct Milestone(i64, Option<RolloutPhase>);
+
+impl Milestone {
+    pub(crate) fn of(status: &BundleStatus) -> Self {
+        Self(status.versions.last().map_or(0, |newest| newest.number), status.rollout.phase)
+    }
+}
+
+fn reason(conditions: &[Condition]) -> &str {
+    conditions.first().map_or("", |ready| &ready.reason)
+}
+
+fn trouble(kind: Kind, id: (&str, &str), old: &[Condition], new: &[Condition]) -> Option<Event> {
+    let troubles = if kind == Kind::Cluster { CLUSTER_TROUBLES } else { BUNDLE_TROUBLES };
+    let ready =
+        new.first().filter(|ready| ready.reason != reason(old) && troubles.contains(&&*ready.reason))?;
+    Some(Event::new(kind, id, &ready.reason, &ready.message).warning())
+}
+
+pub(crate) fn of_cluster(id: (&str, &str), old: &[Condition], new: &[Condition]) -> Vec<Event> {
+    let begun = trouble(Kind::Cluster, id, old, new);
+    let ended = match reason(old) {
+        same if same == reason(new) => None,
+        "Offline" => Some(Event::new(Kind::Cluster, id, "Online", "the agent is back")),
+        gone if begun.is_none() && CLUSTER_TROUBLES.contains(&gone) => {
+            Some(Event::new(Kind::Cluster, id, "Cleared", format!("it is no longer {gone}")))
+        }
+        _ => None,
+    };
+    ended.into_iter().chain(begun).collect()
+}
+
+pub(crate) fn of_bundle(
+    id: (&str, &str),
+    (before, old): (Milestone, &[Condition]),
+    new: &BundleStatus,
+) -> Vec<Event> {
+    let mut events = Vec::from_iter(trouble(Kind::Bundle, id, old, &new.conditions));
+    let (now, Some(version)) = (Milestone::of(new), new.versions.last()) else { return events };
+    let event = |reason: &str, message: String| Event {
+        topic: format!("{reason}.{}", version.number),
+        ..Event::new(Kind::Bundle, id, reason, message)
+    };
+    if now.0 != before.0 {
+        let count = new.summary.as_ref().map_or(0, |summary| summary.counts.desired_ready);
+        events.push(event("NewVersion", format!("{version} is for {}", crate::rollout::clusters(count))));
+    }
+    let why = &new.rollout.message;
+    events.extend(match now.1.filter(|_| now != before) {
+        None | Some(RolloutPhase::Progressing) => None,
+        Some(RolloutPhase::Complete) => Some(event("Complete", format!("{version} has rolled out"))),
+        Some(RolloutPhase::RolledBack) => Some(event("RolledBack", why.clone()).warning()),
+        Some(RolloutPhase::Stalled) => Some(event("Stalled", format!("{version}: {why}")).warning()),
+        Some(phase) => Some(event(&format!("{phase:?}"), format!("{version}: {why}"))),
+    });
+    events
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_cluster_has_events_for_its_troubles_and_none_for_a_rollout() {
+        let ready = |reason: &str| [Condition::new("Ready", reason.is_empty(), reason, String::new())];
+        for (old, new, expected) in [
+            ("", "WaitApplied", ""),
+            ("WaitApplied", "NotReady", ""),
+            ("NotReady", "", ""),
+            ("WaitApplied", "ErrApplied", "ErrApplied"),
+            ("ErrApplied", "ErrApplied", ""),
+            ("ErrApplied", "Offline", "Offline"),
+            ("Offline", "ErrApplied", "Online ErrApplied"),
+            ("ErrApplied", "WaitApplied", "Cleared"),
+        ] {
+            let events = of_cluster(("ns", "a"), &ready(old), &ready(new));
+            assert_eq!(
+                Vec::from_iter(events.iter().map(|event| &*event.reason)).join(" "),
+                expected,
+                "{old} to {new}"
+            );
+        }
+    }
+}
