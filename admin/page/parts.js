@@ -29,7 +29,12 @@ export const clusterLink = ({ namespace, name, displayName }) =>
 export const bundleLink = (namespace, name) => h("a", { href: address(["bundle", namespace, name]) }, name);
 
 /** It sets the text's direction apart, so that no message can turn its neighbours round. @param {string} text @returns {HTMLElement} */
-export const message = (text) => h("bdi", { class: "message" }, text);
+export const message = (text) =>
+  h(
+    "bdi",
+    { class: "message" },
+    text.split(/`([^`]+)`/).map((part, place) => (place % 2 ? h("code", {}, part) : part)),
+  );
 
 /** @param {string} time @returns {Child} */
 export function ago(time) {
@@ -142,6 +147,7 @@ export function bar(label, counts) {
 /** @param {BundleLine} bundle @returns {HTMLElement} */
 export function phase({ rollout, state: word, counts }) {
   if (rollout.phase === "Stalled" || rollout.phase === "RolledBack") return state("failing", rollout.phase);
+  if (counts.errApplied > 0) return state("failing", "ErrApplied");
   if (rollout.phase && rollout.phase !== "Complete") return state("updating", rollout.phase);
   if (word === "Ready" || word === "Offline") return state(word === "Ready" ? "ready" : "offline", word);
   return state(
@@ -182,7 +188,7 @@ export function causes({ causes, moreCauses }, scope) {
   const heads = ["Where", "State", "Bundles", "Cause"];
   return [
     section("failures", "Failures, by cause", table(heads, causes.filter((it) => it.health === "failing").map(row))),
-    section("waiting", "Waiting", table(heads, causes.filter((it) => it.health !== "failing").map(row))),
+    section("waiting", "Offline or waiting", table(heads, causes.filter((it) => it.health !== "failing").map(row))),
     moreCauses > 0 &&
       h("p", { id: "more", class: "faint" }, `And ${count(moreCauses, "more cause")} on fewer clusters.`),
   ];

@@ -64,6 +64,7 @@ interface FleetStatus extends Causes {
   namespaces: string[];
   clusters: ClusterCounts;
   waitingRegistrations: number;
+  clustersWithOrphans: number;
   bundles: BundleLine[];
   gitRepos: { namespace: string; name: string; failing: boolean; state: string; message: string }[];
 }

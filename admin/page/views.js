@@ -81,8 +81,17 @@ async function fleet({ query, signal }, layout) {
       ? [
           [
             count(status.waitingRegistrations, "enrolment"),
-            state("pending", "Pending"),
-            "see kubectl get clusterregistrations -l pinnace/reason, then pinnace approve",
+            state("pending", "Unapproved"),
+            message("see `kubectl get clusterregistrations -l pinnace/reason`, then `pinnace approve`"),
+          ],
+        ]
+      : []),
+    ...(status.clustersWithOrphans > 0
+      ? [
+          [
+            count(status.clustersWithOrphans, "cluster"),
+            state("pending", "Orphans"),
+            message("see `pinnace orphans list`"),
           ],
         ]
       : []),

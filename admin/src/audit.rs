@@ -2,6 +2,7 @@
 
 use axum::Json;
 use axum::extract::State;
+use pinnace_crds::Kind;
 use pinnace_crds::labels::{APPLIED_SAFEGUARDS, VALUES_FILES};
 use pinnace_store::{Audited, Deed, Inquiry, show_time};
 use serde::{Deserialize, Serialize};
@@ -18,6 +19,8 @@ const MAX_PAGE: i64 = 1000;
 #[serde(default)]
 pub(crate) struct Params {
     namespace: String,
+    /// Without a namespace: where to look a display name up.
+    home: String,
     kind: String,
     name: String,
     actor: String,
@@ -50,7 +53,7 @@ pub struct AuditEntry {
 pub(crate) async fn list(
     State(service): State<Service>,
     caller: Caller,
-    Asked(params): Asked<Params>,
+    Asked(mut params): Asked<Params>,
 ) -> Result<Json<AuditPage>> {
     caller.need_admin().and(caller.need_namespace(&params.namespace))?;
     let before = params
@@ -59,6 +62,17 @@ pub(crate) async fn list(
         .and_then(|(revision, place)| revision.parse().ok().zip(place.parse().ok()));
     if before.is_none() && !params.before.is_empty() {
         return Err(ApiError::bad_request("before is not the id of an entry"));
+    }
+    if params.kind == Kind::Cluster.name() && !params.name.is_empty() {
+        let namespace = [&params.namespace, &params.home]
+            .into_iter()
+            .find(|namespace| !namespace.is_empty())
+            .map_or("", String::as_str);
+        // A deleted one has its entries too.
+        match service.observer.cluster_name(&caller.audience(), namespace, &params.name).await {
+            Err(pinnace_overview::Error::NotFound(_)) => {}
+            found => params.name = found?,
+        }
     }
     let (Params { namespace, kind, name, actor, since, .. }, limit) =
         (&params, params.limit.unwrap_or(100).clamp(1, MAX_PAGE));

@@ -71,7 +71,7 @@ impl Caller {
     fn check_expiry(&self) -> Result<()> {
         match self.expires_at.filter(|at| *at <= now()) {
             Some(at) => Err(ApiError::unauthorized(format!(
-                "this login of {} expired at {}",
+                "this login of {} expired at {}; get a new one with `pinnace access create --replace`, or for the page `pinnace page`",
                 self.actor.name,
                 show_time(at)
             ))),

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use axum::body::Body;
 use axum::http::HeaderMap;
-use pinnace_crds::Kind;
+use pinnace_crds::{Kind, labels};
 use pinnace_store::{Actor, Page, Record, Transaction};
 use serde::{Deserialize, Serialize};
 
@@ -35,6 +35,23 @@ impl Outcome {
     }
 }
 
+async fn with_display_name(
+    transaction: &mut Transaction,
+    namespace: &str,
+    name: &str,
+) -> Result<Option<Record>> {
+    let mut named = transaction.all(Kind::Cluster, namespace).await?;
+    named.retain(|record| {
+        record.labels().is_ok_and(|labels| labels.get(labels::DISPLAY_NAME).is_some_and(|own| own == name))
+    });
+    match named.len() {
+        0 | 1 => Ok(named.pop()),
+        count => Err(ApiError::refused(format!(
+            "{count} clusters have the display name {name:?}; use the name of one"
+        ))),
+    }
+}
+
 impl Selection {
     pub(crate) async fn read(kind: Kind, headers: &HeaderMap, body: Body) -> Result<Self> {
         let selection: Self = serde_json::from_slice(&body::bytes(kind, headers, body).await?)
@@ -57,13 +74,14 @@ impl Selection {
     ) -> Result<Vec<Record>> {
         let mut found = Vec::new();
         for name in &self.names {
-            found.push(
-                transaction
-                    .get(kind, namespace, name)
-                    .await?
-                    .ok_or_else(|| ApiError::not_found(kind, name))?,
-            );
+            let mut record = transaction.get(kind, namespace, name).await?;
+            if record.is_none() && kind == Kind::Cluster {
+                record = with_display_name(transaction, namespace, name).await?;
+            }
+            found.push(record.ok_or_else(|| ApiError::not_found(kind, name))?);
         }
+        found.sort_by(|one, other| one.name.cmp(&other.name));
+        found.dedup_by(|one, other| one.name == other.name);
         let Some(selector) = self.selector.as_deref().map(filter::parse_labels).transpose()? else {
             return Ok(found);
         };

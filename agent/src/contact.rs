@@ -42,6 +42,10 @@ impl Contact {
         self.0.send_replace(Some(Note { is_vague: stored.is_vague || stored.is_connected, ..stored }));
     }
 
+    pub fn current(&self) -> Option<Note> {
+        self.0.borrow().clone()
+    }
+
     /// `change` says whether that is worth a write.
     fn note(&self, change: impl FnOnce(&mut Note) -> bool) {
         self.0.send_if_modified(|note| note.as_mut().is_some_and(change));
@@ -103,7 +107,7 @@ impl Contact {
 
     /// As the agent stops, while it still has the lock.
     pub async fn part(&self, state: &State) {
-        let note = self.0.borrow().clone().filter(|note| note.last != 0 && !note.is_vague);
+        let note = self.current().filter(|note| note.last != 0 && !note.is_vague);
         if let Some(note) = note {
             let _ = state.keep_contact(&Note { is_connected: false, ..note }).await;
         }

@@ -11,7 +11,7 @@ use tokio::net::TcpListener;
 use tokio::sync::watch;
 
 /// As far as the agent knows: whether a newer version is held back, it does not.
-fn state(report: &DeploymentReport) -> State {
+pub fn state(report: &DeploymentReport) -> State {
     let states = [
         (report.pending, State::Pending),
         (!report.error.is_empty(), State::ErrApplied),

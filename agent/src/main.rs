@@ -89,7 +89,7 @@ struct Site {
     #[arg(long, value_name = "FILE", env = "PINNACE_KUBECONFIG")]
     kubeconfig: Option<PathBuf>,
     /// Where the agent keeps its credential and its state
-    #[arg(long, default_value = "pinnace-system", value_parser = parse_namespace, env = "PINNACE_NAMESPACE")]
+    #[arg(long, short, default_value = "pinnace-system", value_parser = parse_namespace, env = "PINNACE_NAMESPACE")]
     namespace: String,
     /// Whom to trust for the upstream: strict, or system-store [default: the values' agentTLSMode, or strict]
     #[arg(long, value_name = "MODE", env = "PINNACE_TLS_MODE")]
@@ -183,6 +183,7 @@ async fn look_after(arguments: Arguments) -> anyhow::Result<()> {
         ));
     }
     let lock = Lock::new(api.clone(), &arguments.site.namespace, arguments.pod);
+    tokio::spawn(status::live::tell(lock.own.socket(), contact.clone(), status.subscribe()));
     let state = State::new(api.clone(), arguments.site.namespace.clone());
     let settings = supervisor::Settings {
         contact: contact.clone(),

@@ -34,7 +34,7 @@ pub struct Arguments {
     #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = duration::parse, requires = "wait")]
     timeout: Duration,
     /// Write the Bundles as YAML to this file (- for standard output) and send nothing
-    #[arg(long, short, value_name = "FILE", conflicts_with = "wait")]
+    #[arg(long, short, value_name = "FILE", value_parser = parse_output, conflicts_with = "wait")]
     output: Option<PathBuf>,
     #[command(flatten)]
     fetching: Fetching,
@@ -53,6 +53,13 @@ pub struct Targets {
     /// Target the clusters of this ClusterGroup
     #[arg(long, value_name = "NAME", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     cluster_group: Option<String>,
+}
+
+fn parse_output(text: &str) -> Result<PathBuf, String> {
+    let is_format = ["json", "yaml", "text"].contains(&text);
+    (!is_format)
+        .then(|| text.into())
+        .ok_or(format!("it takes a file; write - for standard output, or ./{text}"))
 }
 
 impl Targets {

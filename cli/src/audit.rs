@@ -27,6 +27,9 @@ pub struct Arguments {
     /// How many of the newest entries to show, or 0 for all
     #[arg(long, value_name = "N", default_value = "50")]
     limit: usize,
+    /// All namespaces that you may see, as without -n
+    #[arg(long, short = 'A', conflicts_with = "namespace")]
+    all_namespaces: bool,
     #[command(flatten)]
     output: Output,
     #[command(flatten)]
@@ -45,7 +48,9 @@ fn parse_subject(text: &str) -> Result<(&'static str, String), String> {
     Ok((kind, name.into()))
 }
 
-pub async fn run(Arguments { subject, actor, since, limit, output, connection }: Arguments) -> Result<()> {
+pub async fn run(
+    Arguments { subject, actor, since, limit, output, connection, .. }: Arguments,
+) -> Result<()> {
     // Credentials are in no namespace, so only -n narrows it.
     let namespace = connection.namespace.clone().unwrap_or_default();
     let (client, (kind, name), actor) =
@@ -58,6 +63,7 @@ pub async fn run(Arguments { subject, actor, since, limit, output, connection }:
             (log.entries.last().map_or("", |last| &last.id), PAGE.min(limit - log.entries.len()).to_string());
         let query = [
             ("namespace", &*namespace),
+            ("home", &client.namespace),
             ("kind", kind),
             ("name", &name),
             ("actor", &actor),

@@ -29,7 +29,7 @@ pub enum Command {
 #[derive(clap::Args)]
 pub struct Common {
     /// Print JSON, which lists every cluster that is behind
-    #[arg(long, short, value_name = "FORMAT", value_parser = ["json"])]
+    #[arg(long, short, value_name = "FORMAT", value_parser = ["text", "json"])]
     output: Option<String>,
     #[command(flatten)]
     connection: Connection,
@@ -53,7 +53,11 @@ pub async fn run(command: Command) -> Result<()> {
         None => client.get("/pinnace/v1/ca").await?,
         Some(step) => client.write(Method::POST, &format!("/pinnace/v1/ca/{step}"), &json!({})).await?,
     };
-    crate::print(&if common.output.is_some() { format!("{status:#}") } else { describe(&status, is_fresh) })
+    crate::print(&if common.output.as_deref() == Some("json") {
+        format!("{status:#}")
+    } else {
+        describe(&status, is_fresh)
+    })
 }
 
 /// `is_fresh` right after a step, when no agent can have heard of it.

@@ -5,14 +5,14 @@ use pinnace_bundle::{Part, Setting};
 use pinnace_overview::{Entry, Explanation};
 use pinnace_terminal::{Cell, Output, Screen, Tone, cells, count, digits};
 
-use crate::client::{Connection, encode};
+use crate::client::{Connection, encode, route};
 use crate::status::parts::{self, Listing};
 
 const MAX_VALUE_BYTES: usize = 60;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// The bundle's name
+    /// The bundle's name, or NAMESPACE/NAME
     bundle: String,
     /// A cluster's name or display name, or NAMESPACE/NAME [default: count over all clusters]
     cluster: Option<String>,
@@ -28,9 +28,9 @@ pub async fn run(Arguments { bundle, cluster, output, connection }: Arguments) -
         bundle.strip_prefix("bundle/").unwrap_or(&bundle),
         cluster.strip_prefix("cluster/").unwrap_or(&cluster),
     );
-    let explanation = client
-        .read(&client.own_route(&format!("explain/{}?cluster={}", encode(bundle), encode(cluster))))
-        .await?;
+    let (namespace, bundle) = bundle.split_once('/').unwrap_or((&client.namespace, bundle));
+    let path = format!("namespaces/{}/explain/{}", encode(namespace), encode(bundle));
+    let explanation = client.read(&route(&path, &[("cluster", cluster)])).await?;
     crate::print_exactly(&output.show(&explanation, draw))
 }
 
@@ -80,7 +80,8 @@ fn draw(screen: &mut Screen, it: &Explanation) {
             screen.section("Values", it.deployment.as_ref().map(|_| cells!["a viewer does not see them"]))
         }
     }
-    screen.section("Deployment", it.deployment.iter().flat_map(parts::deployment));
+    screen
+        .section("Deployment", it.deployment.iter().flat_map(|line| parts::deployment(line, &it.namespace)));
     screen.section("It waits, since", it.waits_for.iter().map(|why| cells![why]));
     Listing::WHOLE.causes(screen, &it.causes);
 }

@@ -12,7 +12,7 @@ pub enum Command {
     /// List them, for the Clusters of one namespace
     List {
         /// Print JSON in place of a table
-        #[arg(long, short, value_name = "FORMAT", value_parser = ["json"])]
+        #[arg(long, short, value_name = "FORMAT", value_parser = ["text", "json"])]
         output: Option<String>,
         #[command(flatten)]
         connection: Connection,
@@ -33,7 +33,7 @@ fn parse_bundle(name: &str) -> Result<String, &'static str> {
 
 pub async fn run(command: Command) -> Result<()> {
     match command {
-        Command::List { output, connection } => list(connection, output.is_some()).await,
+        Command::List { output, connection } => list(connection, output.as_deref() == Some("json")).await,
         Command::Remove { bundle, selection } => {
             selection.send(&format!("orphans/{bundle}/remove"), "remove", Kind::Cluster, json!({})).await
         }

@@ -34,6 +34,7 @@ pub enum Command {
     },
     /// Make a token unknown, also one that has expired, and drop the requests that wait with it
     Revoke {
+        /// The token's name
         #[arg(value_parser = crate::parse_name)]
         name: String,
         #[command(flatten)]

@@ -85,19 +85,20 @@ pub async fn until_ready(client: &Client, goal: &Goal, start: Instant, timeout: 
             Err(error) if may_be_restarting(&error) && last.counts.desired_ready > 0 => {}
             Err(error) => return Err(error),
         }
-        let counts = last.counts;
+        // A rollout also skips the Clusters that have no agent.
+        let (counts, absent) = (last.counts, last.counts.offline.max(rollout.skipped));
         if counts.desired_ready == 0 {
             break "it targets no cluster, so it cannot become ready".into();
         } else if matches!(rollout.phase, Some(RolloutPhase::RolledBack | RolloutPhase::Stalled)) {
             break format!("its rollout has stopped: {}", rollout.message);
         } else if counts.offline == counts.desired_ready {
             break "all its clusters are offline, and get it when they return".into();
-        } else if counts.ready + counts.offline == counts.desired_ready {
+        } else if counts.ready > 0 && counts.ready + absent == counts.desired_ready {
             bar.finish_and_clear();
-            if counts.offline > 0 {
+            if absent > 0 {
                 crate::warn(format!(
                     "bundle {}: not waiting for {} offline cluster(s), which get it when they return",
-                    goal.name, counts.offline
+                    goal.name, absent
                 ));
             }
             warnings.iter().for_each(|warning| say!("warning: bundle {}: {warning}", goal.name));

@@ -16,28 +16,29 @@ impl Milestone {
     }
 }
 
-fn reason(conditions: &[Condition]) -> &str {
-    conditions.first().map_or("", |ready| &ready.reason)
+fn told<'a>(conditions: &'a [Condition], trouble: &str) -> Option<&'a str> {
+    let ready = conditions.first()?;
+    ready.part(trouble).map(|(_, text)| text).or((ready.reason == trouble).then_some(&ready.message))
 }
 
-fn trouble(kind: Kind, id: (&str, &str), old: &[Condition], new: &[Condition]) -> Option<Event> {
+fn begun(kind: Kind, id: (&str, &str), old: &[Condition], new: &[Condition]) -> Vec<Event> {
     let troubles = if kind == Kind::Cluster { CLUSTER_TROUBLES } else { BUNDLE_TROUBLES };
-    let ready =
-        new.first().filter(|ready| ready.reason != reason(old) && troubles.contains(&&*ready.reason))?;
-    Some(Event::new(kind, id, &ready.reason, &ready.message).warning())
+    let fresh = troubles.iter().filter(|trouble| told(old, trouble).is_none());
+    fresh.filter_map(|trouble| Some(Event::new(kind, id, trouble, told(new, trouble)?).warning())).collect()
 }
 
 pub(crate) fn of_cluster(id: (&str, &str), old: &[Condition], new: &[Condition]) -> Vec<Event> {
-    let begun = trouble(Kind::Cluster, id, old, new);
-    let ended = match reason(old) {
-        same if same == reason(new) => None,
+    // These hide whatever else is wrong.
+    let is_hidden = ["Offline", "Cloned", "Restored"].iter().any(|trouble| told(new, trouble).is_some());
+    let gone = CLUSTER_TROUBLES
+        .iter()
+        .filter(|trouble| told(old, trouble).is_some() && told(new, trouble).is_none());
+    let ended = gone.filter_map(|trouble| match *trouble {
         "Offline" => Some(Event::new(Kind::Cluster, id, "Online", "the agent is back")),
-        gone if begun.is_none() && CLUSTER_TROUBLES.contains(&gone) => {
-            Some(Event::new(Kind::Cluster, id, "Cleared", format!("it is no longer {gone}")))
-        }
-        _ => None,
-    };
-    ended.into_iter().chain(begun).collect()
+        _ => (!is_hidden)
+            .then(|| Event::new(Kind::Cluster, id, "Cleared", format!("it is no longer {trouble}"))),
+    });
+    ended.chain(begun(Kind::Cluster, id, old, new)).collect()
 }
 
 pub(crate) fn of_bundle(
@@ -45,7 +46,7 @@ pub(crate) fn of_bundle(
     (before, old): (Milestone, &[Condition]),
     new: &BundleStatus,
 ) -> Vec<Event> {
-    let mut events = Vec::from_iter(trouble(Kind::Bundle, id, old, &new.conditions));
+    let mut events = begun(Kind::Bundle, id, old, &new.conditions);
     let (now, Some(version)) = (Milestone::of(new), new.versions.last()) else { return events };
     let event = |reason: &str, message: String| Event {
         topic: format!("{reason}.{}", version.number),
@@ -58,7 +59,10 @@ pub(crate) fn of_bundle(
     let why = &new.rollout.message;
     events.extend(match now.1.filter(|_| now != before) {
         None | Some(RolloutPhase::Progressing) => None,
-        Some(RolloutPhase::Complete) => Some(event("Complete", format!("{version} has rolled out"))),
+        Some(RolloutPhase::Complete) => Some(event(
+            "Complete",
+            format!("{version} has rolled out to {}", crate::rollout::clusters(new.rollout.updated)),
+        )),
         Some(RolloutPhase::RolledBack) => Some(event("RolledBack", why.clone()).warning()),
         Some(RolloutPhase::Stalled) => Some(event("Stalled", format!("{version}: {why}")).warning()),
         Some(phase) => Some(event(&format!("{phase:?}"), format!("{version}: {why}"))),
@@ -72,7 +76,12 @@ mod tests {
 
     #[test]
     fn a_cluster_has_events_for_its_troubles_and_none_for_a_rollout() {
-        let ready = |reason: &str| [Condition::new("Ready", reason.is_empty(), reason, String::new())];
+        let ready = |states: &str| {
+            let parts = Vec::from_iter(
+                states.split_whitespace().map(|state| format!("{state}(1) [Bundle a: why; because]")),
+            );
+            [Condition::new("Ready", states.is_empty(), states.split(' ').next().unwrap(), parts.join("; "))]
+        };
         for (old, new, expected) in [
             ("", "WaitApplied", ""),
             ("WaitApplied", "NotReady", ""),
@@ -82,8 +91,13 @@ mod tests {
             ("ErrApplied", "Offline", "Offline"),
             ("Offline", "ErrApplied", "Online ErrApplied"),
             ("ErrApplied", "WaitApplied", "Cleared"),
+            ("Modified", "WaitApplied Modified", ""),
+            ("Modified", "ErrApplied Modified", "ErrApplied"),
         ] {
             let events = of_cluster(("ns", "a"), &ready(old), &ready(new));
+            assert!(
+                events.iter().all(|event| !event.is_warning || event.message == "Bundle a: why; because")
+            );
             assert_eq!(
                 Vec::from_iter(events.iter().map(|event| &*event.reason)).join(" "),
                 expected,

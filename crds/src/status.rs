@@ -205,6 +205,21 @@ impl Condition {
         self.status == "True"
     }
 
+    /// What a `Ready` message says about one state, whether as `State(2) [text]` or as `State: text`, with that count.
+    pub fn part(&self, state: &str) -> Option<(i64, &str)> {
+        let starts = [0].into_iter().chain(self.message.match_indices("; ").map(|(at, _)| at + 2));
+        starts.filter_map(|at| self.message.get(at..)?.strip_prefix(state)).find_map(|rest| {
+            let Some(rest) = rest.strip_prefix('(') else {
+                return rest.strip_prefix(": ").map(|text| (1, text));
+            };
+            let (count, rest) = rest.split_once(')')?;
+            let text = rest
+                .strip_prefix(" [")
+                .map_or("", |text| text.split_once("]; ").map_or(text.trim_end_matches(']'), |(own, _)| own));
+            Some((count.parse().ok()?, text))
+        })
+    }
+
     /// Sets the times, keeping those of the same aspect in `earlier` as far as nothing has changed.
     pub fn stamp(&mut self, earlier: &[Condition], now: &str) {
         let same_status = earlier.iter().find(|old| old.r#type == self.r#type && old.status == self.status);

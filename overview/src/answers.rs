@@ -25,6 +25,7 @@ answers! {
         namespaces: Vec<String>,
         clusters: ClusterCounts,
         waiting_registrations: i64,
+        clusters_with_orphans: usize,
         #[serde(flatten)]
         causes: Causes,
         bundles: Vec<BundleLine>,
@@ -98,6 +99,8 @@ answers! {
         state: String,
         /// What needs a person, where the counts do not show it.
         remark: String,
+        /// An example of how it fails, if it does.
+        failure: String,
         rollout: RolloutStatus,
         partitions: Vec<PartitionStatus>,
         waiting_removals: i64,

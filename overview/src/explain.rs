@@ -203,8 +203,12 @@ impl Case {
         if let Some((namespace, name)) = name.split_once('/') {
             return fleet.find(audience, namespace, name);
         }
+        // Those that the bundle can reach go first.
         let mapped = |error| {
-            self.reach.iter().skip(1).find_map(|other| fleet.find(audience, other, name).ok()).ok_or(error)
+            let elsewhere = fleet
+                .select(Focus::new(audience, None))
+                .filter(|cluster| *cluster.name == *name || cluster.display_name() == name);
+            elsewhere.min_by_key(|cluster| !self.reach.contains(&cluster.namespace)).ok_or(error)
         };
         let own = fleet.find(audience, &self.bundle.metadata.namespace, name);
         own.or_else(|error| if matches!(error, Error::NotFound(_)) { mapped(error) } else { Err(error) })

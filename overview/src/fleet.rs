@@ -28,6 +28,7 @@ pub(crate) struct Cluster {
     /// Without its two names, so that like clusters share them.
     labels: Shared<StringMap>,
     pub standing: Option<Standing>,
+    pub has_orphans: bool,
     deployments: Vec<Placed>,
 }
 
@@ -197,7 +198,7 @@ impl Cluster {
     pub(crate) fn card(&self) -> Self {
         let (name, namespace, display_name, labels) =
             (self.name.clone(), self.namespace.clone(), self.display_name.clone(), self.labels.clone());
-        Self { name, namespace, display_name, labels, standing: None, deployments: Vec::new() }
+        Self { name, namespace, display_name, labels, ..Self::default() }
     }
 
     fn place(&mut self, row: &Deployment) {
@@ -238,7 +239,9 @@ impl Fleet {
             thinned.push(row.home);
         }
         for home in changes.revoked_agents {
-            self.clusters.entry(home).and_modify(|cluster| cluster.standing = None);
+            self.clusters
+                .entry(home)
+                .and_modify(|cluster| (cluster.standing, cluster.has_orphans) = (None, false));
         }
         for record in changes.objects {
             let (cluster, mut labels) = (self.clusters.entry(home(&record)).or_default(), record.labels()?);
@@ -252,7 +255,9 @@ impl Fleet {
                 (record.name.into(), record.namespace.into(), labels.into());
         }
         for agent in changes.agents {
-            self.clusters.entry(agent.home).or_default().standing = Some(agent.standing);
+            let cluster = self.clusters.entry(agent.home).or_default();
+            cluster.standing = Some(agent.standing);
+            cluster.has_orphans = agent.report.is_some_and(|report| !report.orphaned_deployments.is_empty());
         }
         for row in &changes.deployments {
             self.clusters.entry(row.home.clone()).or_default().place(row);

@@ -156,6 +156,12 @@ impl Observer {
                 ));
             }
         }
+        if found.is_empty() && !search.cause.is_empty() && cause.is_none_or(|_| search.cause.len() != 8) {
+            return Err(crate::Error::NotFound(format!(
+                "{:?} is not the ID of a cause; `pinnace status` shows those",
+                search.cause
+            )));
+        }
         found.sort_by_key(|(is_inexact, health, ..)| (*is_inexact, *health));
         let listed = found.iter().take(search.limit.unwrap_or(100).min(MAX_LISTED));
         Ok(ClusterList {

@@ -55,7 +55,7 @@ impl Observer {
             let (mut feed, changes) = match update {
                 Err(Error::Gone(_)) => {
                     (memory.feed, memory.fleet) = Default::default();
-                    let (objects, deployments, agents) = (Writes::Orders, Writes::All, Writes::Orders);
+                    let (objects, deployments, agents) = (Writes::Orders, Writes::All, Writes::All);
                     let mut feed = store.feed(
                         0,
                         Interest {

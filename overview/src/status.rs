@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use pinnace_bundle::{Candidate, Owner};
-use pinnace_crds::{Bundle, Cluster, ClusterGroup, GitRepo, Kind, labels, names};
+use pinnace_crds::{Bundle, Cluster, ClusterGroup, Condition, GitRepo, Kind, labels, names};
 use pinnace_store::{Deployment, Inquiry, Standing, View, show_time};
 
 use crate::fleet::Focus;
@@ -29,6 +29,12 @@ impl From<&Bundle> for BundleLine {
             source: source(bundle),
             version: newest.map_or(0, |newest| newest.number),
             commit: newest.map(|newest| newest.commit.clone()).unwrap_or_default(),
+            failure: ["ErrApplied", "NotReady", "Modified"]
+                .into_iter()
+                .find_map(|state| {
+                    ready.filter(|ready| ready.part(state).is_some()).map(|ready| remark(ready, state))
+                })
+                .unwrap_or_default(),
             paused: spec.paused,
             counts: status.summary.as_ref().map(|summary| summary.counts).unwrap_or_default(),
             state: ready
@@ -36,12 +42,20 @@ impl From<&Bundle> for BundleLine {
                 .into(),
             remark: ready
                 .filter(|ready| !is_counted(&ready.reason))
-                .map(|ready| ready.message.clone())
+                .map(|ready| remark(ready, &ready.reason))
                 .unwrap_or_default(),
             rollout: status.rollout.clone(),
             partitions: status.partitions.clone(),
             waiting_removals: status.waiting_removals,
         }
+    }
+}
+
+fn remark(ready: &Condition, state: &str) -> String {
+    match ready.part(state) {
+        Some((1, text)) => text.into(),
+        Some((count, text)) => format!("on {count} clusters, for example: {text}"),
+        None => ready.message.clone(),
     }
 }
 
@@ -89,6 +103,15 @@ pub(crate) async fn find_bundle(view: &mut View, namespace: &str, name: &str) ->
         return Ok(record.decode()?);
     }
     let others = view.all(Kind::Bundle, namespace).await?;
+    let of_repo = others
+        .iter()
+        .filter(|other| other.labels().is_ok_and(|labels| Owner::of(&labels) == Some(Owner::Repo(name))));
+    let of_repo = Vec::from_iter(of_repo.take(10).map(|other| other.name.as_str())).join(", ");
+    if !of_repo.is_empty() {
+        return Err(crate::Error::NotFound(format!(
+            "{name} is a GitRepo; name one of its bundles: {of_repo}"
+        )));
+    }
     // People write the directory's name, where the bundle's starts with the repository's.
     Err(
         match others.iter().find(|other| {
@@ -150,8 +173,21 @@ impl Observer {
 
     pub async fn fleet_status(&self, audience: &Audience, namespace: Option<&str>) -> Result<FleetStatus> {
         let focus = Focus::new(audience, namespace);
-        let (status, _) = self.stored_status(focus).await?;
+        let (mut status, _) = self.stored_status(focus).await?;
         let fleet = self.fleet().await?;
+        let causes = fleet.causes(focus);
+        // A mapping leads it to clusters that are out of this view.
+        let is_elsewhere = |bundle: &&mut BundleLine| {
+            let own = Focus { bundle: Some((&bundle.namespace, &bundle.name)), ..focus };
+            bundle.counts.err_applied > 0
+                && bundle.remark.is_empty()
+                && fleet.select(own).all(|cluster| cluster.findings(own).next().is_none())
+        };
+        status
+            .bundles
+            .iter_mut()
+            .filter(is_elsewhere)
+            .for_each(|bundle| bundle.remark.clone_from(&bundle.failure));
         let mut namespaces = BTreeSet::from_iter(status.namespaces.iter().map(String::as_str));
         namespaces.extend(
             fleet.select(Focus { namespace: None, ..focus }).map(|cluster| cluster.namespace.as_str()),
@@ -159,7 +195,8 @@ impl Observer {
         Ok(FleetStatus {
             namespaces: namespaces.into_iter().map(String::from).collect(),
             clusters: ClusterCounts::of(fleet.select(focus).map(|cluster| cluster.health(focus))),
-            causes: fleet.causes(focus),
+            clusters_with_orphans: fleet.select(focus).filter(|cluster| cluster.has_orphans).count(),
+            causes,
             ..status
         })
     }
@@ -193,6 +230,11 @@ impl Observer {
             warnings: bundle.status.warnings,
             events,
         })
+    }
+
+    /// The name of the cluster that has this name or display name.
+    pub async fn cluster_name(&self, audience: &Audience, namespace: &str, name: &str) -> Result<String> {
+        Ok(self.fleet().await?.find(audience, namespace, name)?.name.to_string())
     }
 
     /// `name` may be a display name.

@@ -109,6 +109,7 @@ impl From<sqlx::Error> for Error {
             Some("22021" | "22P05" | "54000") => return Self::Unstorable,
             _ => Self::Database(error),
         };
+        tracing::debug!("{error}");
         DATABASE_ERRORS.add([if matches!(error, Self::Full) { "full" } else { "other" }], 1);
         error
     }

@@ -179,6 +179,16 @@ fn an_admin_of_one_namespace_reaches_no_other() {
     {
         assert_eq!(call(&hub, &token, method, &path).0, 403, "{path}");
     }
+    hub.await_answer(
+        "explain team/mine foreign",
+        &["no BundleNamespaceMapping lets it into namespace fleet-default"],
+    );
+    let mapping = json!({"apiVersion": "fleet.cattle.io/v1alpha1", "kind": "BundleNamespaceMapping", "metadata": {"name": "all"}, "bundleSelector": {}, "namespaceSelector": {}});
+    hub.admin.in_namespace("team").apply(&mapping.to_string()).unwrap();
+    caller.report(&caller.await_bundles(&["mine", "web"])["deployments"][0], json!({"error": "no room"}));
+    tenant.run("delete cluster own").unwrap();
+    await_that("the tenant learns why", || hub.pinnace_as(&tenant, "status").stdout.contains("no room"));
+    assert_has(&hub.pinnace_as(&tenant, "explain mine").stdout, &["your credential does not cover"]);
     assert_has(
         &refused(Ok(hub.pinnace_as(&tenant, "explain mine fleet-default/foreign"))),
         &["there is no cluster"],

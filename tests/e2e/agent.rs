@@ -68,8 +68,8 @@ fn after_a_restart_it_repairs_without_the_upstream_and_still_prunes() {
     await_names(&site.edge, "configmaps -l pinnace/agent", &["a"]);
     assert_eq!(
         site.agent_state().run("get secrets -o name").unwrap().lines().count(),
-        7,
-        "an identity, a position, a list of kept objects, a head, and a chunk each for the render, the options and the files"
+        8,
+        "an identity, a position, a note of contact, a list of kept objects, a head, and a chunk each for the render, the options and the files"
     );
 }
 

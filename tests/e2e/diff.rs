@@ -127,6 +127,8 @@ fn a_work_tree_is_read_as_its_gitrepo_would_read_it() {
     hub.admin.apply(&resource("GitRepo", "shop", json!({}), spec)).unwrap();
     caller.await_bundles(&["shop-apps-one", "shop-apps-two"]);
     diff(&hub, "shop", &work.join("other"), 0);
+    assert_has(&diff(&hub, "shpo", &work, 2), &["did you mean the GitRepo shop?"]);
+    assert_has(&refused(Ok(hub.pinnace("explain shop"))), &["is a GitRepo", "shop-apps-one, shop-apps-two"]);
 
     write_files(&work, &[("apps/one/a.yaml", &config_map("one", "2"))]);
     std::fs::remove_dir_all(work.join("apps/two")).unwrap();

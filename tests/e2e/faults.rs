@@ -249,7 +249,7 @@ impl Run {
                     .sum::<usize>()
             };
             let secrets = site.agent_state().run("get secrets -o name")?;
-            let expected = 3 + heads.len() + heads.iter().map(chunks).sum::<usize>();
+            let expected = 4 + heads.len() + heads.iter().map(chunks).sum::<usize>();
             ensure!(
                 heads.len() == bundles.len() && secrets.lines().count() == expected,
                 "state has leaked: {secrets}"

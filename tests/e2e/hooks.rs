@@ -41,7 +41,11 @@ fn each_hook_runs_once_on_its_own_event_and_the_test_never() {
     site.set_job("post-delete", "Succeeded");
     await_names(&site.admin, "bundledeployments -A", &[]);
     assert_eq!(events.map(|event| site.applies(&format!("jobs/{event}"))), [1, 1, 1, 1, 1, 1, 0]);
-    await_names(&site.agent_state(), "secrets", &["pinnace-identity", "pinnace-kept", "pinnace-position"]);
+    await_names(
+        &site.agent_state(),
+        "secrets",
+        &["pinnace-contact", "pinnace-identity", "pinnace-kept", "pinnace-position"],
+    );
 }
 
 #[test]

@@ -34,11 +34,19 @@ fn it_says_what_is_deployed_when_contact_ended_and_which_step_fails() {
         &site,
         &[
             "runs as process",
-            "in contact now",
+            "no poll has failed since",
             "ok credential",
             "app NotReady 1/2 objects ready",
             "InProgress Deployment",
         ],
+    );
+
+    site.deploy("lax", "correctDrift: {enabled: false}", &config_map("b", "1"));
+    site.edge.run(r#"patch configmap b -p {"data":{"key":"edited"}}"#).unwrap();
+    site.publish("odd", "", &widget("absent.example.com", "w", "{}"));
+    await_status(
+        &site,
+        &["lax Modified 0/1", "data.key changed by kubectl-patch", "odd ErrApplied", "Widget"],
     );
 
     let failing = |values: Value| {
@@ -66,12 +74,12 @@ fn it_says_what_is_deployed_when_contact_ended_and_which_step_fails() {
     site.admin.run("delete clusters --all").unwrap();
     await_status(&site, &["FAILS credential", "waiting for `pinnace approve clusterregistration/"]);
     site.ask("approve --all");
-    await_status(&site, &["in contact now"]);
+    await_status(&site, &["no poll has failed since"]);
     site.agent.signal(Signal::TERM).unwrap();
     site.agent.await_exit().unwrap();
-    await_status(&site, &["none runs", "s ago)\n"]);
+    await_status(&site, &["none runs", "ago)\n", "drift and a newer version's errors do not show"]);
     site.restart_agent("");
-    await_status(&site, &["in contact now"]);
+    await_status(&site, &["no poll has failed since"]);
 
     // A power cut, after which the link stays down.
     site.agent.kill();

@@ -29,7 +29,7 @@ fn many_clusters_with_one_error_are_one_line_that_leads_to_them() {
             "64 clusters: 60 online (0 ready, 0 updating, 60 failing), 3 offline, 1 pending",
             "60 clusters ErrApplied till a simulated failure",
             "3 clusters Offline",
-            "2 enrolments Pending",
+            "2 enrolments Unapproved",
             "till version 1",
         ],
     );
@@ -46,6 +46,10 @@ fn many_clusters_with_one_error_are_one_line_that_leads_to_them() {
     assert_has(&hub.ask("status --health pending"), &["unborn", "1 cluster\n"]);
     assert_eq!(hub.ask_json("status web --health failing")["total"], 0);
     assert_eq!(hub.ask_json("status --search SIMULATED")["total"], 60);
+
+    let waited =
+        hub.upstream.apply("web", &hub.directory(&[("a.yaml", &config_map("b", "2"))]), "--wait").unwrap();
+    assert_has(&waited.stderr, &["not waiting for 4 offline"]);
 
     hub.admin.run("delete cluster unborn").unwrap();
     hub.send("till", "", &[("a.yaml", &config_map("a", "2"))]);
@@ -92,6 +96,10 @@ fn a_bundle_and_a_cluster_show_their_resources_and_their_words_stay_text() {
             .contains(['\u{1b}', '\u{202e}'])
     );
     assert_eq!(hub.ask_json("status cluster c1")["deployments"][0]["resources"][0]["name"], "web");
+
+    assert_has(&hub.ask("rotate cluster/lund"), &["c2"]);
+    assert_has(&hub.ask("audit cluster/lund"), &["order-rotation", "cluster/c2"]);
+    assert_eq!(hub.ask_json("status -l env=prod")["total"], 2);
 
     hub.admin.run(&format!("label cluster c2 {DISPLAY_NAME}=oslo --overwrite")).unwrap();
     assert_has(

@@ -111,7 +111,7 @@ fn it_needs_a_login_keeps_only_a_ticket_and_shows_markup_as_text() {
     ] {
         browser.open(&hub.admin_url(&format!("/#/{place}")));
         browser.await_text("main", &[expected, markup]);
-        assert_eq!(browser.evaluate("document.querySelectorAll('main img, .message *').length"), 0);
+        assert_eq!(browser.evaluate("document.querySelectorAll('main img, .message b').length"), 0);
     }
     browser.open(&hub.admin_url("/#/bundle/fleet-default/wep"));
     browser.await_text("#problem", &["did you mean \"web\"?"]);

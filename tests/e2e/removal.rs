@@ -40,7 +40,11 @@ fn crds_and_data_are_kept_and_reported() {
         kept(&cluster["status"]["agent"]),
         ["CustomResourceDefinition", "Namespace", "PersistentVolumeClaim"]
     );
-    await_names(&site.agent_state(), "secrets", &["pinnace-identity", "pinnace-kept", "pinnace-position"]);
+    await_names(
+        &site.agent_state(),
+        "secrets",
+        &["pinnace-contact", "pinnace-identity", "pinnace-kept", "pinnace-position"],
+    );
 
     // What was kept is taken up again without ado, and goes when the bundle says that it may.
     site.deploy("app", "deleteDataResources: true\ndeleteCRDResources: true", &format!("{rest}{CLAIM}"));

@@ -75,6 +75,11 @@ impl Holder {
         }
     }
 
+    /// The name of an abstract socket that no other process has.
+    pub fn socket(&self) -> String {
+        format!("\0pinnace-agent/{}/{}", self.pid, self.started)
+    }
+
     pub fn runs_here(&self) -> bool {
         start_of(self.pid).is_some_and(|started| started == self.started)
     }

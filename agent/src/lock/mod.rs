@@ -9,8 +9,8 @@ use anyhow::anyhow;
 use pinnace_crds::ObjectRef;
 use serde_json::{Value, json};
 
-pub use self::holder::Pod;
-use self::holder::{Holder, Whereabouts};
+use self::holder::Whereabouts;
+pub use self::holder::{Holder, Pod};
 use crate::cluster::lookout::Lookout;
 use crate::cluster::{Api, ApiError, core_ref};
 use crate::decide::{items, text};
@@ -22,7 +22,7 @@ const LOOK_INTERVAL: Duration = Duration::from_secs(1);
 pub struct Lock {
     api: Api,
     id: ObjectRef,
-    own: Holder,
+    pub own: Holder,
 }
 
 fn holder_of(lease: &Value) -> Option<Holder> {
@@ -81,7 +81,7 @@ impl Lock {
     }
 
     /// Who has it, unless they are known not to run.
-    pub async fn holder(&self) -> Result<Option<String>, ApiError> {
+    pub async fn holder(&self) -> Result<Option<Holder>, ApiError> {
         let Some(holder) = self.api.get(&self.id).await?.as_ref().and_then(holder_of) else {
             return Ok(None);
         };
@@ -93,7 +93,7 @@ impl Lock {
                 .iter()
                 .all(|container| container["state"]["running"].is_object());
         }
-        Ok(runs.then(|| holder.to_string()))
+        Ok(runs.then_some(holder))
     }
 
     async fn is_gone(&self, holder: &Holder) -> Result<bool, ApiError> {

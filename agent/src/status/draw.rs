@@ -18,6 +18,9 @@ fn contact(screen: &mut Screen, report: &Report) {
         None => Tone::Bad.of(format!("none runs for namespace {}, so nothing is repaired", report.namespace)),
     };
     let last = match report.last_contact.as_ref().map(|time| format!("{time} ({})", relative(time))) {
+        Some(time) if report.connected && report.answers => {
+            Tone::Good.of(format!("{time}, and no poll has failed since"))
+        }
         Some(time) if report.connected && report.steps.0.iter().any(|check| !check.ok) => Tone::Busy
             .of(format!("it has been in contact since {time}, and notes a loss only after some minutes")),
         Some(time) if report.connected => {
@@ -46,9 +49,10 @@ pub(super) fn draw(screen: &mut Screen, report: &Report) {
     let steps = report.steps.0.iter().map(|check| {
         cells![if check.ok { Tone::Good.of("ok") } else { Tone::Bad.of("FAILS") }, check.step, &check.detail]
     });
-    let untried = (report.steps.0.len() == 1)
-        .then(|| cells!["", "", "give --bootstrap to try the way to the upstream"]);
-    screen.section("Connecting, as tried just now", steps.chain(untried));
+    screen.section("Connecting, as tried just now", steps);
+    if report.steps.0.len() == 1 {
+        screen.line(cells!["  Give --bootstrap to try the way to the upstream."]);
+    }
     let Some(deployments) = &report.deployments else { return };
     let rows = deployments.iter().flat_map(|it| {
         let unready = Vec::from_iter(it.objects.iter().filter(|object| object.state != "Ready"));
@@ -57,9 +61,12 @@ pub(super) fn draw(screen: &mut Screen, report: &Report) {
         let count = format!("{}/{} objects ready", it.objects.len() - unready.len(), it.objects.len());
         let head = cells![
             &it.name,
-            tone(it.state).of(it.state),
+            tone(&it.state).of(&it.state),
             count,
-            Tone::Faint.of(Vec::from_iter(version).join(":")),
+            Tone::Faint.of(version
+                .map(String::from)
+                .reduce(|files, options| format!("version {files}:{options}"))
+                .unwrap_or_default()),
             &it.message
         ];
         [head].into_iter().chain(unready.into_iter().map(|object| {
@@ -67,4 +74,10 @@ pub(super) fn draw(screen: &mut Screen, report: &Report) {
         }))
     });
     screen.section("Deployed", rows.chain(deployments.is_empty().then(|| cells!["nothing"])));
+    if !report.answers {
+        screen
+            .line(cells![Tone::Faint.of(
+                "  No agent can be asked from here, so drift and a newer version's errors do not show."
+            )]);
+    }
 }

@@ -1,6 +1,7 @@
 //! `pinnace-agent status`. It reads the stored state and the live objects, so it needs neither the upstream nor a running agent.
 
 mod draw;
+pub mod live;
 mod survey;
 
 use std::path::PathBuf;
@@ -12,11 +13,12 @@ use pinnace_protocol::{Bootstrap, Identity};
 use pinnace_terminal::Output;
 use serde::Serialize;
 
+use self::live::Live;
 use self::survey::Deployed;
 use crate::Site;
 use crate::cluster::{self, Api};
 use crate::contact::Note;
-use crate::lock::Lock;
+use crate::lock::{Holder, Lock};
 use crate::state::State;
 
 const CLUSTER_DEADLINE: Duration = Duration::from_secs(15);
@@ -39,6 +41,8 @@ struct Report {
     namespace: String,
     /// The pod or the process that runs it, if one does.
     agent: Option<String>,
+    /// It could be asked itself. Otherwise all this is from what is stored.
+    answers: bool,
     /// It runs, and has not noted a loss of contact.
     connected: bool,
     last_contact: Option<String>,
@@ -54,7 +58,7 @@ struct Report {
 struct Stored {
     api: Api,
     state: State,
-    holder: Option<String>,
+    holder: Option<Holder>,
     identity: Option<Identity>,
     contact: Note,
 }
@@ -75,14 +79,30 @@ pub async fn run(Arguments { bootstrap, site, output }: Arguments) -> Result<()>
         .unwrap_or_else(|_| Err(anyhow!("its API server does not answer")));
     let stored = report.steps.note("cluster", stored.map_err(|error| format!("{error:#}")));
     if let Some(Stored { api, state, holder, contact, .. }) = &stored {
+        let told = match holder {
+            Some(holder) => live::ask(&holder.socket()).await,
+            None => None,
+        };
+        let Live { contact: own, mut reports } = told.unwrap_or_default();
+        let contact = own.as_ref().unwrap_or(contact);
+        report.answers = own.is_some();
         report.connected = contact.is_connected && holder.is_some();
         let last = jiff::Timestamp::from_second(contact.last).ok().filter(|_| contact.last != 0);
-        (report.last_contact, report.last_contact_is_lower_bound) =
-            (last.map(pinnace_crds::format_time), contact.is_connected || contact.is_vague);
-        (report.agent, report.failure) = (holder.clone(), contact.failure.clone());
+        (report.last_contact, report.last_contact_is_lower_bound) = (
+            last.map(pinnace_crds::format_time),
+            contact.is_connected && !report.answers || contact.is_vague,
+        );
+        (report.agent, report.failure) = (holder.as_ref().map(Holder::to_string), contact.failure.clone());
         let mut deployments = Vec::new();
         for record in state.records().await? {
-            deployments.push(survey::survey(api, &record).await);
+            let mut deployed = survey::survey(api, &record).await;
+            reports.remove(&record.name).into_iter().for_each(|said| deployed.take_in(said));
+            deployments.push(deployed);
+        }
+        for (name, said) in reports.into_iter().filter(|(_, said)| !said.removed) {
+            let mut deployed = Deployed { name, ..Deployed::default() };
+            deployed.take_in(said);
+            deployments.push(deployed);
         }
         deployments.sort_by(|one, other| one.name.cmp(&other.name));
         report.deployments = Some(deployments);

@@ -1,22 +1,23 @@
 //! How one stored deployment and its live objects fare.
 
 use futures::StreamExt;
-use pinnace_crds::ObjectRef;
+use pinnace_crds::{DeploymentReport, ObjectRef};
 use serde::Serialize;
 
 use crate::cluster::Api;
+use crate::decide::marks;
 use crate::decide::readiness::{Health, health};
 use crate::state::{Entry, Record};
 
 const AT_ONCE: usize = 8;
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 pub struct Deployed {
     pub name: String,
     /// As a BundleDeployment's `deploymentID` has it.
     pub version: Option<String>,
-    /// `Ready`, `NotReady`, `WaitApplied`, `ErrApplied` or `Removing`.
-    pub state: &'static str,
+    /// As a BundleDeployment's, where the agent could be asked.
+    pub state: String,
     pub message: String,
     pub objects: Vec<Sighted>,
 }
@@ -25,9 +26,23 @@ pub struct Deployed {
 pub struct Sighted {
     #[serde(flatten)]
     pub object: ObjectRef,
-    /// `Ready`, `InProgress`, `Failing`, `Missing` or `Unknown`.
+    /// `Ready`, `InProgress`, `Failing`, `Missing`, `Modified`, `Held` or `Unknown`.
     pub state: &'static str,
     pub message: String,
+}
+
+impl Deployed {
+    /// The running agent's report says more than what is stored.
+    pub fn take_in(&mut self, report: DeploymentReport) {
+        if self.state != "Removing" {
+            self.state = crate::health::state(&report).to_string();
+        }
+        self.message = if report.error.is_empty() { report.waiting } else { report.error };
+        for drift in report.modified_status.into_iter().filter(|drift| !drift.missing) {
+            self.objects.retain(|sighted| sighted.object != drift.object);
+            self.objects.push(Sighted { object: drift.object, state: "Modified", message: drift.message });
+        }
+    }
 }
 
 async fn sight(api: &Api, record: &Record, entry: &Entry) -> Sighted {
@@ -40,6 +55,12 @@ async fn sight(api: &Api, record: &Record, entry: &Entry) -> Sighted {
         }
         (Ok(None), None) => {
             ("Missing", if entry.is_applied { "it is gone" } else { "it is not applied yet" }.into())
+        }
+        (Ok(Some(live)), _) if marks::is_held(&live) => {
+            ("Held", "the annotation pinnace/hold suspends its repair".into())
+        }
+        (Ok(Some(_)), _) if !entry.is_applied && !entry.is_prerequisite => {
+            ("Unknown", "it is there, but this version of it is not applied".into())
         }
         (Ok(Some(live)), _) => match health(&live, &record.current.policy.ignored_conditions) {
             Health::Ready => ("Ready", String::new()),
@@ -64,13 +85,15 @@ pub async fn survey(api: &Api, record: &Record) -> Deployed {
         None if record.applied != record.wanted().version => {
             ("WaitApplied", "its newest version is not applied in full; the agent's log says why".into())
         }
-        None if objects.iter().any(|object| object.state != "Ready") => ("NotReady", String::new()),
+        None if objects.iter().any(|object| !["Ready", "Held"].contains(&object.state)) => {
+            ("NotReady", String::new())
+        }
         None => ("Ready", String::new()),
     };
     Deployed {
         name: record.name.clone(),
         version: record.current.version.map(|version| version.to_string()),
-        state,
+        state: state.into(),
         message,
         objects,
     }

@@ -73,6 +73,13 @@ async fn from_repo(
     Ok(preview.bundles)
 }
 
+/// In a pull request, a misspelt name would pass for a new bundle.
+async fn refuse_a_slip(client: &Client, name: &str) -> Result<()> {
+    let repos = client.all::<GitRepo>(&client.namespace).await?;
+    let like = pinnace_crds::schema::nearest(name, repos.iter().map(|repo| repo.metadata.name.as_str()));
+    like.map_or(Ok(()), |like| Err(anyhow!("nothing is named {name} yet; did you mean the GitRepo {like}? For a new bundle, give a target flag")))
+}
+
 pub async fn bundles(
     client: &Client,
     (is_repo, name): (bool, String),
@@ -93,6 +100,9 @@ pub async fn bundles(
             (Owner::Repo(&name), from_repo(client, repo, dir, targets, fetching, &owned).await?)
         }
         None => {
+            if owned.is_empty() && targets.given().is_empty() {
+                refuse_a_slip(client, &name).await?;
+            }
             let mut built = apply::read(&name, dir, targets, fetching).await?;
             apply::skip_empty(&mut built, &owned);
             keep_targets(client, &owned, &mut built).await?;

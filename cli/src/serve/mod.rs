@@ -65,7 +65,7 @@ pub struct Arguments {
     /// Where to listen for kubectl and the pinnace command
     #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:8444", env = "PINNACE_ADMIN_LISTEN")]
     admin_listen: SocketAddr,
-    /// Also serve /metrics here, over plain HTTP and without a login, such as 127.0.0.1:9090
+    /// Also serve /metrics here, over plain HTTP and without a login, such as 127.0.0.1:9444
     #[arg(long, value_name = "ADDRESS", env = "PINNACE_METRICS_LISTEN")]
     metrics_listen: Option<SocketAddr>,
     /// Add a series for each cluster to the metrics

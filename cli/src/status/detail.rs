@@ -15,7 +15,7 @@ pub fn bundle(screen: &mut Screen, report: &BundleReport) {
     screen.line(cells![
         Tone::Strong.of(format!("Bundle {}", bundle.name)),
         format!(" in {}, from {}  ", bundle.namespace, bundle.source),
-        parts::phase(bundle.rollout.phase)
+        parts::phase(bundle)
     ]);
     facts(
         screen,
@@ -87,7 +87,10 @@ pub fn cluster(screen: &mut Screen, report: &ClusterReport) {
     );
     let none =
         report.deployments.is_empty().then(|| cells!["none; `pinnace explain BUNDLE CLUSTER` says why"]);
-    screen.section("Bundles", report.deployments.iter().flat_map(parts::deployment).chain(none));
+    screen.section(
+        "Bundles",
+        report.deployments.iter().flat_map(|line| parts::deployment(line, &id.namespace)).chain(none),
+    );
     screen.section(
         "Kept in place of being deleted",
         report.kept.iter().map(|it| cells![&it.object, &it.message]),

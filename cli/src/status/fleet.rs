@@ -28,7 +28,8 @@ pub fn draw(screen: &mut Screen, status: &FleetStatus) {
     };
     parts::clusters(screen, &status.clusters);
     let ready = status.bundles.iter().filter(|bundle| {
-        bundle.counts.ready + bundle.counts.offline == bundle.counts.desired_ready && bundle.counts.ready > 0
+        bundle.counts.ready + bundle.counts.offline.max(bundle.rollout.skipped) >= bundle.counts.desired_ready
+            && bundle.counts.ready > 0
     });
     screen.line(cells![
         Tone::Strong.of(count(status.bundles.len(), "bundle")),
@@ -45,7 +46,7 @@ pub fn draw(screen: &mut Screen, status: &FleetStatus) {
         cells![
             name(&it.namespace, &it.name),
             format!("version {}", it.version),
-            parts::phase(it.rollout.phase),
+            parts::phase(it),
             parts::bar(&it.counts),
             listing.cut(&it.rollout.message)
         ]
@@ -55,8 +56,15 @@ pub fn draw(screen: &mut Screen, status: &FleetStatus) {
     let waiting = (status.waiting_registrations > 0).then(|| {
         cells![
             count(status.waiting_registrations, "enrolment"),
-            Tone::Busy.of("Pending"),
+            Tone::Busy.of("Unapproved"),
             "see `kubectl get clusterregistrations -l pinnace/reason`, then `pinnace approve`"
+        ]
+    });
+    let orphans = (status.clusters_with_orphans > 0).then(|| {
+        cells![
+            count(status.clusters_with_orphans, "cluster"),
+            Tone::Busy.of("Orphans"),
+            "see `pinnace orphans list`"
         ]
     });
     let repos = status.git_repos.iter().filter(|repo| repo.failing);
@@ -76,7 +84,7 @@ pub fn draw(screen: &mut Screen, status: &FleetStatus) {
             listing.cut(&it.remark)
         ]
     });
-    few(screen, "Needs you", waiting.into_iter().chain(repos).chain(bundles).collect());
+    few(screen, "Needs you", waiting.into_iter().chain(repos).chain(bundles).chain(orphans).collect());
     listing.causes(screen, &status.causes);
 
     let elsewhere = Vec::from_iter(

@@ -21,7 +21,7 @@ const CLEAR_SCREEN: &str = "\x1b[H\x1b[2J";
 
 #[derive(clap::Args)]
 #[command(
-    after_help = "--cause, --health and --search list the clusters that match: of the fleet, or of the given bundle."
+    after_help = "--cause, --health, --search and -l list the clusters that match: of the fleet, or of the given bundle."
 )]
 pub struct Arguments {
     /// A bundle, or a cluster by its name or display name. The kind may be left out
@@ -45,6 +45,9 @@ pub struct Arguments {
     /// The clusters with all these words in a name, a label or a message; KEY=VALUE is an exact label
     #[arg(long, value_name = "TEXT")]
     search: Option<String>,
+    /// The clusters with this label; may be repeated
+    #[arg(long = "selector", short = 'l', value_name = "KEY=VALUE", value_parser = pinnace_crds::labels::parse_pair, value_delimiter = ',')]
+    labels: Vec<(String, String)>,
     #[command(flatten)]
     output: Output,
     #[command(flatten)]
@@ -97,8 +100,22 @@ async fn one(client: &Client, sort: Option<Sort>, name: &str) -> Result<Answer> 
 }
 
 pub async fn run(arguments: Arguments) -> Result<()> {
-    let Arguments { subject: first, name, all_namespaces, watch, cause, health, search, output, connection } =
-        arguments;
+    let Arguments {
+        subject: first,
+        name,
+        all_namespaces,
+        watch,
+        cause,
+        health,
+        search,
+        labels,
+        output,
+        connection,
+    } = arguments;
+    let search = search
+        .into_iter()
+        .chain(labels.iter().map(|(key, value)| format!("{key}={value}")))
+        .reduce(|all, more| all + " " + &more);
     let subject = first.map(|first| subject(&first, name.as_deref())).transpose()?;
     let client = connection.open().await?;
     let namespace = if all_namespaces { "" } else { &client.namespace };
@@ -108,7 +125,7 @@ pub async fn run(arguments: Arguments) -> Result<()> {
         (None, false) => client.read(&route("status", &[("namespace", namespace)])).await.map(Answer::Fleet),
         (Some((sort, name)), false) => one(&client, *sort, name).await,
         (Some((Some(Sort::Cluster), _)), true) => {
-            bail!("--cause, --health and --search list clusters, so they take a bundle or nothing")
+            bail!("--cause, --health, --search and -l list clusters, so they take a bundle or nothing")
         }
         (bundle, true) => {
             let bundle = bundle.as_ref().map_or("", |(_, name)| name);

@@ -1,7 +1,7 @@
 //! The pieces that several of the screens have.
 
 use pinnace_crds::{RolloutPhase, StateCounts};
-use pinnace_overview::{Cause, ClusterCounts, DeploymentLine, EventLine, Health};
+use pinnace_overview::{BundleLine, Cause, ClusterCounts, DeploymentLine, EventLine, Health};
 use pinnace_terminal::{Cell, Screen, Tone, cells, count, digits, relative};
 
 const BAR: i64 = 20;
@@ -15,12 +15,15 @@ pub fn tone(health: Health) -> Tone {
     }
 }
 
-pub fn phase(phase: Option<RolloutPhase>) -> Cell {
-    match phase {
-        None => "".into(),
-        Some(RolloutPhase::Complete) => Tone::Good.of("Complete"),
+/// The phase of its rollout, unless its state says more.
+pub fn phase(bundle: &BundleLine) -> Cell {
+    match bundle.rollout.phase {
         Some(phase @ (RolloutPhase::Stalled | RolloutPhase::RolledBack)) => {
             Tone::Bad.of(format!("{phase:?}"))
+        }
+        _ if bundle.counts.err_applied > 0 => Tone::Bad.of("ErrApplied"),
+        None | Some(RolloutPhase::Complete) => {
+            if bundle.state == "Ready" { Tone::Good } else { Tone::Busy }.of(&bundle.state)
         }
         Some(phase) => Tone::Busy.of(format!("{phase:?}")),
     }
@@ -42,8 +45,22 @@ pub fn bar(counts: &StateCounts) -> String {
     )
 }
 
+/// A Bundle counts a version that is held back as `WaitApplied`, so the words are not those of the states.
 pub fn others(counts: &StateCounts) -> String {
-    Vec::from_iter(counts.non_ready().map(|(state, count)| format!("{} {state}", digits(count)))).join(", ")
+    let waiting = counts.wait_applied + counts.out_of_sync + counts.pending;
+    let parts = [
+        (counts.err_applied + counts.modified, "failing"),
+        (counts.not_ready, "not ready"),
+        (waiting, "waiting"),
+        (counts.offline, "offline"),
+    ];
+    Vec::from_iter(
+        parts
+            .iter()
+            .filter(|(count, _)| *count > 0)
+            .map(|(count, word)| format!("{} {word}", digits(*count))),
+    )
+    .join(", ")
 }
 
 /// The first few, and how many more there are of `all`.
@@ -113,7 +130,8 @@ impl Listing {
         let (failures, others): (Vec<_>, Vec<_>) =
             all.causes.iter().partition(|cause| cause.health == Health::Failing);
         let mut hidden = all.more_causes;
-        for (title, causes, most) in [("Failures", failures, self.failures), ("Waiting", others, self.others)]
+        for (title, causes, most) in
+            [("Failures", failures, self.failures), ("Offline or waiting", others, self.others)]
         {
             hidden += causes.len().saturating_sub(most);
             screen.section(title, causes.into_iter().take(most).map(|cause| self.row(cause)));
@@ -125,13 +143,18 @@ impl Listing {
 }
 
 /// Its line, and one for each object that there is something to say about.
-pub fn deployment(line: &DeploymentLine) -> Vec<Vec<Cell>> {
+pub fn deployment(line: &DeploymentLine, namespace: &str) -> Vec<Vec<Cell>> {
     let objects =
         format!("{}/{} objects ready", line.resource_counts.ready, line.resource_counts.desired_ready);
     // Its message would only repeat what its objects say.
     let is_told = ["NotReady", "Modified"].contains(&line.state.as_str()) && !line.resources.is_empty();
+    let name = if line.bundle_namespace == namespace {
+        line.bundle.clone()
+    } else {
+        format!("{}/{}", line.bundle_namespace, line.bundle)
+    };
     let head = cells![
-        &line.bundle,
+        name,
         tone(line.health).of(&line.state),
         if line.message.is_empty() || is_told { &objects } else { &line.message }
     ];

@@ -323,7 +323,17 @@ async fn a_backup_has_every_table_as_of_one_revision_and_restores_into_either(pl
         }
         other.restore(&backup).await.unwrap();
         assert!(other.restore(&backup).await.unwrap_err().to_string().contains("has used that database"));
-        assert_eq!(rows(&back_up(other.open().await.unwrap().view().await.unwrap()).await), rows(&backup));
+        let (again, first) =
+            (rows(&back_up(other.open().await.unwrap().view().await.unwrap()).await), rows(&backup));
+        // Only the count of rows differs, by the restore's own entry in the audit log.
+        let added = Vec::from_iter(again.difference(&first));
+        assert!(first.difference(&again).all(|line| line.starts_with(r#"{"rows":"#)), "{again:?}");
+        assert!(
+            added.len() == 3
+                && added[0].contains("upstream:restore")
+                && added[2].contains(r#""table":"audit""#),
+            "{added:?}"
+        );
     }
 }
 
