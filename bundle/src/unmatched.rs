@@ -1,6 +1,6 @@
 //! Finds the targets and customizations that match no cluster, which is most often a slip.
 
-use pinnace_crds::{BundleSpec, TargetMatch, labels, schema};
+use pinnace_crds::{BundleSpec, LabelSelector, TargetMatch, labels, schema};
 
 use crate::Candidate;
 
@@ -88,11 +88,18 @@ pub fn why_untargeted(spec: &BundleSpec) -> String {
             .into_iter()
             .filter(|(_, name)| !name.is_empty())
             .map(|(what, name)| format!("{what} {name}"));
-        let selected =
-            [("the labels", cluster_selector), ("a group with the labels", cluster_group_selector)];
-        let selected = selected
-            .into_iter()
-            .filter_map(|(what, selector)| Some(format!("{what} {}", selector.as_ref()?)));
+        let selected = [
+            ("any cluster", "the labels", cluster_selector),
+            ("any group", "a group with the labels", cluster_group_selector),
+        ];
+        let selected = selected.into_iter().filter_map(|(any, what, selector)| {
+            let selector = selector.as_ref()?;
+            Some(if *selector == LabelSelector::default() {
+                any.into()
+            } else {
+                format!("{what} {selector}")
+            })
+        });
         Some(named.chain(selected).collect::<Vec<_>>().join(" and ")).filter(|text| !text.is_empty())
     };
     let wishes: Vec<_> =

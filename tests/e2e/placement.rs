@@ -60,7 +60,7 @@ fn a_bundle_is_ready_only_when_this_generation_is_ready_on_every_target() {
                 + &resource("ClusterGroup", "all", json!({}), json!({"selector": {}}))),
         )
         .unwrap();
-    hub.await_message("app", &["no cluster matches"]);
+    hub.await_message("app", &["no cluster matches", "which ask for any cluster;"]);
     assert!(!is_ready());
 
     let (a, b) = (hub.caller("a", json!({})), hub.caller("b", json!({})));
