@@ -84,6 +84,8 @@ tests:
       - {series: 'pinnace_bundle_removals_waiting{instance="b",fleet_namespace="f",bundle="old"}', values: 30+0x200}
       - {series: 'pinnace_gitrepo_failing{instance="a",fleet_namespace="f",gitrepo="shop"}', values: 1+0x200}
       - {series: 'pinnace_gitrepo_failing{instance="b",fleet_namespace="f",gitrepo="shop"}', values: 1+0x200}
+      - {series: 'pinnace_mirror_connected{instance="a"}', values: 0+0x200}
+      - {series: 'pinnace_leader{instance="a"}', values: 1+0x200}
       - {series: 'pinnace_agent_connected', values: 0+0x200}
       - {series: 'pinnace_agent_repairs_total', values: 0+1x200}
     promql_expr_test:
@@ -100,5 +102,6 @@ tests:
           - {labels: '{alertname="PinnaceRolloutStopped"}', value: 1}
           - {labels: '{alertname="PinnaceRemovalWaiting"}', value: 1}
           - {labels: '{alertname="PinnaceGitRepoFailing"}', value: 1}
+          - {labels: '{alertname="PinnaceMirrorLost"}', value: 1}
           - {labels: '{alertname="PinnaceAgentCutOff"}', value: 1}
           - {labels: '{alertname="PinnaceAgentKeepsRepairing"}', value: 1}

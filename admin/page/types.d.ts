@@ -65,6 +65,7 @@ interface FleetStatus extends Causes {
   clusters: ClusterCounts;
   waitingRegistrations: number;
   clustersWithOrphans: number;
+  mirrorTrouble: string;
   bundles: BundleLine[];
   gitRepos: { namespace: string; name: string; failing: boolean; state: string; message: string }[];
 }
@@ -112,6 +113,8 @@ interface ClusterReport extends ClusterLine {
   groups: string[];
   paused: boolean;
   lastSeen: string;
+  agentVersion: string;
+  upgradeObstacle: string;
   nodes: string;
   deployments: DeploymentLine[];
   orphans: string[];

@@ -77,6 +77,9 @@ async function fleet({ query, signal }, layout) {
     );
   const [failures, ...waiting] = causes(status, {});
   const needs = [
+    ...(status.mirrorTrouble
+      ? [["management cluster", state("failing", "NotFollowed"), message(status.mirrorTrouble)]]
+      : []),
     ...(status.waitingRegistrations > 0
       ? [
           [
@@ -237,6 +240,7 @@ async function cluster({ steps: [, namespace = "", name = ""], signal }) {
       ["Namespace", namespace],
       ["Why", !it.bundle && it.message],
       ["Last seen", ago(it.lastSeen)],
+      ["Agent", [it.agentVersion, it.upgradeObstacle].filter(Boolean).join("; ")],
       ["Nodes ready", it.nodes],
       ["Labels", labels.length > 0 && h("div", { class: "chips" }, labels)],
       ["Groups", it.groups.join(", ")],

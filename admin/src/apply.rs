@@ -6,15 +6,15 @@ use axum::Json;
 use axum::body::Body;
 use axum::extract::{Path, State};
 use axum::http::HeaderMap;
+use pinnace_admission::{Admission, edits};
 use pinnace_bundle::{Owner, Unmatched};
 use pinnace_crds::{Kind, labels};
 use pinnace_store::Record;
 use serde_json::{Value, json};
 
 use crate::access::Admin;
-use crate::admit::Admission;
 use crate::error::{ApiError, Result};
-use crate::{Service, audit, body, unmatched, write};
+use crate::{Service, body, mirrored, unmatched, write};
 
 pub(crate) async fn apply(
     State(service): State<Service>,
@@ -74,6 +74,7 @@ pub(crate) async fn apply(
         {
             return Err(ApiError::conflict(Kind::Bundle, &name, &format!("it belongs to {other}")));
         }
+        old.iter().try_for_each(|old| mirrored::protect(&service, Kind::Bundle, old))?;
         let kept = pinnace_bundle::keep_safeguards(&mut bundle, old.as_ref().unwrap_or(&predecessor));
         warnings.extend(kept.iter().map(|warning| format!("bundle {name}: {warning}")));
         let mut admitted = Admission {
@@ -81,11 +82,11 @@ pub(crate) async fn apply(
             namespace: &namespace,
             field_validation: "Warn",
             old: old.as_ref(),
+            features: service.features,
         }
         .admit(bundle)?;
         if was_retired {
-            let generation = &mut admitted.object["metadata"]["generation"];
-            (*generation, admitted.is_changed) = (json!(generation.as_i64().unwrap_or(0) + 1), true);
+            admitted.revive();
         }
         let [targets, restrictions] = ["targets", "targetRestrictions"]
             .map(|key| admitted.object["spec"].get(key).cloned().unwrap_or(json!([])));
@@ -107,7 +108,7 @@ pub(crate) async fn apply(
         if admitted.is_changed {
             let (action, edits) = old
                 .as_ref()
-                .map_or(("create", String::new()), |old| ("update", audit::edits(old, &admitted.object)));
+                .map_or(("create", String::new()), |old| ("update", edits(old, &admitted.object)));
             transaction.audit(deed(action, &name, &edits));
             transaction.put(Kind::Bundle, admitted.object).await?;
         }

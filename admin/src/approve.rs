@@ -51,7 +51,7 @@ pub(crate) async fn approve(
     headers: HeaderMap,
     body: Body,
 ) -> Result<Json<Value>> {
-    let selection = Selection::read(KIND, &headers, body).await?;
+    let selection = Selection::read(&headers, body).await?;
     let mut transaction = service.store.begin().await?;
     let (requests, mut outcomes) = select(&mut transaction, &selection, &namespace).await?;
     let mut askers = HashMap::<_, usize>::new();
@@ -131,7 +131,7 @@ pub(crate) async fn deny(
     headers: HeaderMap,
     body: Body,
 ) -> Result<Json<Value>> {
-    let selection = Selection::read(KIND, &headers, body).await?;
+    let selection = Selection::read(&headers, body).await?;
     let mut transaction = service.store.begin().await?;
     let (requests, mut outcomes) = select(&mut transaction, &selection, &namespace).await?;
     for request in &requests {

@@ -1,12 +1,10 @@
-//! What `pinnace audit` calls, and the words for an edit.
+//! What `pinnace audit` calls.
 
 use axum::Json;
 use axum::extract::State;
 use pinnace_crds::Kind;
-use pinnace_crds::labels::{APPLIED_SAFEGUARDS, VALUES_FILES};
 use pinnace_store::{Audited, Deed, Inquiry, show_time};
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
 use crate::Service;
 use crate::access::Caller;
@@ -94,54 +92,4 @@ pub(crate) async fn list(
             }
         });
     Ok(Json(AuditPage { entries: entries.collect() }))
-}
-
-/// The paths that differ. Only labels and switches show their values.
-pub(crate) fn edits(old: &Value, new: &Value) -> String {
-    fn compare(path: &[&str], old: &Value, new: &Value, found: &mut Vec<String>) {
-        let is_opaque = path.last().is_some_and(|key| ["values", "templateValues"].contains(key));
-        match (path, old, new) {
-            _ if old == new => {}
-            (["status" | "apiVersion" | "kind"], ..) => {}
-            (["metadata", key], ..) if !["labels", "annotations"].contains(key) => {}
-            (["metadata", "annotations", key], ..)
-                if key.starts_with("kubectl.kubernetes.io/")
-                    || [VALUES_FILES, APPLIED_SAFEGUARDS].contains(key) => {}
-            (["metadata", "labels", key], ..) => found.push(match (old.as_str(), new.as_str()) {
-                (Some(old), Some(new)) => format!("label {key}={new} (was {old})"),
-                (_, Some(new)) => format!("label {key}={new}"),
-                (old, None) => format!("label {key} removed (was {})", old.unwrap_or_default()),
-            }),
-            (_, Value::Object(_) | Value::Null, Value::Object(_) | Value::Null) if !is_opaque => {
-                let keys = std::collections::BTreeSet::from_iter(
-                    [old, new].into_iter().filter_map(Value::as_object).flat_map(|map| map.keys()),
-                );
-                keys.into_iter()
-                    .for_each(|key| compare(&[path, &[key]].concat(), &old[key], &new[key], found));
-            }
-            (_, _, Value::Bool(switch)) => found.push(format!("{}={switch}", path.join("."))),
-            (_, _, Value::Null) => found.push(format!("{} removed", path.join("."))),
-            _ => found.push(path.join(".")),
-        }
-    }
-    let mut found = Vec::new();
-    compare(&[], old, new, &mut found);
-    found.join(", ")
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::*;
-
-    #[test]
-    fn an_edit_is_told_by_its_paths_and_without_its_values() {
-        let old = json!({"metadata": {"generation": 1, "labels": {"env": "dev", "a": "b"}}, "spec": {"namespace": "x", "helm": {"values": {"pin": 1}}}, "status": 1});
-        let new = json!({"metadata": {"generation": 2, "labels": {"env": "prod"}}, "spec": {"paused": true, "helm": {"values": {"pin": 2}}}, "data": {"key": "c2VjcmV0"}});
-        assert_eq!(
-            edits(&old, &new),
-            "data.key, label a removed (was b), label env=prod (was dev), spec.helm.values, spec.namespace removed, spec.paused=true"
-        );
-    }
 }

@@ -3,7 +3,8 @@
 use axum::body::{Body, Bytes};
 use axum::http::{HeaderMap, header};
 use http_body_util::{BodyExt, LengthLimitError, Limited};
-use pinnace_crds::{Kind, MAX_DEPTH, MAX_ENCODED_BYTES, MAX_OBJECT_BYTES};
+use pinnace_crds::{Kind, MAX_ENCODED_BYTES, MAX_OBJECT_BYTES};
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use crate::error::{ApiError, Result};
@@ -11,7 +12,7 @@ use crate::protobuf;
 use crate::route::header_text;
 
 pub(crate) fn too_deep() -> ApiError {
-    ApiError::bad_request(format!("values may be nested at most {MAX_DEPTH} levels deep"))
+    pinnace_admission::Rejection::too_deep().into()
 }
 
 pub(crate) fn media_type(headers: &HeaderMap) -> &str {
@@ -20,9 +21,17 @@ pub(crate) fn media_type(headers: &HeaderMap) -> &str {
 
 pub(crate) async fn bytes(kind: Kind, headers: &HeaderMap, body: Body) -> Result<Bytes> {
     let limit = MAX_OBJECT_BYTES + if kind == Kind::Bundle { MAX_ENCODED_BYTES } else { 0 };
-    let too_large = || {
-        ApiError::too_large(format!("a request about a {} may be at most {} MiB", kind.name(), limit >> 20))
-    };
+    within(limit, &format!("a request about a {}", kind.name()), headers, body).await
+}
+
+/// For our own routes. `what` says what it should be, such as `a rollback`.
+pub(crate) async fn request<T: DeserializeOwned>(what: &str, headers: &HeaderMap, body: Body) -> Result<T> {
+    serde_json::from_slice(&within(MAX_OBJECT_BYTES, what, headers, body).await?)
+        .map_err(|error| ApiError::bad_request(format!("the body is not {what}: {error}")))
+}
+
+async fn within(limit: usize, what: &str, headers: &HeaderMap, body: Body) -> Result<Bytes> {
+    let too_large = || ApiError::too_large(format!("{what} may be at most {} MiB", limit >> 20));
     if header_text(headers, header::CONTENT_LENGTH).parse::<u64>().is_ok_and(|length| length > limit as u64) {
         return Err(too_large());
     }

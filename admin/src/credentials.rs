@@ -105,10 +105,7 @@ pub(crate) async fn issue(
     headers: HeaderMap,
     body: Body,
 ) -> Result<Json<Value>> {
-    let request: CredentialRequest =
-        serde_json::from_slice(&body::bytes(Kind::Secret, &headers, body).await?).map_err(|error| {
-            ApiError::bad_request(format!("the body is not a request for a credential: {error}"))
-        })?;
+    let request: CredentialRequest = body::request("a request for a credential", &headers, body).await?;
     request.flaw().map_or(Ok(()), |why| Err(ApiError::bad_request(why)))?;
     let CredentialRequest { name, role, namespaces, ttl_seconds, replace } = request;
     let mut transaction = service.store.begin().await?;

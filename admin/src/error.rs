@@ -3,8 +3,8 @@
 use axum::Json;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
+use pinnace_admission::Rejection;
 use pinnace_crds::Kind;
-use pinnace_crds::schema::FieldError;
 use serde_json::{Value, json};
 
 pub(crate) type Result<T> = std::result::Result<T, ApiError>;
@@ -85,24 +85,6 @@ impl ApiError {
         Self::new(StatusCode::PAYLOAD_TOO_LARGE, "RequestEntityTooLarge", message)
     }
 
-    pub(crate) fn invalid(kind: Kind, name: &str, errors: &[FieldError]) -> Self {
-        let errors = || errors.iter().take(20);
-        let list = errors().map(FieldError::to_string).collect::<Vec<_>>().join("; ");
-        let causes: Vec<_> = errors()
-            .map(
-                |error| json!({"reason": "FieldValueInvalid", "field": error.path, "message": error.message}),
-            )
-            .collect();
-        Self {
-            details: json!({"group": kind.group(), "kind": kind.name(), "name": name, "causes": causes}),
-            ..Self::new(
-                StatusCode::UNPROCESSABLE_ENTITY,
-                "Invalid",
-                format!("{} {name:?} is invalid: {list}", kind.name()),
-            )
-        }
-    }
-
     pub(crate) fn status(&self) -> Value {
         json!({
             "apiVersion": "v1", "kind": "Status", "metadata": {}, "status": "Failure",
@@ -124,6 +106,27 @@ impl From<pinnace_store::Error> for ApiError {
             _ => {
                 tracing::error!("cannot answer an admin: {error}");
                 Self::new(StatusCode::INTERNAL_SERVER_ERROR, "InternalError", error)
+            }
+        }
+    }
+}
+
+impl From<Rejection> for ApiError {
+    fn from(rejection: Rejection) -> Self {
+        let message = rejection.to_string();
+        match rejection {
+            Rejection::Malformed(_) => Self::bad_request(message),
+            Rejection::TooLarge(_) => Self::too_large(message),
+            Rejection::Conflict { kind, name, why } => Self::conflict(kind, &name, &why),
+            Rejection::Store(error) => error.into(),
+            Rejection::Invalid { kind, name, errors } => {
+                let causes = errors.iter().map(
+                    |error| json!({"reason": "FieldValueInvalid", "field": error.path, "message": error.message}),
+                );
+                Self {
+                    details: json!({"group": kind.group(), "kind": kind.name(), "name": name, "causes": Vec::from_iter(causes)}),
+                    ..Self::new(StatusCode::UNPROCESSABLE_ENTITY, "Invalid", message)
+                }
             }
         }
     }

@@ -3,7 +3,6 @@
 //! One generic handler serves every kind in [`pinnace_crds::Kind`]. The crate is internal and offers no stable API.
 
 mod access;
-mod admit;
 mod apply;
 mod approve;
 mod audit;
@@ -13,12 +12,12 @@ mod ca;
 mod credentials;
 mod deployment;
 mod discovery;
-mod dump;
 mod error;
 mod events;
 mod filter;
 mod login;
 mod metrics;
+mod mirrored;
 mod openapi;
 mod page;
 mod patch;
@@ -27,7 +26,6 @@ mod protobuf;
 mod questions;
 mod read;
 mod redact;
-mod repos;
 mod restored;
 mod revoke;
 mod rollouts;
@@ -42,6 +40,7 @@ mod write;
 use axum::routing::{delete, get, post, put};
 use axum::{Router, middleware};
 use pinnace_crds::Digest;
+use pinnace_crds::support::Features;
 use pinnace_overview::Observer;
 use pinnace_store::Store;
 
@@ -54,6 +53,7 @@ struct Service {
     store: Store,
     observer: Observer,
     metrics: Metrics,
+    features: Features,
     root: Digest,
     stopping: tokio::sync::watch::Receiver<bool>,
     backing_up: std::sync::Arc<tokio::sync::Mutex<()>>,
@@ -64,10 +64,12 @@ pub fn router(
     store: Store,
     observer: Observer,
     metrics: Metrics,
+    features: Features,
     root: Digest,
     stopping: tokio::sync::watch::Receiver<bool>,
 ) -> Router {
-    let service = Service { store, observer, metrics, root, stopping, backing_up: Default::default() };
+    let service =
+        Service { store, observer, metrics, features, root, stopping, backing_up: Default::default() };
     let namespaced = Router::new()
         .route("/applied/{name}", put(apply::apply))
         .route("/approve", post(approve::approve))

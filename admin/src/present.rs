@@ -144,18 +144,10 @@ impl<'a> Presenter<'a> {
 
     pub(crate) async fn show_record(&mut self, record: &Record, detail: Detail) -> Result<Value> {
         let mut value = record.value()?;
-        let files = match record.content.filter(|_| detail == Detail::Full) {
-            Some(digest) => self.view.blob_if_kept(digest).await?,
-            None => None,
-        };
-        match (self.kind, files) {
-            (Kind::Bundle, Some(files)) => {
-                let mut files: Value = serde_json::from_slice(&files)?;
-                if let Some(resources) = files.get_mut("resources") {
-                    value["spec"]["resources"] = resources.take();
-                }
-            }
-            (Kind::Content, Some(files)) => {
+        match (self.kind, record.content.filter(|_| detail == Detail::Full)) {
+            (Kind::Bundle, Some(_)) => return Ok(self.view.whole(record).await?),
+            (Kind::Content, Some(digest)) => {
+                let Some(files) = self.view.blob_if_kept(digest).await? else { return Ok(value) };
                 let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
                 let packed = encoder.write_all(&files).and_then(|()| encoder.finish());
                 value["content"] =

@@ -20,7 +20,7 @@ pub(crate) async fn resume(
     headers: HeaderMap,
     body: Body,
 ) -> Result<Json<Value>> {
-    let selection = Selection::read(Kind::Cluster, &headers, body).await?;
+    let selection = Selection::read(&headers, body).await?;
     let (mut transaction, mut outcomes) = (service.store.begin().await?, Vec::new());
     for record in selection.find(&mut transaction, Kind::Cluster, &namespace).await? {
         let home = names::cluster_home(&namespace, &record.name);
@@ -51,7 +51,7 @@ pub(crate) async fn remove_orphan(
     headers: HeaderMap,
     body: Body,
 ) -> Result<Json<Value>> {
-    let selection = Selection::read(Kind::Cluster, &headers, body).await?;
+    let selection = Selection::read(&headers, body).await?;
     let (mut transaction, mut outcomes) = (service.store.begin().await?, Vec::new());
     for record in selection.find(&mut transaction, Kind::Cluster, &namespace).await? {
         let home = names::cluster_home(&namespace, &record.name);

@@ -4,6 +4,7 @@ use axum::Json;
 use axum::body::Body;
 use axum::extract::{Path, State};
 use axum::http::HeaderMap;
+use pinnace_admission::repos;
 use pinnace_crds::{Bundle, BundleStatus, BundleVersion, Files, Kind, Outcome as Ending};
 use pinnace_store::{Instruction, Verb};
 use serde::Deserialize;
@@ -12,7 +13,7 @@ use serde_json::{Value, json};
 use crate::access::Admin;
 use crate::error::{ApiError, Result};
 use crate::selection::{Outcome, Selection};
-use crate::{Service, body, repos};
+use crate::{Service, body};
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -45,8 +46,7 @@ pub(crate) async fn roll_back(
     headers: HeaderMap,
     body: Body,
 ) -> Result<Json<Value>> {
-    let request: Rollback = serde_json::from_slice(&body::bytes(Kind::Secret, &headers, body).await?)
-        .map_err(|error| ApiError::bad_request(format!("the body is not a rollback: {error}")))?;
+    let request: Rollback = body::request("a rollback", &headers, body).await?;
     let mut transaction = service.store.begin().await?;
     let record = transaction
         .get(Kind::Bundle, &namespace, &name)
@@ -104,22 +104,18 @@ pub(crate) async fn approve_removals(
         .into_iter()
         .find(|kind| kind.plural() == plural)
         .ok_or_else(ApiError::no_route)?;
-    let selection = Selection::read(kind, &headers, body).await?;
+    let selection = Selection::read(&headers, body).await?;
     let (mut transaction, mut outcomes) = (service.store.begin().await?, Vec::new());
     for record in selection.find(&mut transaction, kind, &namespace).await? {
         let bundles = match kind {
-            Kind::GitRepo => repos::bundles_of(&mut transaction, &namespace, &record.name).await?,
+            Kind::GitRepo => repos::made_by(&mut transaction, Kind::Bundle, &namespace, &record.name).await?,
             _ => vec![record.clone()],
         };
         let mut approved = Vec::new();
         for bundle in bundles {
             let count = bundle.decode::<Bundle>()?.status.waiting_removals;
             if count > 0 {
-                approved.push(format!(
-                    "{} from {count} cluster{}",
-                    bundle.name,
-                    if count == 1 { "" } else { "s" }
-                ));
+                approved.push(format!("{} from {}", bundle.name, pinnace_terminal::count(count, "cluster")));
                 let (namespace, name) = (bundle.namespace, bundle.name);
                 transaction.instruct(&Instruction { namespace, name, verb: Verb::ApproveRemovals }).await?;
             }

@@ -19,7 +19,7 @@ pub(crate) async fn rotate(
     headers: HeaderMap,
     body: Body,
 ) -> Result<Json<Value>> {
-    let selection = Selection::read(Kind::Cluster, &headers, body).await?;
+    let selection = Selection::read(&headers, body).await?;
     let (mut transaction, mut outcomes) = (service.store.begin().await?, Vec::new());
     for record in selection.find(&mut transaction, Kind::Cluster, &namespace).await? {
         let home = names::cluster_home(&namespace, &record.name);

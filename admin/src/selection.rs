@@ -53,9 +53,8 @@ async fn with_display_name(
 }
 
 impl Selection {
-    pub(crate) async fn read(kind: Kind, headers: &HeaderMap, body: Body) -> Result<Self> {
-        let selection: Self = serde_json::from_slice(&body::bytes(kind, headers, body).await?)
-            .map_err(|error| ApiError::bad_request(format!("the body is not a selection: {error}")))?;
+    pub(crate) async fn read(headers: &HeaderMap, body: Body) -> Result<Self> {
+        let selection: Self = body::request("a selection", headers, body).await?;
         if selection.names.is_empty() != selection.is_bulk() {
             return Err(ApiError::bad_request("give either names or a selector"));
         }

@@ -4,18 +4,17 @@ use axum::Json;
 use axum::body::Body;
 use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
+use pinnace_admission::{Admission, Admitted, repos};
 use pinnace_bundle::Owner;
-use pinnace_crds::schema::FieldError;
-use pinnace_crds::{Kind, labels};
+use pinnace_crds::Kind;
 use pinnace_store::{Page, Transaction};
 use serde_json::{Value, json};
 
-use crate::admit::{Admission, Admitted};
 use crate::error::{ApiError, Result};
 use crate::patch::Patch;
 use crate::present::{Detail, Presenter};
 use crate::route::Call;
-use crate::{Service, audit, body, repos};
+use crate::{Service, body, mirrored};
 
 const MAX_WARNINGS: usize = 30;
 
@@ -25,12 +24,13 @@ pub(crate) async fn create(
     headers: &HeaderMap,
     body: Body,
 ) -> Result<Response> {
-    let admitted = call.admission(None).admit(body::object(call.kind, headers, body).await?)?;
+    let admission = call.admission(service, None);
+    let admitted = admission.admit(body::object(call.kind, headers, body).await?)?;
     let mut transaction = service.store.begin().await?;
     if transaction.get(call.kind, &call.namespace, &admitted.name).await?.is_some() {
         return Err(ApiError::exists(call.kind, &admitted.name));
     }
-    finish(transaction, call, admitted, None).await
+    finish(transaction, call, &admission, admitted).await
 }
 
 pub(crate) async fn replace(
@@ -70,17 +70,22 @@ async fn update(
     let old = current(&mut transaction, call.kind, &call.namespace, name)
         .await?
         .ok_or_else(|| ApiError::not_found(call.kind, name))?;
-    let admitted = call.admission(Some(&old)).admit(change(&old)?)?;
-    finish(transaction, call, admitted, Some(&old)).await
+    let admission = call.admission(service, Some(&old));
+    let admitted = admission.admit(change(&old)?)?;
+    if admitted.is_changed && mirrored::is_marked(&admitted.object) {
+        mirrored::protect(service, call.kind, &old)?;
+    }
+    finish(transaction, call, &admission, admitted).await
 }
 
 impl Call {
-    fn admission<'a>(&'a self, old: Option<&'a Value>) -> Admission<'a> {
+    fn admission<'a>(&'a self, service: &Service, old: Option<&'a Value>) -> Admission<'a> {
         Admission {
             kind: self.kind,
             namespace: &self.namespace,
             field_validation: &self.params.field_validation,
             old,
+            features: service.features,
         }
     }
 }
@@ -98,25 +103,18 @@ pub(crate) async fn current(
 async fn finish(
     mut transaction: Transaction,
     call: &Call,
+    admission: &Admission<'_>,
     admitted: Admitted,
-    old: Option<&Value>,
 ) -> Result<Response> {
     let Admitted { object, name, is_changed, warnings } = admitted;
     if is_changed {
-        check_neighbours(&mut transaction, call, &name, &object).await?;
-        if call.kind == Kind::GitRepo {
-            repos::impose_safeguards(&mut transaction, &call.namespace, &name, &object).await?;
-        }
-        let (action, edits) =
-            old.map_or(("create", String::new()), |old| ("update", audit::edits(old, &object)));
-        transaction.audit(call.caller.actor.did(action, call.kind.name(), (&call.namespace, &name), edits));
-        transaction.put(call.kind, object).await?;
+        admission.keep(&mut transaction, &call.caller.actor, &name, object).await?;
     }
     let stored = current(&mut transaction, call.kind, &call.namespace, &name).await?;
     if call.params.dry_run.is_empty() {
         transaction.commit().await?;
     }
-    let code = if old.is_some() { StatusCode::OK } else { StatusCode::CREATED };
+    let code = if admission.old.is_some() { StatusCode::OK } else { StatusCode::CREATED };
     Ok(with_warnings((code, Json(stored)).into_response(), &warnings))
 }
 
@@ -129,43 +127,6 @@ fn with_warnings(mut response: Response, warnings: &[String]) -> Response {
         response.headers_mut().extend(value.ok().map(|value| (header::WARNING, value)));
     }
     response
-}
-
-/// The rules that involve other objects.
-async fn check_neighbours(
-    transaction: &mut Transaction,
-    call: &Call,
-    name: &str,
-    object: &Value,
-) -> Result<()> {
-    let error = match (call.kind, object["spec"]["clientID"].as_str()) {
-        (Kind::Cluster, Some(client_id)) => {
-            let other = transaction
-                .cluster_with_client_id(&call.namespace, client_id)
-                .await?
-                .filter(|other| other.name != name);
-            other.map(|other| {
-                FieldError::new("spec.clientID", format!("Cluster {} has it already", other.name))
-            })
-        }
-        (Kind::ClusterRegistrationToken, _) => {
-            let secret = transaction
-                .get(Kind::Secret, &call.namespace, name)
-                .await?
-                .map(|record| record.value())
-                .transpose()?;
-            let is_foreign =
-                secret.is_some_and(|secret| secret["metadata"]["annotations"][labels::TOKEN_UID].is_null());
-            is_foreign.then(|| {
-                FieldError::new(
-                    "metadata.name",
-                    "a token needs a Secret of its name, and another Secret has it",
-                )
-            })
-        }
-        _ => None,
-    };
-    error.map_or(Ok(()), |error| Err(ApiError::invalid(call.kind, name, &[error])))
 }
 
 pub(crate) async fn delete(
@@ -197,6 +158,7 @@ pub(crate) async fn delete(
             ));
         }
     }
+    mirrored::protect(service, call.kind, &record.value()?)?;
     if call.kind == Kind::Namespace {
         refuse_unless_empty(&mut transaction, name).await?;
     }
@@ -206,18 +168,24 @@ pub(crate) async fn delete(
         };
         transaction.audit(deed(call.kind, name, String::new()));
         if call.kind == Kind::GitRepo && !leaves_dependents {
-            for bundle in repos::bundles_of(&mut transaction, &call.namespace, name).await? {
+            for bundle in repos::made_by(&mut transaction, Kind::Bundle, &call.namespace, name).await? {
                 transaction.audit(deed(Kind::Bundle, &bundle.name, format!("with GitRepo {name}")));
                 transaction.delete(&bundle).await?;
             }
         }
-        transaction.delete(&record).await?;
+        match call.kind {
+            Kind::GitRepo => repos::delete(&mut transaction, &record).await?,
+            _ => transaction.delete(&record).await?,
+        }
         transaction.commit().await?;
     }
     let warning = match Owner::of(&record.labels()?).filter(|_| call.kind == Kind::Bundle) {
         Some(owner @ Owner::Repo(_)) => {
             Some(format!("{owner} brings it back with its next commit, if that has it"))
         }
+        Some(Owner::Upstream) if service.features.manages_agents => Some(
+            "the agents stay as they are, but `serve --manage-agents` makes it again, for all clusters; to stop upgrades, pause it".into(),
+        ),
         _ => None,
     };
     let details =

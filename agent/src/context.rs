@@ -13,6 +13,7 @@ use crate::cluster::Api;
 use crate::cluster::watch::Watches;
 use crate::decide::claims::Claims;
 use crate::decide::holdings::Holdings;
+use crate::decide::own::Installation;
 use crate::decide::policy::Policy;
 use crate::fleet::FleetAgents;
 use crate::state::{Kept, State, StateError};
@@ -41,6 +42,7 @@ pub struct Context {
     pub state_suspected: watch::Sender<()>,
     /// Nothing outside the agent's own state may change.
     pub only_observes: bool,
+    pub installation: Installation,
     pub fleet: FleetAgents,
     pub holdings: Mutex<Holdings>,
     pub kept: tokio::sync::Mutex<Kept>,

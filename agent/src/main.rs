@@ -12,6 +12,7 @@ mod memory;
 mod state;
 mod status;
 mod supervisor;
+mod trial;
 mod turns;
 
 use std::io::{IsTerminal, Write};
@@ -19,7 +20,7 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use anyhow::Context;
@@ -34,6 +35,7 @@ use tracing_subscriber::prelude::*;
 use crate::contact::Contact;
 use crate::lock::Lock;
 use crate::state::State;
+use crate::trial::{Role, Trial};
 
 const RELEASE_DEADLINE: Duration = Duration::from_secs(3);
 
@@ -66,6 +68,9 @@ struct Arguments {
     /// The pod that the agent runs in, so that a successor can tell when it is gone
     #[arg(long, value_name = "NAMESPACE/NAME/UID", env = "PINNACE_POD")]
     pod: Option<lock::Pod>,
+    /// The Helm release that the agent was installed as. With it, the upstream can upgrade the agent
+    #[arg(long, value_name = "NAME", requires = "pod", env = "PINNACE_RELEASE")]
+    release: Option<String>,
     /// How long Helm and Kustomize may take over one bundle
     #[arg(long, value_name = "DURATION", default_value = "1m", value_parser = duration::parse, env = "PINNACE_RENDER_TIMEOUT")]
     render_timeout: Duration,
@@ -100,6 +105,8 @@ struct Site {
 enum Command {
     /// Show what is deployed here, when the last contact was, and which step of connecting fails. It changes nothing
     Status(status::Arguments),
+    /// Exit with 0 if the agent in this pod has become ready. It is for the chart's probe
+    Ready,
     /// Print the script that makes a shell complete this program's arguments
     Completion {
         /// The shell that is to read it
@@ -158,12 +165,21 @@ async fn run(mut arguments: Arguments) -> anyhow::Result<()> {
         Some(Command::Completion { shell }) => {
             print(&pinnace_terminal::completion(shell, Arguments::command()))
         }
+        Some(Command::Ready) => {
+            trial::ready_file().exists().then_some(()).context("the agent is not ready yet")
+        }
         None => look_after(arguments).await,
     }
 }
 
 async fn look_after(arguments: Arguments) -> anyhow::Result<()> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    // It would find no lock there, and so be ready to replace the agent that has the cluster's identity.
+    let is_astray = arguments.pod.as_ref().is_some_and(|pod| pod.namespace != arguments.site.namespace);
+    anyhow::ensure!(
+        arguments.release.is_none() || !is_astray,
+        "with --release, --namespace must be the pod's own"
+    );
     tokio::spawn(memory::give_back());
     let bootstrap = Bootstrap::load(&arguments.bootstrap.unwrap_or_default(), arguments.site.tls_mode)?;
     let (api, access) = cluster::connect(arguments.site.kubeconfig).await?;
@@ -172,20 +188,29 @@ async fn look_after(arguments: Arguments) -> anyhow::Result<()> {
     let (contact, status) = (Contact::default(), tokio::sync::watch::Sender::default());
     pinnace_metrics::agent::start();
     if let Some(address) = arguments.health_listen {
-        let listener = pinnace_metrics::plain::bind(address)
+        let metrics = arguments.metrics.then(|| status.subscribe());
+        health::start(address, arguments.pod.is_some(), is_ready.clone(), metrics)
             .await
             .with_context(|| format!("cannot listen on {address}"))?;
-        tracing::info!(address = %listener.local_addr()?, "serving /healthz and /readyz");
-        tokio::spawn(health::serve(
-            listener,
-            is_ready.clone(),
-            arguments.metrics.then(|| status.subscribe()),
-        ));
     }
-    let lock = Lock::new(api.clone(), &arguments.site.namespace, arguments.pod);
+    let lock = Lock::new(api.clone(), &arguments.site.namespace, arguments.pod.clone());
     tokio::spawn(status::live::tell(lock.own.socket(), contact.clone(), status.subscribe()));
     let state = State::new(api.clone(), arguments.site.namespace.clone());
+    let has_helm = pinnace_render::tool::Tool::new("helm").is_ok();
+    let installation = decide::own::installation(arguments.release, arguments.observe, has_helm);
+    let role = tokio::sync::watch::Sender::new(Role::Starting);
+    let trial = Trial {
+        api: api.clone(),
+        state: state.clone(),
+        bootstrap: bootstrap.clone(),
+        access: access.clone(),
+        installation: installation.clone(),
+        pod: arguments.pod,
+        render_timeout: arguments.render_timeout,
+    };
+    tokio::spawn(trial.run(role.subscribe(), is_ready));
     let settings = supervisor::Settings {
+        installation,
         contact: contact.clone(),
         status,
         poll_wait: arguments.poll_wait,
@@ -200,7 +225,7 @@ async fn look_after(arguments: Arguments) -> anyhow::Result<()> {
     };
     // Every step is recorded before it is taken, so there is no work that must finish first.
     tokio::select! {
-        Err(error) = supervisor::run(api, state.clone(), settings, &lock, || is_ready.store(true, Ordering::Relaxed)) => return Err(error),
+        Err(error) = supervisor::run(api, state.clone(), settings, &lock, &role) => return Err(error),
         _ = terminate.recv() => {}
         _ = interrupt.recv() => {}
     }

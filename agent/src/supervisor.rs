@@ -16,11 +16,13 @@ use crate::cluster::watch::Watches;
 use crate::cluster::{Api, namespace_ref, nodes};
 use crate::contact::Contact;
 use crate::context::Context;
+use crate::decide::own::Installation;
 use crate::decide::policy::OwnNamespace;
 use crate::deployment::{Deployment, Instruction};
 use crate::fleet::{self, FleetAgents};
 use crate::lock::Lock;
 use crate::state::{Kept, Record, State, StateError};
+use crate::trial::{self, Role};
 
 /// How often the kept objects are looked for, so that those deleted by hand leave the status.
 const KEPT_CHECK: Duration = Duration::from_secs(600);
@@ -34,6 +36,7 @@ pub struct Settings {
     pub client_id: Option<String>,
     pub labels: StringMap,
     pub only_observes: bool,
+    pub installation: Installation,
     pub fleet_namespace: String,
     pub contact: Contact,
     /// For the metrics to read.
@@ -61,18 +64,18 @@ struct Supervisor {
     tasks: JoinSet<()>,
 }
 
-/// `ready` is called once repair is under way, which needs no upstream, or another pod has the lock.
+/// `role` is told once repair is under way, which needs no upstream, or another pod has the lock.
 pub async fn run(
     api: Api,
     state: State,
     settings: Settings,
     lock: &Lock,
-    ready: impl Fn(),
+    role: &watch::Sender<Role>,
 ) -> anyhow::Result<Infallible> {
-    let stored = load_patiently(&api, &state, &settings, lock, &ready).await?;
+    let stored = load_patiently(&api, &state, &settings, lock, role).await?;
     tokio::select! {
         error = lock.lost() => Err(error),
-        outcome = act(api, state, settings, stored, ready) => outcome,
+        outcome = act(api, state, settings, stored, role) => outcome,
     }
 }
 
@@ -81,7 +84,7 @@ async fn act(
     state: State,
     settings: Settings,
     stored: Stored,
-    ready: impl Fn(),
+    role: &watch::Sender<Role>,
 ) -> anyhow::Result<Infallible> {
     let Stored { client_id, identity, is_new, position, fleet_cluster, records, kept } = stored;
     let switched = Some(settings.fleet_namespace.clone()).filter(|_| !settings.only_observes);
@@ -89,6 +92,7 @@ async fn act(
         watches: Watches::new(api.clone(), &settings.namespace),
         fleet: FleetAgents::new(api.clone(), &settings.namespace, switched),
         only_observes: settings.only_observes,
+        installation: settings.installation,
         state_suspected: Default::default(),
         holdings: Default::default(),
         agent: settings.namespace,
@@ -106,7 +110,12 @@ async fn act(
         status: settings.status,
     });
     let trust = identity.learnt.as_ref().map(|learnt| learnt.tag.clone()).unwrap_or_default();
-    context.report_cluster(|cluster| (cluster.namespace, cluster.trust) = (context.agent.clone(), trust));
+    context.report_cluster(|cluster| {
+        (cluster.namespace, cluster.trust) = (context.agent.clone(), trust);
+        (cluster.version, cluster.upgradable) =
+            (env!("CARGO_PKG_VERSION").into(), Some(context.installation.is_ok()));
+        cluster.upgrade_obstacle = context.installation.as_ref().err().copied().unwrap_or_default().into();
+    });
     context.change_kept(|_| {}).await?;
 
     let fingerprint = identity.credential.digest().fingerprint();
@@ -119,10 +128,11 @@ async fn act(
     );
     let mut supervisor =
         Supervisor { context: context.clone(), deployments: HashMap::new(), tasks: JoinSet::new() };
+    let own_role = if trial::is_upgrading(&records) { Role::Upgrading } else { Role::Acting };
     for record in records {
         supervisor.start(record.name.as_str().into(), Some(record), Instruction::Unknown);
     }
-    ready();
+    role.send_replace(own_role);
     if fleet_cluster.is_some() {
         context.fleet.running_in(&settings.fleet_namespace).await;
     }
@@ -147,11 +157,11 @@ async fn load_patiently(
     state: &State,
     settings: &Settings,
     lock: &Lock,
-    ready: impl Fn(),
+    role: &watch::Sender<Role>,
 ) -> anyhow::Result<Stored> {
     let mut backoff = Backoff::new(Duration::from_millis(500), Duration::from_secs(10));
     loop {
-        match load(api, state, settings, lock, &ready).await {
+        match load(api, state, settings, lock, role).await {
             Ok(stored) => return Ok(stored),
             Err(error)
                 if matches!(error.downcast_ref(), Some(StateError::TooNew(_)))
@@ -170,7 +180,7 @@ async fn load(
     state: &State,
     settings: &Settings,
     lock: &Lock,
-    ready: impl Fn(),
+    role: &watch::Sender<Role>,
 ) -> anyhow::Result<Stored> {
     ensure!(!api.version().await?.contains("pinnace"), NotACluster);
     api.ensure_namespace(OwnNamespace { name: &settings.namespace, deployment: "" }).await?;
@@ -184,7 +194,7 @@ async fn load(
                 .into()
         }
     };
-    lock.acquire(ready).await.context("cannot take the agent's lock")?;
+    lock.acquire(|| _ = role.send_replace(Role::StandingBy)).await.context("cannot take the agent's lock")?;
     // These come first, so that nothing is written where a newer agent has been.
     let (records, position) = (state.records().await?, state.position().await?);
     if position.is_empty() && !records.is_empty() {

@@ -49,6 +49,23 @@ fn is_glob(path: &str) -> bool {
     path.contains(['*', '?', '['])
 }
 
+/// Whether a file lies where the GitRepo looks for bundles.
+pub fn is_in_scope(spec: &GitRepoSpec, file: &str) -> bool {
+    let leads_there = |path: &String| {
+        let mut steps = file.split('/');
+        tidy(path).is_some_and(|path| {
+            let mut wanted = path.split('/').filter(|step| !step.is_empty());
+            wanted.all(|step| {
+                steps.next().zip(pattern(step).ok()).is_some_and(|(name, test)| test.matches(name))
+            })
+        })
+    };
+    match spec.bundles.is_empty() {
+        true => spec.paths.is_empty() || spec.paths.iter().any(leads_there),
+        false => spec.bundles.iter().any(|place| leads_there(&place.base)),
+    }
+}
+
 impl Checkout {
     pub(crate) fn new(folder: TempDir, commit: String) -> Result<Self, ReadError> {
         Ok(Self { repository: Repository::fetched(folder.path(), None)?, commit, _folder: Some(folder) })
@@ -171,6 +188,8 @@ pub fn check_repo(spec: &GitRepoSpec) -> Vec<FieldError> {
     refuse("repo", (!is_url).then(|| "must be the URL of a git repository".into()));
     refuse("branch", check_reference(spec.branch.trim()).err());
     refuse("revision", check_reference(spec.revision.trim()).err());
+    let message = crate::commit_message(&spec.image_scan_commit, &["app:1"], &["app.yaml"]);
+    refuse("imageScanCommit.messageTemplate", message.err());
     refuse("helmRepoURLRegex", regex(&spec.helm_repo_url_regex).err());
     let is_namespace = spec.target_namespace.is_empty() || names::is_dns_label(&spec.target_namespace);
     refuse(

@@ -5,8 +5,8 @@ use std::sync::LazyLock;
 
 use pinnace_crds::schema::{self, FieldError, Keys};
 use pinnace_crds::{
-    BundleRef, CustomizationMode, DeploymentOptions, RolloutStrategy, StringMap, Target, TargetMatch, labels,
-    names,
+    BundleRef, CustomizationMode, DeploymentOptions, ImageScanSpec, RolloutStrategy, StringMap, Target,
+    TargetMatch, labels, names,
 };
 use pinnace_yaml::KeyLines;
 use schemars::JsonSchema;
@@ -30,6 +30,7 @@ pub(crate) struct FleetFile {
     pub override_targets: Option<Vec<TargetMatch>>,
     pub depends_on: Vec<BundleRef>,
     pub rollout_strategy: Option<RolloutStrategy>,
+    pub image_scans: Vec<ImageScanSpec>,
     #[serde(flatten)]
     pub options: DeploymentOptions,
 }
@@ -76,6 +77,14 @@ impl FleetFile {
                 check_options(&target.options, &format!("{key}[{index}]."), &mut errors);
                 check_criteria(&target.criteria, &format!("{key}[{index}]."), &mut errors);
             }
+        }
+        // As under Fleet, an entry without an image is passed over.
+        for (index, scan) in self.image_scans.iter().enumerate().filter(|(_, scan)| !scan.image.is_empty()) {
+            let prefix = format!("imageScans[{index}].");
+            errors.extend(
+                scan.tag_name.is_empty().then(|| FieldError::new(format!("{prefix}tagName"), "is needed")),
+            );
+            errors.extend(crate::check_scan(scan, &prefix));
         }
         for (index, criteria) in self.override_targets.iter().flatten().enumerate() {
             check_criteria(criteria, &format!("overrideTargets[{index}]."), &mut errors);

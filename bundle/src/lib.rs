@@ -2,6 +2,7 @@
 //!
 //! This crate is internal and offers no stable API.
 
+pub mod agent;
 mod bases;
 mod charts;
 mod check;
@@ -16,6 +17,7 @@ mod merge;
 mod origins;
 mod owner;
 mod read;
+mod scans;
 mod slips;
 mod targeting;
 #[cfg(test)]
@@ -26,15 +28,16 @@ mod values_files;
 mod weigh;
 
 pub use check::check;
-pub use checkout::{Checkout, Found, check_repo};
+pub use checkout::{Checkout, Found, check_repo, is_in_scope};
 pub use fetch::address::Remote;
-pub use fetch::{Access, Fetcher, Login, regex};
+pub use fetch::{Access, Amendment, Fetcher, Login, Pushed, regex};
 pub use inspect::inspect;
 pub use merge::{merge, variants};
 pub use origins::{Layers, Setting};
 pub use owner::{Imposed, Owner, impose_safeguard, keep_safeguards, stand_in};
 pub use pinnace_render::style::shown;
 pub use read::{Built, ReadError, Reader};
+pub use scans::{check_scan, commit_message, newest_tag};
 pub use targeting::{
     Candidate, Choice, choose, definition, demotes_a_target, given_targets, ordinary_targets, retarget,
 };

@@ -13,13 +13,17 @@ pub enum Owner<'a> {
     /// `pinnace apply` with this name.
     Apply(&'a str),
     Repo(&'a str),
+    /// It fills in the agent's chart, and leaves the rest to operators.
+    Upstream,
 }
 
 impl<'a> Owner<'a> {
     /// None for a Bundle that was written with kubectl.
     pub fn of(labels: &'a StringMap) -> Option<Self> {
         let applied = labels.get(labels::APPLIED_AS).map(|name| Self::Apply(name));
-        applied.or(labels.get(labels::REPO_NAME).map(|name| Self::Repo(name)))
+        // Last, so that no `fleet.yaml` can give its bundle the agent's standing.
+        let system = labels.get(labels::SYSTEM).is_some_and(|part| part == "agent").then_some(Self::Upstream);
+        applied.or(labels.get(labels::REPO_NAME).map(|name| Self::Repo(name))).or(system)
     }
 }
 
@@ -28,6 +32,7 @@ impl fmt::Display for Owner<'_> {
         match self {
             Self::Apply(name) => write!(f, "`pinnace apply {name}`"),
             Self::Repo(name) => write!(f, "GitRepo {name}"),
+            Self::Upstream => f.write_str("`pinnace serve --manage-agents`"),
         }
     }
 }

@@ -5,8 +5,8 @@ use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
 use pinnace_crds::{
-    Bundle, BundleResource, BundleSpec, CustomizationMode, HelmOptions, MAX_CONTENT_BYTES, MAX_FILES,
-    ObjectMeta, Target, TargetMatch, names,
+    Bundle, BundleResource, BundleSpec, CustomizationMode, HelmOptions, ImageScanSpec, MAX_CONTENT_BYTES,
+    MAX_FILES, ObjectMeta, Target, TargetMatch, names,
 };
 
 use crate::bases::Bases;
@@ -39,6 +39,8 @@ pub struct Built {
     pub directory: PathBuf,
     /// Neither the caller nor `fleet.yaml` said where it goes.
     pub has_default_targets: bool,
+    /// Each with the name that Fleet gives it.
+    pub image_scans: Vec<(String, ImageScanSpec)>,
 }
 
 pub struct Reader {
@@ -106,6 +108,12 @@ impl Reader {
             };
         let has_default_targets = file.override_targets.is_none() && self.targets.is_empty();
         let own_targets = file.override_targets.take();
+        let scans = std::mem::take(&mut file.image_scans)
+            .into_iter()
+            .enumerate()
+            .filter(|(_, scan)| !scan.image.is_empty());
+        let image_scans =
+            scans.map(|(index, scan)| (names::fit(&format!("imagescan-{name}-{index}")), scan)).collect();
         let mut bundle = describe(file, name);
         let ordinary = self.ordinary_targets(own_targets, &bundle.spec, directory);
 
@@ -121,7 +129,7 @@ impl Reader {
         bundle.spec.resources =
             contents.files.into_iter().map(|(name, bytes)| BundleResource::new(name, bytes)).collect();
         append_targets(&mut bundle.spec, ordinary);
-        Ok(Built { bundle, directory: directory.into(), has_default_targets })
+        Ok(Built { bundle, directory: directory.into(), has_default_targets, image_scans })
     }
 
     fn ordinary_targets(

@@ -5,7 +5,7 @@ use pinnace_crds::schema::{FieldError, Findings, UnknownField};
 use crate::fleet_file::FleetFile;
 
 /// Keys that Fleet knows.
-const UNSUPPORTED: [&str; 3] = ["imagescans", "targetrestrictions", "resources"];
+const UNSUPPORTED: [&str; 2] = ["targetrestrictions", "resources"];
 
 pub(crate) enum Slip {
     Warning(FieldError),
@@ -14,10 +14,22 @@ pub(crate) enum Slip {
 }
 
 pub(crate) fn slips(file: &FleetFile, findings: &Findings) -> Vec<Slip> {
-    let versions = findings.stringified.iter().filter(|path| path.to_lowercase().ends_with("helm.version"));
+    let versions = findings
+        .stringified
+        .iter()
+        .filter(|path| ["helm.version", "semver.range"].iter().any(|end| path.to_lowercase().ends_with(end)));
     let versions = versions
         .map(|path| FieldError::new(path, "the version is read as a number, so 1.10 is 1.1; quote it"));
-    findings.unknown.iter().map(|unknown| judge(file, unknown)).chain(versions.map(Slip::Warning)).collect()
+    let idle = file.image_scans.iter().enumerate().filter(|(_, scan)| scan.image.is_empty());
+    let idle = idle.map(|(index, _)| {
+        FieldError::new(format!("imageScans[{index}]"), "this scan has no image, so it is skipped")
+    });
+    findings
+        .unknown
+        .iter()
+        .map(|unknown| judge(file, unknown))
+        .chain(versions.chain(idle).map(Slip::Warning))
+        .collect()
 }
 
 fn judge(file: &FleetFile, unknown: &UnknownField) -> Slip {

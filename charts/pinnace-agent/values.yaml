@@ -28,6 +28,9 @@ observe: false
 # Where Fleet's agent is, on a cluster that moves in from Fleet.
 fleetNamespace: cattle-fleet-system
 
+# Lets an upstream that runs with --manage-agents upgrade this agent. It keeps the values that are given here.
+upgradable: true
+
 # The longest that a poll may be held. The agent finds out by itself how long the path allows.
 pollWait: 4m58s
 renderTimeout: 1m
@@ -106,3 +109,7 @@ global:
   cattle:
     systemDefaultRegistry: ""
 debug: false
+
+# Not for you to set. An agent that upgrades itself gets these from its installation and from its Cluster.
+managed: {}
+cluster: {}

@@ -92,3 +92,9 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "GitRepo {{ $labels.gitrepo }} cannot be followed, so its bundles stay as they are."
+      - alert: PinnaceMirrorLost
+        expr: pinnace_mirror_connected == 0 and pinnace_leader == 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "The upstream cannot follow its management cluster. pinnace status says why."

@@ -71,6 +71,19 @@ auditRetention: 365d
 logLevel: info
 logFormat: text
 
+# Upgrades the agents, through the Bundle pinnace-agent of each namespace.
+manageAgents: false
+# Runs ImageScans, and pushes what they find to their GitRepos.
+scanImages: false
+# Follows Fleet's resources in a management cluster, which needs the chart pinnace-crds.
+mirror:
+  enabled: false
+  # A Secret with that cluster's kubeconfig. Without it, it is this cluster, and the chart grants the rights.
+  kubeconfigSecretName: ""
+  kubeconfigSecretKey: kubeconfig
+  # The most writes that it gets in a second.
+  rate: 10
+
 metrics:
   # Serves /metrics on a port of its own, without TLS or a login. A ServiceMonitor switches this on too.
   enabled: false

@@ -84,6 +84,12 @@ pub async fn read(name: &str, dir: &Path, targets: &Targets, fetching: Fetching)
     for built in &mut bundles {
         let mut warnings = Vec::new();
         let outcome = pinnace_bundle::inspect(built, &mut warnings);
+        if !built.image_scans.is_empty() {
+            warnings.push(format!(
+                "{}: imageScans take a GitRepo to write to, and have no effect here",
+                built.directory.display()
+            ));
+        }
         warnings.into_iter().for_each(warn);
         has_objects |= outcome?;
         built.bundle.metadata.labels.insert(labels::APPLIED_AS.into(), name.into());
@@ -133,8 +139,8 @@ pub async fn run(arguments: Arguments) -> Result<()> {
         let status = wait::until_placed(&client, &goal).await?;
         let count = status.summary.as_ref().map_or(0, |summary| summary.counts.desired_ready);
         crate::print(&format!(
-            "bundle {name} {outcome}: it targets {count} cluster{}",
-            if count == 1 { "" } else { "s" }
+            "bundle {name} {outcome}: it targets {}",
+            pinnace_terminal::count(count, "cluster")
         ))?;
         if let Some(remark) = wait::remark(&status) {
             warn(format!("bundle {name}: {remark}"));

@@ -3,6 +3,7 @@
 //! [`fleet::Fleet`] holds the fleet in memory and turns each batch of changes into writes, without
 //! I/O. This file only carries batches in and writes out. The crate is internal and offers no stable API.
 
+mod agent_bundles;
 mod collect;
 mod events;
 mod fleet;
@@ -51,6 +52,7 @@ pub enum Drift {
 pub struct Settings {
     pub drift: Drift,
     pub removal_limit: RemovalLimit,
+    pub manages_agents: bool,
     /// Content goes when it is found unused twice, this far apart.
     pub collect_interval: Duration,
     /// How long the audit log keeps an entry. Zero is for ever.
@@ -63,7 +65,7 @@ pub struct Settings {
 }
 
 /// Runs the controllers whenever this process leads, for ever, and `sources` with the leader's store beside them.
-pub async fn run(store: &Store, settings: &Settings, sources: impl AsyncFn(&Store) -> Result<Infallible>) {
+pub async fn run(store: &Store, settings: &Settings, sources: impl AsyncFn(&Store) -> Infallible) {
     persist("leader", || async {
         let lead = store.lead().await?;
         if store.is_shared() {
@@ -74,7 +76,8 @@ pub async fn run(store: &Store, settings: &Settings, sources: impl AsyncFn(&Stor
         let controllers = async {
             tokio::join!(
                 persist("placement", || place(store, settings)),
-                persist("sources", || sources(store)),
+                sources(store),
+                persist_if(settings.manages_agents, "agents", || agent_bundles::run(store)),
                 persist("tokens", || tokens::run(store, settings)),
                 persist("sweep", || sweep::run(store)),
                 persist("compaction", || compact(store, settings.audit_retention)),
@@ -91,7 +94,7 @@ pub async fn run(store: &Store, settings: &Settings, sources: impl AsyncFn(&Stor
 }
 
 /// After a failure a controller's memory may be ahead of the store, so it starts over from the store.
-async fn persist<F: Future<Output = Result<Infallible>>>(
+pub async fn persist<F: Future<Output = Result<Infallible>>>(
     controller: &str,
     start: impl Fn() -> F,
 ) -> Infallible {
@@ -102,6 +105,15 @@ async fn persist<F: Future<Output = Result<Infallible>>>(
         tracing::error!(controller, "starting over: {error}");
         tokio::time::sleep(Duration::from_secs(2)).await;
     }
+}
+
+/// The same for one that may be switched off.
+pub async fn persist_if<F: Future<Output = Result<Infallible>>>(
+    is_on: bool,
+    controller: &str,
+    start: impl Fn() -> F,
+) -> Infallible {
+    if is_on { persist(controller, start).await } else { std::future::pending().await }
 }
 
 async fn place(store: &Store, settings: &Settings) -> Result<Infallible> {

@@ -30,6 +30,10 @@ impl From<Agent> for Holder {
 }
 
 impl Holder {
+    pub(crate) fn is_upgradable(&self) -> Option<bool> {
+        self.report.upgradable
+    }
+
     /// Whether it is held after a restore, and has said that it has this version.
     pub(crate) fn has_deployed(&self, name: &str, version: Version) -> bool {
         self.standing.is_restored

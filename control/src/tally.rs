@@ -29,6 +29,8 @@ pub(crate) struct Tally {
     leaving: BTreeSet<Home>,
     /// Where another namespace's bundle of the same name is deployed in its place.
     shadowed: BTreeSet<Home>,
+    /// Where it would upgrade the agent, which has said that it cannot be.
+    passed_over: BTreeSet<Home>,
 }
 
 /// Returns whether that is news.
@@ -76,9 +78,14 @@ impl Tally {
         file(&mut self.shadowed, home, is_shadowed)
     }
 
+    /// Returns whether that is news.
+    pub(crate) fn pass_over(&mut self, home: &Home, is_passed_over: bool) -> bool {
+        file(&mut self.passed_over, home, is_passed_over)
+    }
+
     /// All clusters that a change to the bundle concerns, as things stand.
     pub(crate) fn homes(&self) -> impl Iterator<Item = &Home> {
-        self.roll.keys().map(Key::home).chain(&self.leaving).chain(&self.shadowed)
+        self.roll.keys().map(Key::home).chain(&self.leaving).chain(&self.shadowed).chain(&self.passed_over)
     }
 
     pub(crate) fn waiting_removals(&self) -> usize {
@@ -100,17 +107,27 @@ impl Tally {
             counts,
             non_ready_resources: self.worst_first.iter().take(MAX_LISTED).filter_map(describe).collect(),
         };
-        let warnings = self
+        let mut warnings = self
             .warned
             .first()
             .and_then(find)
             .map(|(_, deployment)| deployment.warnings().to_vec())
             .unwrap_or_default();
+        let unfit = (!self.passed_over.is_empty()).then(|| {
+            let clusters = pinnace_terminal::count(self.passed_over.len(), "cluster");
+            format!("it leaves out {clusters} whose agent cannot be upgraded; status.agent.upgradeObstacle says why")
+        });
+        warnings.splice(..0, unfit.clone());
         let mut ready = ready_condition(&summary, "Cluster");
         if counts.desired_ready == 0 {
-            ready = Condition::new("Ready", false, NO_TARGETS, pinnace_bundle::why_untargeted(spec));
+            ready = Condition::new(
+                "Ready",
+                false,
+                NO_TARGETS,
+                unfit.unwrap_or_else(|| pinnace_bundle::why_untargeted(spec)),
+            );
         } else if let Some(first) = warnings.first().filter(|_| ready.holds()) {
-            ready.message = format!("Warnings({}) [{first}]", self.warned.len());
+            ready.message = format!("Warnings({}) [{first}]", self.warned.len() + self.passed_over.len());
         }
         BundleStatus {
             observed_generation: generation,

@@ -90,7 +90,7 @@ record! {
         max_unavailable_partitions: Option<i64>,
         /// The limit on first deployments in one second.
         max_new: i64,
-        /// Accepted and unused.
+        /// Unused. Fleet counts here what its last pass has created.
         newly_created: i64,
         /// Where the rollout stands in each partition. Of many, the hundred from the first that is not ready.
         partitions: Vec<PartitionStatus>,

@@ -26,7 +26,7 @@ record! {
         kube_config_secret: String,
         /// Ignored: the upstream never connects to a cluster.
         kube_config_secret_namespace: String,
-        /// The namespace in which a managed agent should run.
+        /// The namespace in which a managed agent should run. One that runs elsewhere is reported, and not moved.
         agent_namespace: String,
         /// Extra environment variables for a managed agent.
         agent_env_vars: Vec<EnvVar>,
@@ -34,7 +34,7 @@ record! {
         agent_tolerations: Vec<Toleration>,
         /// Where a managed agent's pod should run.
         agent_affinity: Option<Affinity>,
-        /// The CPU and memory of a managed agent.
+        /// The CPU and memory of a managed agent, in place of those that it was installed with.
         agent_resources: Option<ResourceRequirements>,
         /// A registry from which to pull a managed agent's image.
         #[serde(rename = "privateRepoURL")]
@@ -47,7 +47,7 @@ record! {
     struct ClusterStatus {
         /// The generation that this status describes.
         observed_generation: i64,
-        /// `Ready` is true when an agent is online and all deployments are ready.
+        /// `Ready` is true when an agent is online and all deployments are ready. `AgentNamespace` is false on a mismatch.
         conditions: Vec<Condition>,
         /// The namespace that shows this cluster's BundleDeployments.
         namespace: String,
@@ -65,28 +65,28 @@ record! {
         desired_ready_git_repos: i64,
         /// How many of them are ready on it.
         ready_git_repos: i64,
-        /// The `redeployAgentGeneration` that a managed agent last had.
+        /// The `redeployAgentGeneration` that a managed agent runs with.
         agent_deployed_generation: Option<i64>,
-        /// A digest of the affinity that a managed agent last had.
+        /// A digest of the affinity that a managed agent runs with.
         agent_affinity_hash: String,
-        /// A digest of the environment that a managed agent last had.
+        /// A digest of the environment that a managed agent runs with.
         agent_env_vars_hash: String,
-        /// A digest of the resources that a managed agent last had.
+        /// A digest of the resources that a managed agent runs with.
         agent_resources_hash: String,
-        /// A digest of the tolerations that a managed agent last had.
+        /// A digest of the tolerations that a managed agent runs with.
         agent_tolerations_hash: String,
-        /// The registry that a managed agent last had.
+        /// The registry that a managed agent runs with.
         #[serde(rename = "agentPrivateRepoURL")]
         agent_private_repo_url: String,
-        /// A managed agent's settings have changed since it was deployed.
+        /// A managed agent does not run with its newest settings yet. Until it does, the fields that tell of them are unset.
         agent_config_changed: bool,
-        /// Which certificates the agent trusts.
+        /// Unused. Fleet sets it when it installs an agent through `kubeConfigSecret`.
         #[serde(rename = "agentTLSMode")]
         agent_tls_mode: String,
-        /// The upstream's address as a managed agent was given it.
+        /// Unused. Fleet sets it when it installs an agent through `kubeConfigSecret`.
         #[serde(rename = "apiServerURL")]
         api_server_url: String,
-        /// A digest of the upstream's CA as a managed agent was given it.
+        /// Unused. Fleet sets it when it installs an agent through `kubeConfigSecret`.
         #[serde(rename = "apiServerCAHash")]
         api_server_ca_hash: String,
         /// Unused. It marks an upgrade step of Fleet's.
@@ -113,6 +113,12 @@ record! {
         last_seen: String,
         /// The namespace in which the agent keeps its state.
         namespace: String,
+        /// The agent's version.
+        version: String,
+        /// Whether the upstream can upgrade it.
+        upgradable: Option<bool>,
+        /// Why it cannot.
+        upgrade_obstacle: String,
         /// Names the set of CAs that the agent has last learnt from the upstream.
         trust: String,
         /// How many nodes are ready. Unset until the agent has listed them.
@@ -205,8 +211,14 @@ record! {
 impl Cluster {
     /// What it takes to create it again: without its status, and without what the store fills in.
     pub fn declared(self) -> Self {
-        let ObjectMeta { name, namespace, labels, annotations, .. } = self.metadata;
+        let ObjectMeta { name, namespace, labels, mut annotations, .. } = self.metadata;
+        annotations.remove(crate::labels::MIRRORED);
         let metadata = ObjectMeta { name, namespace, labels, annotations, ..ObjectMeta::default() };
         Self { metadata, spec: self.spec, ..Self::default() }
     }
+}
+
+/// Whether an agent enrols as the management cluster's own.
+pub fn is_local(namespace: &str, client_id: &str) -> bool {
+    (namespace, client_id) == (crate::LOCAL_NAMESPACE, crate::LOCAL_CLUSTER)
 }

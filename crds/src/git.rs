@@ -60,7 +60,7 @@ record! {
         /// Chart credentials are sent only to URLs that match this regular expression.
         #[serde(rename = "helmRepoURLRegex")]
         helm_repo_url_regex: String,
-        /// How often the results of image scans are written to the repository.
+        /// The least time between two commits with the results of image scans. The default is `15m`.
         image_scan_interval: String,
         /// How those commits look.
         image_scan_commit: CommitSpec,
@@ -82,7 +82,7 @@ record! {
         author_name: String,
         /// The author's email address.
         author_email: String,
-        /// A template for the message.
+        /// A Go template for the message. It sees the lists `.Images` and `.Files`.
         message_template: String,
     }
 
@@ -90,7 +90,7 @@ record! {
     struct GitRepoStatus {
         /// The generation that this status describes.
         observed_generation: i64,
-        /// `Ready`, and the steps that lead to it: `Accepted`, `GitPolling`, `Stalled` and `Deployed`.
+        /// `Ready`, and the steps that lead to it: `Accepted`, `GitPolling`, `Stalled` and `Deployed`. `ImageSynced` is about image scans.
         conditions: Vec<Condition>,
         /// The commit that the bundles come from.
         commit: String,
@@ -116,11 +116,11 @@ record! {
         summary: Option<Summary>,
         /// The objects of those deployments, counted by state.
         resource_counts: Option<ResourceCounts>,
-        /// Errors met while listing those objects.
+        /// Left empty, since nothing lists those objects.
         resource_errors: Vec<String>,
         /// The objects of the bundles. Left empty, to keep status small.
         resources: Vec<GitRepoResource>,
-        /// When the results of image scans were last written.
+        /// When a commit with the results of image scans was last pushed.
         last_synced_image_scan_time: String,
         /// Text for tables.
         display: GitRepoDisplay,
@@ -186,6 +186,8 @@ impl GitRepoStatus {
     pub const STALLED: &str = "Stalled";
     /// All bundles are ready on their clusters.
     pub const DEPLOYED: &str = "Deployed";
+    /// The repository has the results of its image scans.
+    pub const IMAGES: &str = "ImageSynced";
     pub const IN_PROGRESS: &str = "InProgress";
 
     pub fn condition(&self, aspect: &str) -> Option<&Condition> {
@@ -225,6 +227,11 @@ impl GitRepoStatus {
         self.display.error = failure.is_some() || ready.reason == "ErrApplied";
         if let Some(first) = self.warnings.first().filter(|_| ready.holds()) {
             ready.message = format!("Warnings({}) [{first}]", self.warnings.len());
+        }
+        // The clusters have what git has, so it stays ready.
+        if let Some(images) = self.condition(Self::IMAGES).filter(|images| ready.holds() && !images.holds()) {
+            let rest = if ready.message.is_empty() { String::new() } else { format!("; {}", ready.message) };
+            ready.message = format!("{}: {}{rest}", images.reason, images.message);
         }
         (self.display.state, self.display.message) = (ready.reason.clone(), ready.message.clone());
         self.set(ready, now);

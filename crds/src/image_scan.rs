@@ -22,7 +22,7 @@ record! {
         interval: String,
         /// A Secret with the registry's credentials, in Docker's format.
         secret_ref: Option<NameRef>,
-        /// Stops the scans.
+        /// Stops the scans, and the writing of their last result.
         suspend: bool,
         /// Which tag counts as the newest.
         policy: ImagePolicy,
@@ -52,15 +52,15 @@ record! {
     struct ImageScanStatus {
         /// The generation that this status describes.
         observed_generation: i64,
-        /// Whether the scan worked.
+        /// `Ready` and `ImageScanned` both say whether the last scan worked.
         conditions: Vec<Condition>,
-        /// When it ran.
+        /// When a scan last found something else than the one before. One that finds nothing new writes nothing.
         last_scan_time: String,
         /// The image's name in full, with its registry.
         canonical_image_name: String,
         /// The newest tag.
         latest_tag: String,
-        /// That tag's digest.
+        /// That tag's digest. Of an image for several platforms, it is that of the whole.
         latest_digest: String,
         /// The image with that tag.
         latest_image: String,

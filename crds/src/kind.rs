@@ -117,6 +117,7 @@ impl Kind {
                 ("Sample-Node", ".status.display.sampleNode"),
                 ("Last-Seen", ".status.agent.lastSeen"),
                 STATUS,
+                ("Agent", ".status.agent.version"),
             ],
             Self::ClusterGroup => &[("Clusters-Ready", ".status.display.readyClusters"), BUNDLES, STATUS],
             Self::ClusterRegistration => &[
@@ -143,7 +144,7 @@ impl Kind {
                 ("Default-ServiceAccount", ".defaultServiceAccount"),
                 ("Allowed-ServiceAccounts", ".allowedServiceAccounts"),
             ],
-            Self::ImageScan => &[("Repository", ".spec.image"), ("Latest", ".status.latestTag")],
+            Self::ImageScan => &[("Repository", ".spec.image"), ("Latest", ".status.latestTag"), STATUS],
             Self::Namespace => &[("Status", ".status.phase")],
             Self::Secret => &[("Type", ".type")],
             Self::BundleNamespaceMapping | Self::Content => &[],
@@ -193,7 +194,8 @@ mod tests {
     /// `cargo xtask generate` sets the variable, which makes this test write the files.
     #[test]
     fn generated_manifests_are_current() {
-        let folder = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("manifests");
+        let folder =
+            std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("../charts/pinnace-crds/manifests");
         for (kind, crd) in Kind::ALL.iter().filter_map(|kind| Some((kind, kind.crd()?))) {
             let path = folder.join(format!("{}.yaml", kind.plural()));
             let text = format!(

@@ -29,6 +29,12 @@ pub const VALUES_FILES: &str = "pinnace/values-files";
 pub const REDACTED: &str = "pinnace/redacted";
 /// On a Bundle: the part of its repository that could not be read when it last changed.
 pub const UNREAD: &str = "pinnace/unread";
+/// On the Bundle with the agent's own chart, with the value `agent`.
+pub const SYSTEM: &str = "pinnace/system";
+/// On an object that came from a management cluster: a digest of what it was there.
+pub const MIRRORED: &str = "pinnace/mirrored";
+/// On one that has gone from there without an order to delete it: how that came about.
+pub const LEFT_BEHIND: &str = "pinnace/left-behind";
 
 /// Whether only operators and the upstream may set this label on a Cluster.
 pub fn is_reserved(key: &str) -> bool {
@@ -38,7 +44,9 @@ pub fn is_reserved(key: &str) -> bool {
 
 /// Whether a label or annotation is a tool's bookkeeping, which is not passed on.
 pub fn is_internal(key: &str) -> bool {
-    key.contains("cattle.io/") || key.starts_with("kubectl.kubernetes.io/")
+    key.contains("cattle.io/")
+        || key.starts_with("kubectl.kubernetes.io/")
+        || [MIRRORED, LEFT_BEHIND].contains(&key)
 }
 
 /// The labels that a bundle's deployments have on every cluster.

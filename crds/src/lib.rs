@@ -56,3 +56,10 @@ pub const API_VERSION: &str = "fleet.cattle.io/v1alpha1";
 pub const FLEET_FILES: [&str; 2] = ["fleet.yaml", "fleet.yml"];
 /// Where clusters and bundles go unless the operator names another namespace.
 pub const DEFAULT_NAMESPACE: &str = "fleet-default";
+/// The Bundle by which agents are upgraded. Each namespace with clusters has its own.
+pub const AGENT_BUNDLE: &str = "pinnace-agent";
+/// Where Fleet has the management cluster itself. An agent that enrols there with the second as its client ID gets
+/// the Cluster of that name, which is in the group of the third.
+pub const LOCAL_NAMESPACE: &str = "fleet-local";
+pub const LOCAL_CLUSTER: &str = "local";
+pub const DEFAULT_GROUP: &str = "default";

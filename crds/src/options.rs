@@ -59,6 +59,8 @@ record! {
         #[serde(flatten)]
         options: DeploymentOptions,
         depends_on: Vec<Dependency>,
+        /// The files are the agent's own chart. Only the upstream can say so.
+        is_agent: bool,
     }
 
     /// An entry of `dependsOn`, with the names that it stands for.

@@ -5,7 +5,6 @@ use serde_json::Value;
 
 use crate::{Amount, IntOrString, Kind, RolloutStrategy};
 
-const NOT_YET: &str = "is not supported yet, and has no effect";
 const NO_RELEASE: &str = "has no effect, since Pinnace writes no Helm release";
 const PULL_ONLY: &str =
     "is ignored, since the upstream never connects to a cluster; enrol an agent with a token";
@@ -19,22 +18,47 @@ const IDLE_OPTIONS: &[(&str, &str)] = &[
 
 const IDLE_IN_REPO: &[(&str, &str)] = &[
     ("correctDrift.keepFailHistory", NO_RELEASE),
-    ("imageScanInterval", NOT_YET),
-    ("imageScanCommit", NOT_YET),
     ("ociRegistrySecret", "has no effect, since the upstream stores the bundles itself"),
 ];
 
-const IDLE_IN_CLUSTER: &[(&str, &str)] = &[
-    ("kubeConfigSecret", PULL_ONLY),
-    ("kubeConfigSecretNamespace", PULL_ONLY),
-    ("agentNamespace", NOT_YET),
-    ("agentEnvVars", NOT_YET),
-    ("agentTolerations", NOT_YET),
-    ("agentAffinity", NOT_YET),
-    ("agentResources", NOT_YET),
-    ("privateRepoURL", NOT_YET),
-    ("redeployAgentGeneration", NOT_YET),
+const IDLE_IN_CLUSTER: &[(&str, &str)] =
+    &[("kubeConfigSecret", PULL_ONLY), ("kubeConfigSecretNamespace", PULL_ONLY)];
+
+const FOR_THE_AGENT: &[&str] = &[
+    "agentNamespace",
+    "agentEnvVars",
+    "agentTolerations",
+    "agentAffinity",
+    "agentResources",
+    "privateRepoURL",
+    "redeployAgentGeneration",
 ];
+
+/// The parts of the upstream that are off by default.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Features {
+    pub manages_agents: bool,
+    pub scans_images: bool,
+    pub mirrors: bool,
+}
+
+impl Features {
+    /// One sentence for each part of the object that waits for a feature.
+    pub fn warnings(self, kind: Kind, object: &Value) -> Vec<String> {
+        let (fields, flag) = match kind {
+            Kind::Cluster if !self.manages_agents => (FOR_THE_AGENT, "--manage-agents"),
+            Kind::GitRepo if !self.scans_images => {
+                (&["imageScanInterval", "imageScanCommit"][..], "--scan-images")
+            }
+            Kind::ImageScan if !self.scans_images => {
+                return vec!["an ImageScan has no effect without `pinnace serve --scan-images`".into()];
+            }
+            _ => return Vec::new(),
+        };
+        let set = fields.iter().filter(|field| is_set(&object["spec"], field));
+        set.map(|field| format!("spec.{field} has no effect without `pinnace serve {flag}`")).collect()
+    }
+}
 
 /// Why a Bundle from Fleet's own store is not whole, if it is not. Deployed as it is, it would lack files or values.
 pub fn missing_part(bundle: &Value) -> Option<String> {
@@ -110,9 +134,6 @@ pub fn warnings(kind: Kind, object: &Value) -> Vec<String> {
             found.push(
                 "without both bundleSelector and namespaceSelector it does nothing; {} selects all".into(),
             );
-        }
-        Kind::ImageScan => {
-            found.push(format!("{} is not supported yet: it is stored, and has no effect", kind.name()));
         }
         Kind::ClusterRegistration => {
             found.push(

@@ -28,6 +28,15 @@ pub static LOGIN_FAILURES: Counter<0> = Counter::new(
     "Admins' requests with a wrong, expired or revoked credential.",
     [],
 );
+pub static MIRROR_CONNECTED: Gauge<0> = Gauge::new(
+    "pinnace_mirror_connected",
+    "On the leader: 1 while it follows the management cluster, and 0 while it cannot.",
+    [],
+);
+pub static MIRROR_BACKLOG: Gauge<0> =
+    Gauge::new("pinnace_mirror_backlog", "Objects that may need a write to the management cluster.", []);
+pub static MIRROR_WRITES: Counter<0> =
+    Counter::new("pinnace_mirror_writes_total", "Writes that were sent to the management cluster.", []);
 
 /// Makes the series that alerts depend on.
 pub fn start() {

@@ -26,6 +26,8 @@ answers! {
         clusters: ClusterCounts,
         waiting_registrations: i64,
         clusters_with_orphans: usize,
+        /// What keeps the upstream from following its management cluster in full.
+        mirror_trouble: String,
         #[serde(flatten)]
         causes: Causes,
         bundles: Vec<BundleLine>,
@@ -150,6 +152,9 @@ answers! {
         groups: Vec<String>,
         paused: bool,
         last_seen: String,
+        agent_version: String,
+        /// Why the upstream cannot upgrade the agent, if it upgrades any.
+        upgrade_obstacle: String,
         /// Ready ones out of all.
         nodes: String,
         non_ready_nodes: Vec<String>,

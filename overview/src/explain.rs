@@ -261,6 +261,15 @@ impl Case {
             _ if !metadata.deletion_timestamp.is_empty() => Some("its source no longer has it".into()),
             Some(other) if other != metadata.namespace => why_not(spec, &candidate)
                 .or(Some(format!("it has the bundle of that name from namespace {other}"))),
+            None if Owner::of(&metadata.labels) == Some(Owner::Upstream) => why_not(spec, &candidate)
+                .or_else(|| match cluster.status.agent.upgradable {
+                    _ if *namespace != metadata.namespace => {
+                        Some("each namespace has its own for its agents".into())
+                    }
+                    Some(false) => Some(cluster.status.agent.upgrade_obstacle.clone()),
+                    None => Some("its agent has not said yet whether it can be upgraded".into()),
+                    Some(true) => None,
+                }),
             _ => why_not(spec, &candidate),
         };
         let mut explanation = Explanation {

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use pinnace_bundle::{Candidate, Owner};
-use pinnace_crds::{Bundle, Cluster, ClusterGroup, Condition, GitRepo, Kind, labels, names};
+use pinnace_crds::{AGENT_BUNDLE, Bundle, Cluster, ClusterGroup, Condition, GitRepo, Kind, labels, names};
 use pinnace_store::{Deployment, Inquiry, Standing, View, show_time};
 
 use crate::fleet::Focus;
@@ -155,6 +155,7 @@ impl Observer {
             revision: view.revision(),
             namespace: focus.namespace.unwrap_or_default().into(),
             namespaces: Vec::from_iter(namespaces),
+            mirror_trouble: view.mirror_trouble().await?,
             waiting_registrations: waiting.iter().map(|(_, count)| count).sum(),
             bundles: bundles
                 .iter()
@@ -262,6 +263,7 @@ impl Observer {
             .collect();
         let (agent, rows) = (view.agent(&home).await?, view.deployments_of(&home).await?);
         let standing = agent.as_ref().map(|agent| agent.standing);
+        let is_managed = view.get(Kind::Bundle, namespace, AGENT_BUNDLE).await?.is_some();
         metadata.labels.retain(|key, _| key != labels::CLUSTER && key != labels::DISPLAY_NAME);
         Ok(ClusterReport {
             revision,
@@ -269,6 +271,8 @@ impl Observer {
             groups,
             paused: spec.paused,
             last_seen: show_time(agent.map_or(0, |agent| agent.last_seen)),
+            agent_version: status.agent.version,
+            upgrade_obstacle: if is_managed { status.agent.upgrade_obstacle } else { String::new() },
             nodes: status.display.ready_nodes,
             non_ready_nodes: status.agent.non_ready_node_names,
             deployments: rows.iter().map(|row| deployment_line(row, standing, &settling)).collect(),

@@ -96,7 +96,9 @@ impl Bounded for DeploymentReport {
 impl Bounded for AgentStatus {
     fn bound(&mut self) {
         self.last_seen.clear();
-        [&mut self.namespace, &mut self.trust].into_iter().for_each(name);
+        [&mut self.namespace, &mut self.trust, &mut self.version, &mut self.upgrade_obstacle]
+            .into_iter()
+            .for_each(name);
         self.ready_nodes.iter_mut().chain(&mut self.non_ready_nodes).for_each(count);
         cut(&mut self.ready_node_names, MAX_NODE_NAMES, name);
         cut(&mut self.non_ready_node_names, MAX_NODE_NAMES, name);

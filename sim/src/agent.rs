@@ -115,6 +115,8 @@ async fn follow(
     desired: watch::Sender<Desired>,
 ) {
     let mut cluster = AgentStatus {
+        version: env!("CARGO_PKG_VERSION").into(),
+        upgradable: Some(true),
         ready_nodes: Some(1),
         non_ready_nodes: Some(0),
         ready_node_names: vec![node.into()],

@@ -3,14 +3,15 @@
 use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
 
-use pinnace_bundle::{Checkout, Fetcher, Reader};
-use pinnace_crds::{Bundle, BundlePath, MAX_CONTENT_BYTES, labels};
+use pinnace_bundle::{Built, Checkout, Fetcher, Reader};
+use pinnace_crds::{Bundle, BundlePath, ImageScanSpec, MAX_CONTENT_BYTES, labels};
 
 use crate::impose;
 use crate::plan::Plan;
 
 /// All of a commit's bundles are in memory until they are stored together.
 const MAX_COMMIT_BYTES: usize = 2 * MAX_CONTENT_BYTES;
+const MAX_SCANS: usize = 1000;
 
 /// What to fetch.
 #[derive(Clone)]
@@ -25,6 +26,8 @@ pub(crate) struct Reading {
     pub commit: String,
     /// By name, each with its folder.
     pub bundles: BTreeMap<String, (String, Bundle)>,
+    /// By name.
+    pub scans: BTreeMap<String, ImageScanSpec>,
     /// A folder, and why it gave no bundle.
     pub faults: Vec<(String, String)>,
     pub warnings: Vec<String>,
@@ -34,7 +37,7 @@ pub(crate) struct Reading {
 }
 
 /// Says what to do about git's commonest complaints.
-fn advise(mut why: String) -> String {
+pub(crate) fn advise(mut why: String) -> String {
     let remedies = [
         ("could not read Username", "name a Secret with username and password in spec.clientSecretName"),
         ("Authentication failed", "check the Secret's username and password"),
@@ -110,7 +113,8 @@ pub(crate) fn read_all(plan: &Plan, checkout: &Checkout, fetcher: Fetcher) -> Re
         let mut withheld = std::mem::take(&mut reader.fetcher.withheld);
         withheld.dedup();
         match outcome {
-            Ok(bundle) => {
+            Ok(Built { bundle, image_scans, .. }) => {
+                reading.scans.extend(image_scans);
                 bytes += bundle.spec.resources.iter().map(|file| file.content.len()).sum::<usize>();
                 if bytes > MAX_COMMIT_BYTES {
                     return Err(format!(
@@ -118,10 +122,13 @@ pub(crate) fn read_all(plan: &Plan, checkout: &Checkout, fetcher: Fetcher) -> Re
                         MAX_COMMIT_BYTES >> 20
                     ));
                 }
+                if reading.scans.len() > MAX_SCANS {
+                    return Err(format!("a GitRepo may have at most {MAX_SCANS} imageScans"));
+                }
                 reading.add(&place.base, bundle, &mut names);
             }
             Err(why)
-                if why.contains("401") && plan.spec.helm_secret_name.is_empty() && withheld.is_empty() =>
+                if wants_a_login(&why) && plan.spec.helm_secret_name.is_empty() && withheld.is_empty() =>
             {
                 reading
                     .faults
@@ -139,7 +146,12 @@ pub(crate) fn read_all(plan: &Plan, checkout: &Checkout, fetcher: Fetcher) -> Re
     Ok(reading)
 }
 
-fn read(plan: &Plan, checkout: &Checkout, reader: &mut Reader, place: &BundlePath) -> Result<Bundle, String> {
+/// As Helm and our own downloads word a 401. The number alone could be a line, a port or part of a digest.
+fn wants_a_login(why: &str) -> bool {
+    ["401 unauthorized", "status code 401"].iter().any(|words| why.to_lowercase().contains(words))
+}
+
+fn read(plan: &Plan, checkout: &Checkout, reader: &mut Reader, place: &BundlePath) -> Result<Built, String> {
     if let Some(access) = &mut reader.fetcher.access {
         access.charts = plan.charts_by_path.get(&place.base).unwrap_or(&plan.access.charts).clone();
     }
@@ -155,10 +167,15 @@ fn read(plan: &Plan, checkout: &Checkout, reader: &mut Reader, place: &BundlePat
         return Err(format!("{}: {why}", shown(&place.base)));
     }
     let in_folder = |text: String| format!("{}: {text}", shown(&place.base));
+    if !built.image_scans.is_empty() && !plan.may_scan {
+        return Err(in_folder(
+            "it has imageScans, which take `pinnace serve --scan-images`; give that, or remove them".into(),
+        ));
+    }
     reader
         .warnings
         .extend(impose::admit(plan, &mut built.bundle).map_err(in_folder)?.into_iter().map(in_folder));
-    Ok(built.bundle)
+    Ok(built)
 }
 
 pub(crate) fn shown(folder: &str) -> &str {

@@ -1,24 +1,23 @@
 //! Follows one GitRepo: looks for a new commit, has it read, and says how that went.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use pinnace_crds::{Condition, GitRepo, GitRepoStatus as Status, Kind, MAX_LISTED};
-use pinnace_store::{Error, Event, Record, Result, Revision, Store, Transaction, now, show_time};
+use pinnace_store::{Error, Event, Result, Revision, Store, Transaction, now, show_time};
 use tokio::sync::watch;
 use tokio::time::{Instant, timeout};
 
 use crate::build::{self, Reading, Tip};
 use crate::lanes::{Lane, Lanes};
 use crate::plan::{self, Plan};
-use crate::{Settings, record};
+use crate::{Settings, load, record};
 
 /// A commit that failed is read again after a quarter of the time that it has been failing, and at least this often.
 const LONGEST_RETRY: Duration = Duration::from_secs(300);
 const AFTER_STORE_ERROR: Duration = Duration::from_secs(2);
 const CURRENT: &str = "Current";
-const MAX_MESSAGE_BYTES: usize = 1024;
+pub(crate) const MAX_MESSAGE_BYTES: usize = 1024;
 
 /// The revision at which each last happened.
 #[derive(Clone, Copy, Default)]
@@ -105,29 +104,10 @@ impl Follower {
         }
     }
 
-    async fn load(&self) -> Result<Option<(GitRepo, std::result::Result<Plan, String>)>> {
-        let mut view = self.store.view().await?;
-        let Some(record) = view.get(Kind::GitRepo, &self.namespace, &self.name).await? else {
-            return Ok(None);
-        };
-        let restrictions = view.all(Kind::GitRepoRestriction, &self.namespace).await?;
-        let rules = plan::combine(restrictions.iter().map(Record::decode).collect::<Result<_>>()?);
-        let (repo, mut secrets) = (record.decode::<GitRepo>()?, HashMap::new());
-        for name in plan::secret_names(&repo.spec, &rules)
-            .into_iter()
-            .filter(|name| pinnace_crds::names::is_subdomain(name))
-        {
-            if let Some(secret) = view.get(Kind::Secret, &self.namespace, name).await? {
-                secrets.insert(name.to_owned(), secret.decode()?);
-            }
-        }
-        let plan = Plan::new(&repo, &rules, &secrets, &self.settings);
-        Ok(Some((repo, plan)))
-    }
-
     /// Returns how long to wait for the next, if that is not up to the signals alone.
     async fn round(&mut self, signals: Signals) -> Result<Option<Duration>> {
-        let Some((mut repo, plan)) = self.load().await? else { return Ok(None) };
+        let loaded = load::repo(&self.store, &self.settings, &self.namespace, &self.name).await?;
+        let Some((mut repo, plan)) = loaded else { return Ok(None) };
         let was_failing = is_failing(&repo.status);
         let is_called = signals.called != self.answered.called;
         let is_prompted = is_called

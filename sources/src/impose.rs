@@ -90,7 +90,7 @@ mod tests {
             json!({"metadata": {"name": "mine", "labels": {"a": "repo", "b": "repo"}}, "spec": spec}),
         )
         .unwrap();
-        let settings = Settings { scratch: "/scratch".into(), allows_local: false };
+        let settings = Settings { scratch: "/scratch".into(), ..Settings::default() };
         let plan = Plan::new(&repo, &Default::default(), &HashMap::new(), &settings).ok().unwrap();
         let labels = json!({"b": "own", labels::REPO_NAME: "other", labels::APPLIED_AS: "other"});
         let target = json!({"clusterName": "c", "namespace": "kube-system", "serviceAccount": "admin", "keepResources": false});

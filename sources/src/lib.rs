@@ -1,4 +1,4 @@
-//! Follows git repositories, and makes Bundles of their commits.
+//! What comes from outside: git repositories, and where they are switched on, image [`scans`] and a [`mirror`].
 //!
 //! Each GitRepo has a task of its own, so none waits for another's server. `plan` and `impose` decide, `build` reads a
 //! commit, and `record` writes. The crate is internal and offers no stable API.
@@ -7,10 +7,13 @@ mod build;
 mod follower;
 mod impose;
 mod lanes;
+mod load;
 mod logins;
+pub mod mirror;
 mod plan;
 mod preview;
 mod record;
+pub mod scans;
 mod webhook;
 
 use std::collections::HashMap;
@@ -28,12 +31,13 @@ use crate::lanes::Lanes;
 pub use crate::preview::{Preview, preview};
 pub use crate::webhook::webhooks;
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Settings {
     /// An empty folder that only we can read.
     pub scratch: PathBuf,
     /// Whether a GitRepo may name a repository on this machine.
     pub allows_local: bool,
+    pub scans_images: bool,
 }
 
 /// For the leader. Dropping it stops all followers.

@@ -11,7 +11,7 @@ use crate::logins::{self, ByPath};
 
 const DEFAULT_INTERVAL: Duration = Duration::from_secs(15);
 /// The Secret for a GitRepo that names none, if its namespace has one.
-const DEFAULT_SECRET: &str = "gitcredential";
+pub(crate) const DEFAULT_SECRET: &str = "gitcredential";
 
 #[derive(Clone)]
 pub(crate) struct Plan {
@@ -22,11 +22,18 @@ pub(crate) struct Plan {
     pub charts_by_path: ByPath,
     /// Empty for any.
     pub allowed_accounts: Vec<String>,
+    /// Whether a `fleet.yaml` may have `imageScans`.
+    pub may_scan: bool,
 }
 
 pub(crate) fn interval(spec: &GitRepoSpec) -> Duration {
-    let given = duration::parse(&spec.polling_interval).ok().filter(|interval| !interval.is_zero());
-    given.unwrap_or(DEFAULT_INTERVAL).clamp(Duration::from_secs(1), Duration::from_secs(u32::MAX.into()))
+    period(&spec.polling_interval, DEFAULT_INTERVAL)
+}
+
+/// Within what a timer can take.
+pub(crate) fn period(text: &str, default: Duration) -> Duration {
+    let given = duration::parse(text).ok().filter(|interval| !interval.is_zero());
+    given.unwrap_or(default).clamp(Duration::from_secs(1), Duration::from_secs(u32::MAX.into()))
 }
 
 /// A namespace's restrictions as one: their lists add up, and the first default wins.
@@ -136,6 +143,7 @@ impl Plan {
             access: Access::default(),
             charts_by_path: ByPath::default(),
             allowed_accounts: rules.allowed_service_accounts.clone(),
+            may_scan: true,
         })
     }
 
@@ -178,6 +186,7 @@ impl Plan {
             access,
             charts_by_path: read(secrets, &spec.helm_secret_name_for_paths, ByPath::read)?,
             allowed_accounts,
+            may_scan: settings.scans_images,
             spec,
         })
     }
@@ -186,7 +195,7 @@ impl Plan {
     pub(crate) fn inputs(&self, tip: &str) -> String {
         let (polling_interval, disable_polling, webhook_secret) = Default::default();
         let spec = GitRepoSpec { polling_interval, disable_polling, webhook_secret, ..self.spec.clone() };
-        let all = serde_json::json!([tip, spec, self.metadata.labels, self.allowed_accounts]);
+        let all = serde_json::json!([tip, spec, self.metadata.labels, self.allowed_accounts, self.may_scan]);
         Digest::of(all.to_string()).short(32)
     }
 }
@@ -212,7 +221,7 @@ mod tests {
     use super::*;
 
     fn plan(spec: Value, restrictions: Value) -> Result<Plan, String> {
-        let settings = Settings { scratch: "/scratch".into(), allows_local: false };
+        let settings = Settings { scratch: "/scratch".into(), ..Settings::default() };
         let repo = from_value(json!({"spec": spec})).unwrap();
         Plan::new(&repo, &combine(from_value(restrictions).unwrap()), &HashMap::new(), &settings)
     }

@@ -24,7 +24,7 @@ pub(crate) async fn record(
     for record in transaction.all(Kind::Bundle, &plan.metadata.namespace).await? {
         stored.insert(record.name.clone(), (record.decode::<Bundle>()?.metadata, record));
     }
-    let Reading { commit, bundles, faults, warnings, missing, passed_over } = reading;
+    let Reading { commit, bundles, scans, faults, warnings, missing, passed_over } = reading;
     let actor = Actor { name: format!("gitrepo:{}", plan.metadata.name), ..Actor::default() };
     let deed = |action: &str, name: &str| {
         actor.did(action, Kind::Bundle.name(), (&plan.metadata.namespace, name), format!("commit {commit}"))
@@ -111,6 +111,9 @@ pub(crate) async fn record(
             is_changed = true;
         }
     }
+    warnings.extend(
+        crate::scans::declare(transaction, &plan.metadata, std::mem::take(scans), unread.is_none()).await?,
+    );
     Ok(is_changed)
 }
 

@@ -25,7 +25,7 @@ const AT_ONCE: usize = 8;
 /// Forges give up after about as long.
 const DEADLINE: Duration = Duration::from_secs(10);
 /// Where Fleet has the Secret for the GitRepos that name none.
-const SHARED_SECRET: (&str, &str) = ("cattle-fleet-system", "gitjob-webhook");
+pub(crate) const SHARED_SECRET: (&str, &str) = ("cattle-fleet-system", "gitjob-webhook");
 
 type Answer = (StatusCode, String);
 

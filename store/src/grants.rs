@@ -1,10 +1,11 @@
 //! Gives Clusters to the holders of credentials, and takes them away. Enrolment and approval both end here.
 
 use pinnace_crds::{
-    Cluster, ClusterRegistration, Digest, Kind, ObjectMeta, RegistrationSpec, RegistrationStatus, StringMap,
-    labels, names,
+    Cluster, ClusterRegistration, DEFAULT_GROUP, Digest, Kind, LOCAL_CLUSTER, LOCAL_NAMESPACE, ObjectMeta,
+    RegistrationSpec, RegistrationStatus, StringMap, is_local, labels, names,
 };
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 
 use crate::{Agent, Processes, Result, Transaction, View, agents, from_json, now, to_json};
 
@@ -20,7 +21,7 @@ pub struct Applicant {
     /// The name and the UID of its token, if it came by one.
     pub token: Option<(String, String)>,
     pub source: String,
-    /// It comes from Fleet, and asks for the Cluster of that name, whichever client ID that has.
+    /// It comes from Fleet or is `local`, and asks for the Cluster of that name, whichever client ID that has.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub by_name: bool,
 }
@@ -140,6 +141,9 @@ impl Transaction {
             }
         }
         labels::name_cluster(&mut cluster.metadata.labels, &name);
+        if is_local(namespace, client_id) {
+            self.furnish_local(&mut cluster).await?;
+        }
         // So that it can be traced to its token also after a return or a cloning, which need none.
         let token = applicant.token.iter().map(|(name, _)| (labels::REGISTRATION_TOKEN.into(), name.clone()));
         cluster.metadata.annotations.extend(token);
@@ -169,6 +173,20 @@ impl Transaction {
             RegistrationStatus { cluster_name: name.clone(), granted: Some(true), ..Default::default() };
         self.put_resource(&applicant.record(grant, &cluster, status)).await?;
         Ok(name)
+    }
+
+    /// Fleet's label, and the group that a GitRepo without targets goes to.
+    async fn furnish_local(&mut self, cluster: &mut Cluster) -> Result<()> {
+        cluster.metadata.labels.entry("name".into()).or_insert(LOCAL_CLUSTER.into());
+        if self.get(Kind::ClusterGroup, LOCAL_NAMESPACE, DEFAULT_GROUP).await?.is_none() {
+            let (metadata, selector) = (
+                json!({"namespace": LOCAL_NAMESPACE, "name": DEFAULT_GROUP}),
+                json!({"matchLabels": {"name": LOCAL_CLUSTER}}),
+            );
+            self.put(Kind::ClusterGroup, json!({"metadata": metadata, "spec": {"selector": selector}}))
+                .await?;
+        }
+        Ok(())
     }
 
     /// Puts a new credential in the place of an agent's own. Nothing else about it changes.

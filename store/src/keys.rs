@@ -1,8 +1,18 @@
-//! The upstream's own secrets. They live here so that the database is all there is to back up.
+//! The upstream's own secrets and notes. They live here so that the database is all there is to back up.
 
 use crate::{Result, Store, Transaction, View};
 
 impl Store {
+    /// Returns whether that is news.
+    pub async fn note_mirror_trouble(&self, trouble: &str) -> Result<bool> {
+        if self.view().await?.mirror_trouble().await? == trouble {
+            return Ok(false);
+        }
+        let mut transaction = self.begin().await?;
+        transaction.put_key(MIRROR_TROUBLE, trouble).await?;
+        transaction.commit().await.map(|()| true)
+    }
+
     /// The key, which becomes `fresh` on first use.
     pub async fn key_or(&self, name: &str, fresh: &str) -> Result<String> {
         let mut transaction = self.begin().await?;
@@ -14,7 +24,14 @@ impl Store {
     }
 }
 
+const MIRROR_TROUBLE: &str = "mirror-trouble";
+
 impl View {
+    /// What keeps the leader from following the management cluster, if anything.
+    pub async fn mirror_trouble(&mut self) -> Result<String> {
+        self.key(MIRROR_TROUBLE).await.map(Option::unwrap_or_default)
+    }
+
     pub async fn key(&mut self, name: &str) -> Result<Option<String>> {
         Ok(sqlx::query_scalar("SELECT value FROM keys WHERE name = $1")
             .bind(name)

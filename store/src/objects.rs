@@ -111,6 +111,19 @@ impl View {
         query.fetch_optional(self.connection()).await?.map(Record::from_row).transpose()
     }
 
+    /// The object as it was written, a Bundle's files included.
+    pub async fn whole(&mut self, record: &Record) -> Result<Value> {
+        let mut value = record.value()?;
+        if let Some(digest) = record.content.filter(|_| record.kind() == Some(Kind::Bundle)) {
+            let files = self.blob_if_kept(digest).await?.unwrap_or(b"{}".into());
+            let mut files: Value = serde_json::from_slice(&files).map_err(|_| Error::Corrupt("blob"))?;
+            if let Some(resources) = files.get_mut("resources") {
+                value["spec"]["resources"] = resources.take();
+            }
+        }
+        Ok(value)
+    }
+
     pub async fn list(&mut self, kind: Kind, page: Page<'_>) -> Result<Vec<Record>> {
         let query = match page.namespace {
             Some(_) => select!("WHERE kind = $1 AND namespace = $2 AND name > $3 ORDER BY name LIMIT $4"),

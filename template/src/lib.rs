@@ -56,6 +56,11 @@ pub fn satisfies(version: &str, constraint: &str) -> bool {
     functions::versions::is_within(version, constraint)
 }
 
+/// The highest of the versions that meet a constraint, the first of equals. The error is that the constraint cannot be read.
+pub fn highest<'a>(versions: impl Iterator<Item = &'a str>, constraint: &str) -> Result<Option<&'a str>> {
+    functions::versions::highest(versions, constraint)
+}
+
 pub struct Template(gotmpl::Template);
 
 /// Clones of this share its table of functions.
@@ -67,7 +72,16 @@ const MAIN: &str = "main";
 
 impl Template {
     pub fn parse(text: &str) -> Result<Self> {
-        let (main, defines) = syntax::parse(text)?;
+        Self::parse_between(text, ("${", "}"))
+    }
+
+    /// The same with Go's usual `{{ }}`.
+    pub fn parse_usual(text: &str) -> Result<Self> {
+        Self::parse_between(text, ("{{", "}}"))
+    }
+
+    fn parse_between(text: &str, delimiters: (&str, &str)) -> Result<Self> {
+        let (main, defines) = syntax::parse(text, delimiters)?;
         let mut engine = BLANK.clone().add_parse_tree(MAIN, rewrite::rewrite(main)?);
         for define in defines {
             let name = format!("{:?}", define.name);

@@ -206,9 +206,9 @@ fn fields_without_effect_get_a_warning() {
         (
             "GitRepo",
             json!({"repo": "/r", "imageScanInterval": "1m"}),
-            &["spec.imageScanInterval is not supported yet"],
+            &["spec.imageScanInterval has no effect without `pinnace serve --scan-images`"],
         ),
-        ("ImageScan", json!({}), &["ImageScan is not supported yet"]),
+        ("ImageScan", json!({"image": "app"}), &["no effect without `pinnace serve --scan-images`"]),
     ] {
         let output = hub.admin.attempt("apply -f -", &resource(kind, "a", json!({}), spec)).unwrap();
         assert_eq!(output.code, Some(0));
@@ -289,7 +289,7 @@ fn new_names_get_a_new_certificate_under_the_same_ca() {
 #[test]
 fn the_generated_crds_are_accepted_by_a_real_api_server() {
     let cluster = ControlPlane::kubectl_in(shared_plane());
-    let manifests = repository().join("crds/manifests");
+    let manifests = repository().join("charts/pinnace-crds/manifests");
     let created = run(cluster.command("create -f").unwrap().arg(&manifests), "").unwrap();
     assert_eq!((created.stdout.lines().count(), created.stderr.as_str()), (11, ""));
     run(cluster.command("wait --for=condition=Established -f").unwrap().arg(&manifests), "")

@@ -4,23 +4,30 @@ use std::io::Write;
 
 use crate::fixture::*;
 
-const AGENT: &str =
+pub const AGENT: &str =
     "pinnace-agent charts/pinnace-agent -n pinnace-system -f values.yaml --set labels.env=prod";
+
+/// None in the test's own process, which runs the test again inside a sandbox.
+pub fn real_node() -> Option<Installation> {
+    if Sandbox::folder().is_some() {
+        return Some(Installation::start(&profile_folder().unwrap().join("images")).unwrap());
+    }
+    match Sandbox::obstacle() {
+        // Past the test runner's capture, so that it shows.
+        Some(why) => {
+            std::io::stderr().write_all(format!("skipped a test on a real node: {why}\n").as_bytes()).unwrap()
+        }
+        None => {
+            let own = std::thread::current().name().unwrap().to_owned();
+            assert!(Sandbox::rerun(["--exact", &own, "--quiet"]).unwrap().success());
+        }
+    }
+    None
+}
 
 #[test]
 fn the_charts_install_upgrade_and_uninstall_on_a_real_node() {
-    if Sandbox::folder().is_none() {
-        match Sandbox::obstacle() {
-            // Past the test runner's capture, so that it shows.
-            Some(why) => writeln!(std::io::stderr(), "skipped the test on a real node: {why}").unwrap(),
-            None => {
-                let own = std::thread::current().name().unwrap().to_owned();
-                assert!(Sandbox::rerun(["--exact", &own, "--quiet"]).unwrap().success());
-            }
-        }
-        return;
-    }
-    let site = Installation::start(&profile_folder().unwrap().join("images")).unwrap();
+    let Some(site) = real_node() else { return };
     site.restricted_namespace("pinnace-system").unwrap();
     site.helm(&format!("install {AGENT} --wait")).unwrap();
     deploy_the_shop(&site);
@@ -46,7 +53,7 @@ fn directory(site: &Installation, files: &[(&str, &str)]) -> std::path::PathBuf 
     directory
 }
 
-fn identity(site: &Installation) -> String {
+pub fn identity(site: &Installation) -> String {
     site.admin.run("get clusters -o jsonpath={.items[*].metadata.uid},{..credential.fingerprint}").unwrap()
 }
 
@@ -83,7 +90,7 @@ fn deploy_the_shop(site: &Installation) {
 }
 
 /// Through Kustomize, so that this runs inside the agent's image too.
-fn prove_delivery(site: &Installation, word: &str) {
+pub fn prove_delivery(site: &Installation, word: &str) {
     let files = [
         ("fleet.yaml", "defaultNamespace: shop"),
         ("kustomization.yaml", "resources: [a.yaml]"),
@@ -94,7 +101,7 @@ fn prove_delivery(site: &Installation, word: &str) {
 }
 
 /// Waits until there is one agent, and it is ready. Returns its pod's name.
-fn the_agent(site: &Installation) -> String {
+pub fn the_agent(site: &Installation) -> String {
     let found = eventually(|| {
         let pods = site.node.kubectl.get("-n pinnace-system pods")?["items"].take();
         ensure!(pods[1].is_null() && pods[0]["status"]["containerStatuses"][0]["ready"] == true, "{pods:#}");
@@ -113,6 +120,12 @@ fn replace_the_agents_pod(site: &Installation) {
     site.helm(&format!("upgrade {AGENT} --set image.tag=missing,image.pullPolicy=Never")).unwrap();
     await_that("the new pod lacks its image", || own.run("get pods").unwrap().contains("ErrImageNeverPull"));
     prove_delivery(site, "despite a missing image");
+
+    site.helm(&format!("upgrade {AGENT} --set apiServerURL=https://{}:1", Node::ADDRESS)).unwrap();
+    await_that("the new pod says why it is not ready", || {
+        own.run("get pods -o json").unwrap().contains("does not reach the upstream")
+    });
+    prove_delivery(site, "despite a wrong address");
 
     let mut old = Process::start(
         &mut own.command(&format!("logs --follow {first}")).unwrap(),

@@ -245,3 +245,36 @@ fn systemd_accepts_the_unit() {
     .unwrap();
     assert!(checked.code == Some(0) && !checked.stderr.contains("pinnace"), "{checked:?}");
 }
+
+/// Or the first version from the upstream would replace every agent's pod, and perhaps with one that cannot run.
+#[test]
+fn the_values_that_the_agent_keeps_give_the_same_objects_and_no_secret() {
+    let site = json!({
+        "proxy": "http://site:secret-word@proxy.example", "labels": {"rack": "1000000"}, "healthPort": 18080,
+        "extraEnv": [{"name": "PINNACE_LOG_LEVEL", "value": "debug"}], "rbac": {"clusterRole": ""}, "priorityClassName": "",
+        "resources": {"limits": null}, "podSecurityContext": {"runAsUser": null}, "securityContext": {"readOnlyRootFilesystem": false},
+    });
+    let mut installed = render("pinnace-agent", &agent_values(site));
+    let kept = find(&installed, "ConfigMap")["data"]["values.yaml"].as_str().unwrap().to_owned();
+    assert!(!kept.contains("secret-"), "{kept}");
+    installed.retain(|object| object["kind"] != "Secret" && object["kind"] != "ConfigMap");
+    assert_eq!(render("pinnace-agent", &serde_json::from_str(&kept).unwrap()), installed);
+}
+
+#[test]
+fn the_upstream_gets_a_token_only_to_follow_its_own_cluster() {
+    for (mirror, flag, has_token) in [
+        (json!({}), "--manage-agents", false),
+        (json!({"enabled": true}), "--mirror-in-cluster", true),
+        (json!({"enabled": true, "kubeconfigSecretName": "there"}), "--mirror-kubeconfig", false),
+    ] {
+        let objects = render(
+            "pinnace-upstream",
+            &upstream_values(json!({"mirror": mirror, "manageAgents": true, "scanImages": true})),
+        );
+        let pod = &find(&objects, "Deployment")["spec"]["template"]["spec"];
+        assert_has(&pod["containers"][0]["args"].to_string(), &[flag, "--scan-images"]);
+        let is_bound = objects.iter().any(|object| object["kind"] == "ClusterRoleBinding");
+        assert_eq!((&pod["automountServiceAccountToken"], is_bound), (&json!(has_token), has_token));
+    }
+}

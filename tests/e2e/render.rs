@@ -369,13 +369,13 @@ fn given_values_stand_in_for_values_from() {
 
 #[test]
 fn what_has_no_effect_is_said() {
-    let fleet = "kustomize: {dir: typo}\nyaml: {overlays: [absent]}\nimageScans: []\ndownstreamResources: [{kind: Secret, name: a}]\n\
+    let fleet = "kustomize: {dir: typo}\nyaml: {overlays: [absent]}\nresources: []\ndownstreamResources: [{kind: Secret, name: a}]\n\
         namespaceLabels: {pod-security.kubernetes.io/enforce: privileged}\nhelm:\n  valuesFrom: [{secretKeyRef: {name: a}}]\n  releseName: a";
     let output = render(&[("fleet.yaml", fleet), ("a.yaml", &config_map("a", "1"))], "");
     let expected = [
         "typo/kustomization.yaml: there is no such file",
         "overlays/absent: there is no such overlay",
-        "fleet.yaml:3: imageScans is not supported yet",
+        "fleet.yaml:3: resources is not supported yet",
         "downstreamResources is not supported",
         "pod-security.kubernetes.io/enforce is not set",
         "valuesFrom is read on the cluster",

@@ -63,7 +63,7 @@ impl Node {
             processes: vec![containerd],
             _plane: plane,
         };
-        node.import(&pack_busybox(&folder)?)?;
+        node.import(&pack_busybox(&folder, Self::BUSYBOX, &[])?)?;
         for (name, flags) in [
             ("kube-scheduler", "--secure-port 0 --leader-elect=false".to_owned()),
             (
@@ -96,6 +96,15 @@ impl Node {
         run(system_command("ctr")?.args(["--namespace", "k8s.io", "images", "import"]).arg(archive), "")?
             .ok()
             .map(drop)
+    }
+
+    /// An image that runs a shell script, whatever its arguments.
+    pub fn add_image(&self, name: &str, script: &str) -> Result<()> {
+        self.import(&pack_busybox(&self.folder, name, &["sh", "-c", script, "--"])?)
+    }
+
+    pub fn tag(&self, image: &str, name: &str) -> Result<()> {
+        script(&self.folder, &format!("ctr --namespace k8s.io images tag {image} {name}"))
     }
 
     /// Does kube-proxy's part for one Service: what comes to this address goes to a ready endpoint.
@@ -187,8 +196,9 @@ fn write_settings(folder: &Path) -> Result<()> {
     Ok(files.iter().try_for_each(|(name, text)| std::fs::write(folder.join(name), text))?)
 }
 
-fn pack_busybox(folder: &Path) -> Result<PathBuf> {
+fn pack_busybox(folder: &Path, name: &str, entrypoint: &[&str]) -> Result<PathBuf> {
     let bin = folder.join("busybox/bin");
+    let _ = std::fs::remove_dir_all(&bin);
     std::fs::create_dir_all(&bin)?;
     std::fs::copy(system_program("busybox")?, bin.join("busybox"))?;
     ["sh", "sleep", "echo"]
@@ -197,11 +207,11 @@ fn pack_busybox(folder: &Path) -> Result<PathBuf> {
     script(folder, "tar -C busybox -cf layer.tar bin")?;
     let layer = run(system_command("sha256sum")?.arg(folder.join("layer.tar")), "")?.ok()?;
     let config = json!({
-        "architecture": "amd64", "os": "linux", "config": {"Env": ["PATH=/bin"], "Cmd": ["sleep", "100000"]},
+        "architecture": "amd64", "os": "linux", "config": {"Env": ["PATH=/bin"], "Entrypoint": entrypoint, "Cmd": ["sleep", "100000"]},
         "rootfs": {"type": "layers", "diff_ids": [format!("sha256:{}", layer.split(' ').next().unwrap_or_default())]},
     });
     std::fs::write(folder.join("config.json"), config.to_string())?;
-    let manifest = json!([{"Config": "config.json", "RepoTags": [Node::BUSYBOX], "Layers": ["layer.tar"]}]);
+    let manifest = json!([{"Config": "config.json", "RepoTags": [name], "Layers": ["layer.tar"]}]);
     std::fs::write(folder.join("manifest.json"), manifest.to_string())?;
     script(folder, "tar -cf busybox.tar manifest.json config.json layer.tar")
         .map(|()| folder.join("busybox.tar"))

@@ -13,7 +13,7 @@ use pinnace_tests::{
 };
 use sha2::{Digest, Sha256};
 
-const CHARTS: [&str; 2] = ["pinnace-agent", "pinnace-upstream"];
+const CHARTS: [&str; 3] = ["pinnace-agent", "pinnace-crds", "pinnace-upstream"];
 
 fn package_name() -> String {
     format!("pinnace-{VERSION}-{}-{}", std::env::consts::ARCH, std::env::consts::OS)

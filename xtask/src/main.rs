@@ -80,7 +80,7 @@ enum Chore {
     },
     /// Install the pinned Kubernetes tools and PostgreSQL under target/, and print the folder that has kubectl
     Tools,
-    /// Write crds/manifests anew from the Rust types, and docs/reference.md from the programs' help
+    /// Write charts/pinnace-crds/manifests anew from the Rust types, and docs/reference.md from the programs' help
     Generate,
 }
 

@@ -11,6 +11,7 @@ pub mod licence;
 pub mod likeness;
 pub mod marks;
 pub mod order;
+pub mod own;
 pub mod pace;
 pub mod policy;
 pub mod prune;

@@ -47,6 +47,9 @@ pub struct Policy {
     pub timeout_seconds: u32,
     #[serde(skip_serializing_if = "is_default")]
     pub wait_for_jobs: bool,
+    /// The objects are the agent's own.
+    #[serde(skip_serializing_if = "is_default")]
+    pub is_own: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -96,6 +99,7 @@ impl Policy {
             atomic: helm.atomic == Some(true),
             timeout_seconds: u32::try_from(helm.timeout_seconds.max(0)).unwrap_or(u32::MAX),
             wait_for_jobs: helm.wait_for_jobs == Some(true),
+            is_own: false,
         }
     }
 

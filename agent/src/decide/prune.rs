@@ -91,7 +91,8 @@ impl Dropping<'_> {
             ),
             (id.is_crd() && is_occupied(), "resources of its kind are kept, or a bundle has them"),
         ];
-        pinnace_render::reason_to_keep(id, live, leave)
+        (self.policy.is_own.then_some("the agent never deletes a part of itself"))
+            .or(pinnace_render::reason_to_keep(id, live, leave))
             .or(reasons.into_iter().find_map(|(applies, reason)| applies.then_some(reason)))
     }
 }

@@ -155,6 +155,9 @@ pub fn after_failure(old: &Record, why: &str, id: String) -> Record {
     let was_touched = old.next.is_none() || !old.current.is_good;
     let fallback = record.fallback.take().filter(|_| was_touched);
     let outcome = match (&fallback, old.current.version) {
+        (Some(_), _) if failed.policy.is_own => {
+            "the old agent stays, until the bundle changes or the Cluster's redeployAgentGeneration is raised"
+        }
         (Some(_), _) => {
             "the last good version is restored, and stays until the bundle changes or forceSyncGeneration is raised"
         }

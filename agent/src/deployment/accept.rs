@@ -44,6 +44,7 @@ impl Deployment {
             record: self.record.clone(),
             caution: intake.caution,
             waits: intake.is_pending,
+            is_own: false,
         }
     }
 
@@ -62,8 +63,18 @@ impl Deployment {
         prepared: Prepared,
         allow_empty: bool,
     ) -> Result<bool, Failure> {
-        let Prepared { inputs, policy, revision, is_upgrade, is_remake, render, secrets, legacy, .. } =
-            prepared;
+        let Prepared {
+            inputs,
+            policy,
+            revision,
+            is_upgrade,
+            is_remake,
+            render,
+            status_quo,
+            secrets,
+            legacy,
+            ..
+        } = prepared;
         let (state, latest, is_rendered) = (&self.context.state, self.record.latest(), render.is_some());
         if is_remake && !(self.may_remake(version) && self.record.current.inputs == Some(inputs)) {
             return Ok(false);
@@ -108,6 +119,9 @@ impl Deployment {
             true if legacy.is_in_place => revise::for_inheritance(&self.record, release, &legacy.spent),
             true => revise::for_release(&self.record, release, random_id()),
         };
+        if let Some(render) = status_quo {
+            record.fallback = Some(self.store_status_quo(render, record.wanted()).await?.into());
+        }
         record.origin = legacy.origin;
         if let Instruction::Deploy(order) = &self.instruction {
             (record.name, record.uid) = (order.name.clone(), order.uid.clone());

@@ -4,10 +4,10 @@ use pinnace_crds::ClusterOptions;
 use tokio::time::Instant;
 
 use super::intake::{Intake, Wanted};
-use super::prepare::{Failure, parse};
+use super::prepare::{Failure, Job, parse};
 use super::{Deployment, Instruction, random_id};
 use crate::decide::policy::Policy;
-use crate::decide::{dependencies, revise};
+use crate::decide::{dependencies, own, revise};
 use crate::state::StateError;
 
 impl Deployment {
@@ -100,7 +100,7 @@ impl Deployment {
         let Some(payload) = intake.payload.as_ref().filter(|_| outcome.is_some() || intake.is_free()) else {
             return Ok(false);
         };
-        let ClusterOptions { options, depends_on } = parse(&payload.options, "options")?;
+        let ClusterOptions { mut options, depends_on, is_agent } = parse(&payload.options, "options")?;
         let (version, content) = match (intake.wanted, &payload.content) {
             (Wanted::Version(version), Some(content)) => (version, content.clone()),
             (Wanted::Version(_), None) => return Ok(false),
@@ -110,6 +110,10 @@ impl Deployment {
                 return Ok(true);
             }
         };
+        if is_agent {
+            let release = self.context.installation.as_ref().map_err(|why| Failure::Final((*why).into()))?;
+            options = own::options(options, &self.context.agent, release);
+        }
         if let Some(mut prepared) = outcome {
             if let Some(forecast) = prepared.forecast.take() {
                 intake.note_forecast(forecast);
@@ -139,7 +143,7 @@ impl Deployment {
         {
             intake.forecast.take_if(|_| !looks_on);
             intake.values_from = Policy::of(&options).values_from;
-            intake.prepare(self.job(version, content, options, intake));
+            intake.prepare(Job { is_own: is_agent, ..self.job(version, content, options, intake) });
         }
         Ok(false)
     }

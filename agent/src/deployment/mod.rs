@@ -4,7 +4,7 @@
 //! `intake`, `prepare`, `rendering`, `adopt`, `inherit`, `accept`), runs its hooks (`operate`, `hooks`), brings objects to
 //! their declaration (`namespace`, `converge`, `examine`), deals with those no longer declared (`prune`), and says
 //! how things stand (`report`). Where it may only look on, it makes a `forecast` instead of all that, and it
-//! may have to `give_back` what it has adopted. Then it sleeps until an order, a watch or a retry wakes it.
+//! may have to `give_back` what it has adopted. The agent's `own` chart takes a few further steps. Then it sleeps until an order, a watch or a retry wakes it.
 
 mod accept;
 mod adopt;
@@ -20,6 +20,7 @@ mod inherit;
 mod intake;
 mod namespace;
 mod operate;
+mod own;
 mod prepare;
 mod progress;
 mod prune;

@@ -75,6 +75,10 @@ impl Deployment {
         }
         let next = match hooks::event(&operation) {
             Some(event) => self.run_hooks(&operation, event).await?,
+            None if self.record.current.policy.is_own => {
+                let next = self.await_objects(&operation);
+                self.explain_own(next).await
+            }
             None => self.await_objects(&operation),
         };
         // What is stored outlives the render that knows the secrets.

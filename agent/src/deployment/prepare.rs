@@ -75,6 +75,8 @@ pub(super) struct Job {
     pub caution: Caution,
     /// It waits for `dependsOn`, so only a forecast is wanted.
     pub waits: bool,
+    /// It is the agent's own chart.
+    pub is_own: bool,
 }
 
 pub(super) struct Prepared {
@@ -85,6 +87,8 @@ pub(super) struct Prepared {
     pub is_remake: bool,
     /// None if a stored one has these inputs.
     pub render: Option<Render>,
+    /// What to return to, where the agent's own chart has no good release yet.
+    pub status_quo: Option<Render>,
     pub secrets: Vec<String>,
     pub legacy: Legacy,
     pub only_observes: bool,
@@ -101,13 +105,15 @@ pub(super) fn parse<T: DeserializeOwned>(packed: &Packed, what: &str) -> Result<
 
 impl Job {
     pub(super) async fn run(mut self) -> Result<Prepared, Failure> {
-        let mut policy = Policy::of(&self.options);
+        let mut policy = Policy { is_own: self.is_own, ..Policy::of(&self.options) };
         let named = policy.service_account.take();
         let giver = self.find_giver().await?;
         let mut origin = self.record.origin.clone().or_else(|| giver.as_ref()?.origin.clone());
-        policy.service_account = self.account(named.as_deref(), origin.as_ref()).await?;
+        if !self.is_own {
+            policy.service_account = self.account(named.as_deref(), origin.as_ref()).await?;
+        }
         let mut found = None;
-        if !self.is_upgrade {
+        if !self.is_upgrade && !self.is_own {
             found = self.find_release(&self.context.api_for(&policy), &policy).await?;
         }
         if let Some(Found { origin: new, .. }) = &found {
@@ -142,6 +148,7 @@ impl Job {
             is_upgrade: false,
             is_remake: false,
             render: None,
+            status_quo: None,
             forecast: None,
         };
         // Only now is it known whether this would give the render that was lost.
@@ -179,6 +186,9 @@ impl Job {
         giver: Option<Record>,
         found: Option<Found>,
     ) -> Result<Render, Failure> {
+        if self.is_own {
+            return self.make_own(api, prepared, layers).await;
+        }
         if let Some(giver) = giver
             && let Some(render) = self.take_from(&giver, api, prepared).await?
         {

@@ -16,15 +16,19 @@ pub(super) const REMOTE: &str = "http:https:ssh:git";
 pub(super) const ANY: &str = "http:https:ssh:git:file";
 const MAX_ENTRIES: usize = 200_000;
 
-struct Git<'a> {
-    session: &'a Session,
-    folder: &'a Path,
-    deadline: Deadline,
-    protocols: &'a str,
+pub(super) struct Git<'a> {
+    pub session: &'a Session,
+    pub folder: &'a Path,
+    pub deadline: Deadline,
+    pub protocols: &'a str,
 }
 
 impl Git<'_> {
-    fn run(&self, arguments: &[&str]) -> Result<String, String> {
+    pub(super) fn run(&self, arguments: &[&str]) -> Result<String, String> {
+        self.feed(arguments, &[]).map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
+    }
+
+    pub(super) fn feed(&self, arguments: &[&str], input: &[u8]) -> Result<Vec<u8>, String> {
         let mut tool = self.session.tool("git")?;
         tool.command.env("GIT_ALLOW_PROTOCOL", self.protocols).env("GIT_TERMINAL_PROMPT", "0");
         // A git hook that runs us has these point at the user's own repository.
@@ -39,12 +43,11 @@ impl Git<'_> {
             "maintenance.auto=false",
         ]);
         tool.command.args(arguments);
-        let output = tool.run(&[], self.deadline).map_err(|error| error.to_string())?;
-        Ok(String::from_utf8_lossy(&output.bytes).into_owned())
+        tool.run(input, self.deadline).map(|output| output.bytes).map_err(|error| error.to_string())
     }
 
     /// A small pack can unfold into more files than any disk holds.
-    fn refuse_huge(&self, commit: &str) -> Result<(), String> {
+    pub(super) fn refuse_huge(&self, commit: &str) -> Result<(), String> {
         let listing = self.run(&["ls-tree", "-r", "--long", commit, "--"])?;
         let sizes = listing
             .lines()

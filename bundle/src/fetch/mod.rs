@@ -5,6 +5,7 @@ pub(crate) mod address;
 mod allowance;
 mod git;
 mod helm;
+mod push;
 
 use std::collections::HashMap;
 use std::io::Read;
@@ -20,6 +21,7 @@ pub use self::access::{Access, Login, regex};
 use self::address::{Git, Remote};
 use self::allowance::Allowance;
 pub use self::git::check_reference;
+pub use self::push::{Amendment, Pushed};
 use crate::Checkout;
 use crate::files::Repository;
 
@@ -106,6 +108,12 @@ impl Fetcher {
         let checkout = git::checkout(&self.git_session()?, self.own_url(), reference, git::ANY);
         let (folder, commit) = checkout.map_err(|why| hide(&why, self.own_url()))?;
         Checkout::new(folder, commit).map_err(|error| error.0)
+    }
+
+    /// Commits an amendment to a branch of the GitRepo's own, or to the default branch for `HEAD`.
+    pub fn amend(&self, reference: &str, amendment: &mut dyn Amendment) -> Result<Pushed, String> {
+        push::amend(&self.git_session()?, self.own_url(), reference, amendment)
+            .map_err(|why| hide(&why, self.own_url()))
     }
 
     /// The archive of a chart in a repository or a registry.

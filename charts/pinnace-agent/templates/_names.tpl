@@ -15,6 +15,19 @@ app.kubernetes.io/managed-by: {{ .Release.Service | quote }}
 
 {{- define "agent.image" -}}
 {{- $image := .Values.image -}}
-{{- $registry := .Values.global.cattle.systemDefaultRegistry | default $image.registry | trimSuffix "/" -}}
+{{- $registry := .Values.cluster.registry | default .Values.global.cattle.systemDefaultRegistry | default $image.registry | trimSuffix "/" -}}
 {{ list $registry $image.repository | compact | join "/" }}:{{ $image.tag | default .Chart.AppVersion }}{{ if $image.slim }}-slim{{ end }}
+{{- end }}
+
+{{- define "agent.bootstrapSecret" -}}
+{{ .Values.existingSecret | default (printf "%s-bootstrap" .Release.Name) }}
+{{- end }}
+
+{{- define "agent.proxySecret" -}}
+{{ .Values.existingProxySecret | default (empty .Values.proxy | ternary "" (printf "%s-proxy" .Release.Name)) }}
+{{- end }}
+
+{{- /* So that a change to them replaces the pod. */}}
+{{- define "agent.secretsDigest" -}}
+{{ .Values.managed.secrets | default (include (print .Template.BasePath "/secret.yaml") . | sha256sum) }}
 {{- end }}

@@ -1,5 +1,6 @@
 {{- $hostNetwork := or .Values.hostNetwork .Values.fleetAgent.hostNetwork }}
-{{- $proxySecret := .Values.existingProxySecret | default (empty .Values.proxy | ternary "" (printf "%s-proxy" .Release.Name)) }}
+{{- $proxySecret := include "agent.proxySecret" . }}
+{{- $cluster := .Values.cluster }}
 {{- $labels := list }}
 {{- range $key, $value := .Values.labels }}
 {{- $labels = append $labels (printf "%s=%s" $key $value) }}
@@ -13,13 +14,13 @@ metadata:
 spec:
   replicas: 1
   revisionHistoryLimit: 2
-  # The old pod works on until the new one has started, so a missing image strands no cluster. The agent's
-  # lock keeps the new one idle until then. On the host's network the two would need the same port.
+  # The old pod works on until the new one has started and reached the upstream, so a missing image or a wrong
+  # address strands no cluster. The agent's lock keeps the new one idle until then.
   strategy:
     type: RollingUpdate
     rollingUpdate:
-      maxSurge: {{ $hostNetwork | ternary 0 1 }}
-      maxUnavailable: {{ $hostNetwork | ternary 1 0 }}
+      maxSurge: 1
+      maxUnavailable: 0
   selector:
     matchLabels: {{- include "agent.selector" . | nindent 6 }}
   template:
@@ -27,8 +28,11 @@ spec:
       labels:
         {{- merge (include "agent.labels" . | fromYaml) .Values.podLabels | toYaml | nindent 8 }}
       annotations:
-        {{- $secrets := include (print .Template.BasePath "/secret.yaml") . | sha256sum }}
-        {{- merge (dict "pinnace/secrets" $secrets) .Values.podAnnotations | toYaml | nindent 8 }}
+        {{- $own := dict "pinnace/secrets" (include "agent.secretsDigest" .) }}
+        {{- if ne ($cluster.generation | default "0") "0" }}
+        {{- $_ := set $own "pinnace/generation" $cluster.generation }}
+        {{- end }}
+        {{- merge $own .Values.podAnnotations | toYaml | nindent 8 }}
     spec:
       serviceAccountName: {{ include "agent.account" . | quote }}
       enableServiceLinks: false
@@ -47,10 +51,10 @@ spec:
       {{- end }}
       nodeSelector:
         {{- merge (dict) .Values.nodeSelector .Values.fleetAgent.nodeSelector (dict "kubernetes.io/os" "linux") | toYaml | nindent 8 }}
-      {{- with concat (.Values.tolerations | default list) (.Values.fleetAgent.tolerations | default list) }}
+      {{- with concat (.Values.tolerations | default list) (.Values.fleetAgent.tolerations | default list) ($cluster.tolerations | default list) }}
       tolerations: {{- toYaml . | nindent 8 }}
       {{- end }}
-      {{- with .Values.affinity }}
+      {{- with hasKey $cluster "affinity" | ternary $cluster.affinity .Values.affinity }}
       affinity: {{- toYaml . | nindent 8 }}
       {{- end }}
       securityContext: {{- toYaml .Values.podSecurityContext | nindent 8 }}
@@ -61,6 +65,9 @@ spec:
           args:
             - --pod={{ .Release.Namespace }}/$(POD_NAME)/$(POD_UID)
             - --health-listen=[::]:{{ .Values.healthPort }}
+            {{- if .Values.upgradable }}
+            - --release={{ .Release.Name }}
+            {{- end }}
           env:
             - name: POD_NAME
               valueFrom:
@@ -85,40 +92,54 @@ spec:
               "PINNACE_LOG_LEVEL" (.Values.debug | ternary "debug" .Values.logLevel)
               "PINNACE_LOG_FORMAT" .Values.logFormat
               "NO_PROXY" (empty $proxySecret | ternary "" .Values.noProxy) }}
+            {{- $env := list }}
             {{- range $name, $value := $settings }}
             {{- if $value }}
-            - name: {{ $name }}
-              value: {{ replace "$" "$$" $value | quote }}
+            {{- $env = append $env (dict "name" $name "value" (replace "$" "$$" $value)) }}
             {{- end }}
             {{- end }}
             {{- with $proxySecret }}
-            - name: HTTPS_PROXY
-              valueFrom:
-                secretKeyRef:
-                  name: {{ quote . }}
-                  key: proxy
+            {{- $env = append $env (dict "name" "HTTPS_PROXY" "valueFrom" (dict "secretKeyRef" (dict "name" . "key" "proxy"))) }}
             {{- end }}
-            {{- with .Values.extraEnv }}
-            {{- toYaml . | nindent 12 }}
+            {{- $env = concat $env (.Values.extraEnv | default list) ($cluster.env | default list) }}
+            {{- /* A name may be there only once, and its last entry counts. */}}
+            {{- $last := dict }}
+            {{- range $index, $entry := $env }}
+            {{- $_ := set $last (toString $entry.name) $index }}
             {{- end }}
+            {{- range $index, $entry := $env }}
+            {{- if eq $index (get $last (toString $entry.name)) }}
+            {{- list $entry | toYaml | nindent 12 }}
+            {{- end }}
+            {{- end }}
+          {{- if $hostNetwork }}
+          # The old pod has the port until it ends. So the new one claims none, and is not asked there at first.
+          startupProbe:
+            exec:
+              command: [pinnace-agent, ready]
+            periodSeconds: 5
+            timeoutSeconds: 10
+            failureThreshold: 100000
+          {{- else }}
           ports:
             - name: health
               containerPort: {{ .Values.healthPort }}
-          # Neither depends on the upstream. A small box under load gets three minutes before a restart.
+          {{- end }}
+          # For the agent that has the lock, neither depends on the upstream. A small box under load gets three minutes before a restart.
           livenessProbe:
             httpGet:
               path: /healthz
-              port: health
+              port: {{ .Values.healthPort }}
             periodSeconds: 30
             timeoutSeconds: 10
             failureThreshold: 6
           readinessProbe:
             httpGet:
               path: /readyz
-              port: health
+              port: {{ .Values.healthPort }}
             periodSeconds: 10
             timeoutSeconds: 10
-          resources: {{- toYaml .Values.resources | nindent 12 }}
+          resources: {{- hasKey $cluster "resources" | ternary $cluster.resources .Values.resources | toYaml | nindent 12 }}
           securityContext: {{- toYaml .Values.securityContext | nindent 12 }}
           terminationMessagePolicy: FallbackToLogsOnError
           volumeMounts:
@@ -130,7 +151,7 @@ spec:
       volumes:
         - name: bootstrap
           secret:
-            secretName: {{ .Values.existingSecret | default (printf "%s-bootstrap" .Release.Name) | quote }}
+            secretName: {{ include "agent.bootstrapSecret" . | quote }}
             items:
               - key: values
                 path: values

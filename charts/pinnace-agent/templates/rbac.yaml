@@ -12,7 +12,7 @@ metadata:
 {{- if .Values.rbac.create }}
 {{- $name := printf "%s:%s" .Release.Namespace .Release.Name }}
 ---
-# Its state, its lock and the pod that holds that, the switch for Fleet's agent, and the accounts that bundles may name.
+# Its state, its lock and the pod that holds that, the switch for Fleet's agent, its own values, and the accounts that bundles may name.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
@@ -28,11 +28,11 @@ rules:
     verbs: [get, list, watch, create, patch, delete]
   - apiGroups: [""]
     resources: [configmaps]
-    resourceNames: [pinnace-fleet]
+    resourceNames: [pinnace-fleet, {{ printf "%s-installed" .Release.Name | quote }}]
     verbs: [get, list, watch]
   - apiGroups: [""]
     resources: [pods]
-    verbs: [get]
+    verbs: [get, list]
   - apiGroups: [""]
     resources: [serviceaccounts]
     verbs: [get, impersonate]

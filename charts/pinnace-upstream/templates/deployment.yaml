@@ -4,6 +4,10 @@
 {{- $metrics := or .Values.metrics.enabled .Values.metrics.serviceMonitor.enabled }}
 {{- $database := .Values.database }}
 {{- $databaseCA := $database.caSecretName }}
+{{- $mirror := .Values.mirror }}
+{{- if and $mirror.kubeconfigSecretName (not $mirror.enabled) }}
+{{- fail "mirror.kubeconfigSecretName has no effect without mirror.enabled" }}
+{{- end }}
 {{- if and (gt (int .Values.replicas) 1) (not $database.secretName) }}
 {{- fail "more than one replica needs PostgreSQL: put its URL in a Secret, and name that in database.secretName" }}
 {{- end }}
@@ -45,7 +49,12 @@ spec:
       annotations: {{- toYaml . | nindent 8 }}
       {{- end }}
     spec:
+      {{- if and $mirror.enabled (not $mirror.kubeconfigSecretName) }}
+      serviceAccountName: {{ .Release.Name | quote }}
+      automountServiceAccountToken: true
+      {{- else }}
       automountServiceAccountToken: false
+      {{- end }}
       enableServiceLinks: false
       {{- with .Values.priorityClassName }}
       priorityClassName: {{ quote . }}
@@ -112,6 +121,16 @@ spec:
             {{- end }}
             {{- if .Values.metrics.perCluster }}
             - --metrics-per-cluster
+            {{- end }}
+            {{- if .Values.manageAgents }}
+            - --manage-agents
+            {{- end }}
+            {{- if .Values.scanImages }}
+            - --scan-images
+            {{- end }}
+            {{- if $mirror.enabled }}
+            - {{ empty $mirror.kubeconfigSecretName | ternary "--mirror-in-cluster" "--mirror-kubeconfig=/etc/pinnace/mirror/kubeconfig" }}
+            - --mirror-rate={{ int $mirror.rate }}
             {{- end }}
             - --log-level={{ .Values.logLevel }}
             - --log-format={{ .Values.logFormat }}
@@ -183,7 +202,20 @@ spec:
               mountPath: /etc/pinnace/database
               readOnly: true
             {{- end }}
+            {{- if $mirror.kubeconfigSecretName }}
+            - name: mirror
+              mountPath: /etc/pinnace/mirror
+              readOnly: true
+            {{- end }}
       volumes:
+        {{- with $mirror.kubeconfigSecretName }}
+        - name: mirror
+          secret:
+            secretName: {{ quote . }}
+            items:
+              - key: {{ quote $mirror.kubeconfigSecretKey }}
+                path: kubeconfig
+        {{- end }}
         - name: data
           {{- if $database.secretName }}
           emptyDir: {}

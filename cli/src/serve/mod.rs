@@ -2,6 +2,7 @@
 
 mod address;
 mod database;
+mod extras;
 mod health;
 pub mod kubeconfig;
 mod metrics;
@@ -111,6 +112,8 @@ pub struct Arguments {
     #[arg(long, value_name = "LEVEL", default_value = "info", env = "PINNACE_LOG_LEVEL")]
     log_level: LevelFilter,
     #[command(flatten)]
+    extras: extras::Flags,
+    #[command(flatten)]
     tls: tls::Flags,
 }
 
@@ -157,6 +160,8 @@ pub async fn main(arguments: Arguments) -> ExitCode {
 async fn run(arguments: Arguments) -> Result<()> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let data = arguments.data.as_deref().filter(|_| !arguments.agents_only);
+    let features = arguments.extras.features();
+    let mirror = if arguments.agents_only { None } else { arguments.extras.mirror().await? };
     let database = Database::claim(data, arguments.database_url.as_deref())?;
     // Each agent holds a connection, and the usual soft limit is 1,024.
     let limit = getrlimit(Resource::Nofile);
@@ -229,6 +234,7 @@ async fn run(arguments: Arguments) -> Result<()> {
             store.clone(),
             observer,
             metrics,
+            features,
             kubeconfig.token.digest(),
             stopping.clone(),
         );
@@ -247,6 +253,7 @@ async fn run(arguments: Arguments) -> Result<()> {
             clusters: arguments.removal_limit as usize,
             window: arguments.removal_window,
         },
+        manages_agents: features.manages_agents,
         collect_interval: arguments.collect_interval,
         audit_retention: arguments.audit_retention,
         url: url.text,
@@ -254,8 +261,12 @@ async fn run(arguments: Arguments) -> Result<()> {
         tls_mode,
     };
     let scratch = data.map(crate::folder::fresh_scratch).transpose()?.unwrap_or_default();
-    let sources = pinnace_sources::Settings { scratch, allows_local: arguments.allow_local_repos };
-    let sources = async |store: &Store| pinnace_sources::run(store, &sources).await;
+    let sources = pinnace_sources::Settings {
+        scratch,
+        allows_local: arguments.allow_local_repos,
+        scans_images: features.scans_images,
+    };
+    let sources = async |store: &Store| extras::run_sources(store, &sources, mirror.as_ref()).await;
     let mut authority = tls.authority;
     let follow_authority = async {
         while authority.changed().await.is_ok() {

@@ -73,6 +73,10 @@ pub fn cluster(screen: &mut Screen, report: &ClusterReport) {
             ("Why", if line.bundle.is_empty() { line.message.clone() } else { String::new() }),
             ("Last seen", relative(&report.last_seen)),
             (
+                "Agent",
+                [&*report.agent_version, &report.upgrade_obstacle].join("; ").trim_matches([';', ' ']).into(),
+            ),
+            (
                 "Nodes",
                 if report.nodes.is_empty() { String::new() } else { format!("{} ready{down}", report.nodes) },
             ),

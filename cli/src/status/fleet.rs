@@ -84,7 +84,14 @@ pub fn draw(screen: &mut Screen, status: &FleetStatus) {
             listing.cut(&it.remark)
         ]
     });
-    few(screen, "Needs you", waiting.into_iter().chain(repos).chain(bundles).chain(orphans).collect());
+    let mirror = (!status.mirror_trouble.is_empty()).then(|| {
+        cells!["management cluster", Tone::Bad.of("NotFollowed"), listing.cut(&status.mirror_trouble)]
+    });
+    few(
+        screen,
+        "Needs you",
+        mirror.into_iter().chain(waiting).chain(repos).chain(bundles).chain(orphans).collect(),
+    );
     listing.causes(screen, &status.causes);
 
     let elsewhere = Vec::from_iter(

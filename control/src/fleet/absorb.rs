@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use std::sync::Arc;
 
-use pinnace_crds::{ClusterGroup, names};
+use pinnace_crds::{AGENT_BUNDLE, ClusterGroup, names};
 use pinnace_store::{Home, Standing};
 
 use super::{ClusterEntry, ClusterInput, Fleet, Id, Input, Published, Work};
@@ -33,7 +33,13 @@ impl Fleet {
                 if is_news && !self.is_loading {
                     work.reported.extend(cluster.deployments.keys().map(|name| (home.clone(), name.clone())));
                 }
+                let was_upgradable = cluster.is_upgradable();
                 cluster.agent = Some(agent.into());
+                if cluster.is_upgradable() != was_upgradable
+                    && self.bundles.contains_key(&cluster.agent_bundle())
+                {
+                    work.pairs.insert((home.clone(), AGENT_BUNDLE.into()));
+                }
                 work.cluster_statuses.insert(home);
             }
         }
@@ -69,6 +75,13 @@ impl Fleet {
                 }
             }
             work.effects.forget(home.clone(), name.clone());
+        }
+        if self
+            .bundles
+            .get_mut(&cluster.agent_bundle())
+            .is_some_and(|bundle| bundle.tally.pass_over(&home, false))
+        {
+            work.bundle_statuses.insert(cluster.agent_bundle());
         }
         self.leave_groups(&home, cluster.groups, work);
     }
@@ -106,7 +119,7 @@ impl Fleet {
     }
 
     fn put_cluster(&mut self, cluster: ClusterInput, work: &mut Work) {
-        let ClusterInput { id, labels, annotations, template_values, is_paused, published } = cluster;
+        let ClusterInput { id, labels, annotations, template_values, wishes, is_paused, published } = cluster;
         let name = names::cluster_home(&id.namespace, &id.name);
         let (home, key, groups, deployments, agent) = match self.clusters.remove_entry(&*name) {
             Some((home, old)) => (home, Some(old.key), old.groups, old.deployments, old.agent),
@@ -118,6 +131,7 @@ impl Fleet {
             labels,
             annotations,
             template_values,
+            wishes,
             is_paused,
             groups,
             deployments,

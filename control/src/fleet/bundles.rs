@@ -53,9 +53,10 @@ impl BundleEntry {
             Some(Owner::Repo(name)) => Some(Id::new(&metadata.namespace, name)),
             _ => None,
         };
+        let is_agent = Owner::of(&metadata.labels) == Some(Owner::Upstream);
         Self {
             strategy: Strategy::new(spec.rollout_strategy.clone()),
-            newest: Edition { spec, versions: Versions::new(content, drift) },
+            newest: Edition { spec, versions: Versions::new(content, drift, is_agent) },
             earlier: None,
             repo,
             unread: metadata.annotations.get(labels::UNREAD).map(|part| part.as_str().into()),
@@ -71,6 +72,10 @@ impl BundleEntry {
             published: Published::new(&metadata, status.conditions, None),
             labels: metadata.labels,
         }
+    }
+
+    pub(super) fn is_agent(&self) -> bool {
+        self.newest.versions.is_agent
     }
 
     pub(super) fn deployed(&self) -> &Edition {
@@ -100,7 +105,7 @@ impl BundleEntry {
 
     fn stand_in(&self, earlier: BundleSpec, content: Digest, drift: Drift) -> Edition {
         let spec = pinnace_bundle::stand_in(earlier, &self.newest.spec, &self.imposed);
-        Edition { spec, versions: Versions::new(content, drift) }
+        Edition { spec, versions: Versions::new(content, drift, self.is_agent()) }
     }
 
     /// Whether its removal might leave objects in place.
@@ -141,8 +146,8 @@ impl Fleet {
         if let Some(old) = self.bundles.remove(&id) {
             // After an edit of its other metadata alone, no cluster's version can differ.
             is_same = (&old.newest.spec, old.newest.versions.content) == (&entry.newest.spec, content)
-                && (&old.reach, &old.unread, &old.imposed, old.is_retired)
-                    == (&entry.reach, &entry.unread, &entry.imposed, entry.is_retired);
+                && (&old.reach, &old.unread, &old.imposed, old.is_retired, old.is_agent())
+                    == (&entry.reach, &entry.unread, &entry.imposed, entry.is_retired, entry.is_agent());
             let is_moved = old.repo != entry.repo;
             if is_moved {
                 self.repos.leave(&id, &old);

@@ -31,8 +31,19 @@ impl Fleet {
         let (candidate, mut winner) = (cluster.candidate(&self.groups), None);
         for id in incumbent.iter().cloned().chain(others.filter(|id| Some(id) != incumbent.as_ref())) {
             let Some(bundle) = self.bundles.get_mut(&id) else { continue };
-            let may_go = !bundle.is_retired && bundle.reach.contains(own);
-            let choice = may_go.then(|| pinnace_bundle::choose(&bundle.newest.spec, &candidate)).flatten();
+            // No mapping leads to another namespace's agents.
+            let may_go = !bundle.is_retired
+                && bundle.reach.contains(own)
+                && (!bundle.is_agent() || id.namespace == *own);
+            let mut choice =
+                may_go.then(|| pinnace_bundle::choose(&bundle.newest.spec, &candidate)).flatten();
+            // One that has not said yet, as after an approval, keeps what it has.
+            let is_fit =
+                !bundle.is_agent() || cluster.is_upgradable().unwrap_or(incumbent.as_ref() == Some(&id));
+            let is_passed_over = choice.take_if(|_| !is_fit).is_some() && cluster.is_upgradable().is_some();
+            if bundle.tally.pass_over(home, is_passed_over) {
+                work.bundle_statuses.insert(id.clone());
+            }
             let may_win = winner.is_none() && (is_open || Some(&id) == incumbent.as_ref());
             if bundle.tally.shadow(home, choice.is_some() && !may_win) {
                 work.bundle_statuses.insert(id.clone());

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
+use pinnace_bundle::agent::Wishes;
 use pinnace_crds::{
     AnyObject, Bundle, BundleNamespaceMapping, BundleSpec, Cluster, ClusterGroup, Digest, Kind, ObjectMeta,
     StringMap, labels,
@@ -120,6 +121,7 @@ pub(crate) struct ClusterInput {
     pub labels: StringMap,
     pub annotations: StringMap,
     pub template_values: AnyObject,
+    pub wishes: Option<Box<Wishes>>,
     pub is_paused: bool,
     pub published: Published,
 }
@@ -135,6 +137,7 @@ impl ClusterInput {
                 .into_iter()
                 .filter(|(key, _)| !labels::is_internal(key))
                 .collect(),
+            wishes: Wishes::of(&spec),
             template_values: spec.template_values,
             is_paused: spec.paused,
         }

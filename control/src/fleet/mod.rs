@@ -10,6 +10,7 @@ mod bundles;
 mod contest;
 mod dependencies;
 mod input;
+mod managed;
 mod mappings;
 mod publish;
 mod repos;
@@ -19,6 +20,7 @@ mod versions;
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
+use pinnace_bundle::agent::Wishes;
 use pinnace_crds::{AnyObject, Digest, LabelSelector, StringMap};
 use pinnace_store::Home;
 
@@ -70,6 +72,7 @@ struct ClusterEntry {
     labels: StringMap,
     annotations: StringMap,
     template_values: AnyObject,
+    wishes: Option<Box<Wishes>>,
     is_paused: bool,
     groups: Vec<Id>,
     deployments: BTreeMap<Arc<str>, Deployment>,

@@ -104,6 +104,10 @@ impl Fleet {
         for home in self.stale.turn(std::mem::take(&mut work.cluster_statuses)) {
             let Some(cluster) = self.clusters.get_mut(&home) else { continue };
             let mut status = cluster.status(&home);
+            (status.ready_git_repos, status.desired_ready_git_repos) = cluster.count_repos(&self.bundles);
+            if self.bundles.get(&cluster.agent_bundle()).is_some_and(BundleEntry::is_agent) {
+                cluster.describe_managed(&mut status);
+            }
             let id = (&*cluster.id.namespace, &*cluster.id.name);
             work.effects.events.extend(events::of_cluster(
                 id,

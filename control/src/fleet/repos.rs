@@ -1,12 +1,12 @@
 //! Sums up the bundles of each GitRepo.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use pinnace_crds::{Condition, GitRepoStatus, MAX_LISTED, ResourceCounts, State, Summary};
 use pinnace_store::Home;
 
-use super::{BundleEntry, Id};
+use super::{BundleEntry, ClusterEntry, Id};
 use crate::tally::{NO_TARGETS, Transition};
 
 #[derive(Default)]
@@ -107,6 +107,20 @@ impl Repos {
             }
         }
         writes
+    }
+}
+
+impl ClusterEntry {
+    /// The GitRepos that have all their bundles ready here, and all that have any.
+    pub(super) fn count_repos(&self, bundles: &HashMap<Id, BundleEntry>) -> (i64, i64) {
+        let mut repos = BTreeMap::new();
+        for (name, deployment) in &self.deployments {
+            let repo = bundles.get(&self.bundle_of(name, deployment)).and_then(|bundle| bundle.repo.as_ref());
+            if let Some((repo, state)) = repo.zip(deployment.state()) {
+                *repos.entry(repo).or_insert(true) &= state == State::Ready;
+            }
+        }
+        (repos.values().filter(|is_ready| **is_ready).count() as i64, repos.len() as i64)
     }
 }
 

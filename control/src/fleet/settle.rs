@@ -89,8 +89,13 @@ impl Case<'_> {
         blobs: &mut Vec<Vec<u8>>,
     ) -> (Version, Option<Hold>) {
         let staged = self.current().map(|current| current.placement.goal.staged);
-        let request =
-            Request { step: self.step, home: self.cluster.key.home(), cluster: self.cluster.facts(), staged };
+        let request = Request {
+            step: self.step,
+            home: self.cluster.key.home(),
+            cluster: self.cluster.facts(),
+            wishes: self.cluster.wishes.as_deref(),
+            staged,
+        };
         edition.versions.wanted(&edition.spec, choice, &request, blobs)
     }
 

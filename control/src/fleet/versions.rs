@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
+use pinnace_bundle::agent::Wishes;
 use pinnace_bundle::{Choice, ClusterFacts, Recipe};
 use pinnace_crds::{BundleSpec, ClusterOptions, Dependency, DeploymentOptions, Digest, Hold, Version};
 use pinnace_store::Home;
@@ -17,8 +18,11 @@ const STEP_WORK: usize = 4 << 20;
 pub(super) struct Versions {
     pub content: Digest,
     drift: Drift,
+    /// The files are the agent's own chart.
+    pub is_agent: bool,
     dependencies: Vec<Dependency>,
-    by_choice: HashMap<Choice, Variant>,
+    /// The second part says that the cluster has wishes for its agent.
+    by_choice: HashMap<(Choice, bool), Variant>,
     /// A step, and the work that was charged in it.
     charged: (u64, usize),
     /// The clusters that wait for a later step.
@@ -36,15 +40,18 @@ pub(super) struct Request<'a> {
     pub step: u64,
     pub home: &'a Home,
     pub cluster: ClusterFacts<'a>,
+    pub wishes: Option<&'a Wishes>,
     /// Its options are stored already.
     pub staged: Option<Version>,
 }
 
 impl Versions {
-    pub(super) fn new(content: Digest, drift: Drift) -> Self {
+    pub(super) fn new(content: Digest, drift: Drift, is_agent: bool) -> Self {
         Self {
             content,
-            drift,
+            // Someone on site must be able to mend or uninstall an agent without its fighting back.
+            drift: if is_agent { Drift::Report } else { drift },
+            is_agent,
             dependencies: Vec::new(),
             by_choice: HashMap::new(),
             charged: (0, 0),
@@ -83,25 +90,33 @@ impl Versions {
         request: &Request<'_>,
         to_store: &mut Vec<Vec<u8>>,
     ) -> (Version, Option<Hold>) {
-        let Self { content, drift, dependencies, by_choice, charged, queue } = self;
+        let Self { content, drift, is_agent, dependencies, by_choice, charged, queue } = self;
+        let wishes = request.wishes.filter(|_| *is_agent);
         let mut store = |mut options: DeploymentOptions| {
+            wishes.inspect(|wishes| wishes.add_to(&mut options));
             // Spelled out, so that an agent cut off from the upstream still knows it.
             options.correct_drift.get_or_insert_default().enabled.get_or_insert(*drift == Drift::Correct);
-            let json = serde_json::to_vec(&ClusterOptions { options, depends_on: dependencies.clone() })
-                .unwrap_or_default();
+            let json = serde_json::to_vec(&ClusterOptions {
+                options,
+                depends_on: dependencies.clone(),
+                is_agent: *is_agent,
+            })
+            .unwrap_or_default();
             let version = Version { content: *content, options: Digest::of(&json) };
             to_store.extend(
                 request.staged.is_none_or(|staged| staged.options != version.options).then_some(json),
             );
             version
         };
-        let variant = by_choice.entry(choice).or_insert_with_key(|choice| {
-            let recipe = Recipe::new(choice.options(spec));
-            match (!recipe.varies()).then(|| recipe.options_for(&request.cluster, &mut 0)) {
-                Some(Ok(options)) => Variant::Shared(store(options)),
-                _ => Variant::PerCluster(Box::new(recipe)),
-            }
-        });
+        let variant =
+            by_choice.entry((choice, wishes.is_some())).or_insert_with_key(|(choice, has_wishes)| {
+                let recipe = Recipe::new(choice.options(spec));
+                match (!recipe.varies() && !has_wishes).then(|| recipe.options_for(&request.cluster, &mut 0))
+                {
+                    Some(Ok(options)) => Variant::Shared(store(options)),
+                    _ => Variant::PerCluster(Box::new(recipe)),
+                }
+            });
         let recipe = match variant {
             Variant::Shared(version) => return (*version, None),
             Variant::PerCluster(recipe) => recipe,

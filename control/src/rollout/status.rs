@@ -21,7 +21,7 @@ fn name(roll: &Roll, strategy: &Strategy, index: usize) -> String {
 
 /// Such as `1 cluster`.
 pub(crate) fn clusters(count: i64) -> String {
-    format!("{count} cluster{}", if count == 1 { "" } else { "s" })
+    pinnace_terminal::count(count, "cluster")
 }
 
 /// What keeps the strategy from doing what it says.

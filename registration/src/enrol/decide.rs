@@ -1,6 +1,6 @@
 //! Decides whether an agent is let in, as which Cluster, and else why it waits. It does no I/O.
 
-use pinnace_crds::{Cluster, StringMap, labels, names};
+use pinnace_crds::{Cluster, LOCAL_CLUSTER, StringMap, is_local, labels, names};
 use pinnace_protocol::Enrolment;
 use pinnace_store::{Applicant, show_time};
 
@@ -72,6 +72,9 @@ impl Invitation {
                     (metadata.name, applicant.by_name) = (fleet.name.clone(), true);
                 }
                 metadata.labels = token.labels.clone();
+                if is_local(&token.namespace, &request.client_id) {
+                    (metadata.name, applicant.by_name) = (LOCAL_CLUSTER.into(), true);
+                }
                 for (key, value) in &request.labels {
                     match token.labels.get(key) {
                         Some(fixed) if fixed == value => {}

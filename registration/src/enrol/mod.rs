@@ -4,7 +4,7 @@ mod decide;
 
 use std::net::IpAddr;
 
-use pinnace_crds::{ClusterRegistrationToken, Kind, RegistrationStatus, labels, names};
+use pinnace_crds::{ClusterRegistrationToken, Kind, RegistrationStatus, is_local, labels, names};
 use pinnace_protocol::{Enrolled, Enrolment, Reason, Refusal};
 use pinnace_store::{Actor, Agent, Applicant, Request, Result, Transaction, View, now};
 
@@ -101,8 +101,10 @@ pub(crate) async fn plan(view: &mut View, call: &Call, settings: &Settings) -> A
     let is_known = claimed.as_ref().is_some_and(|(cluster, is_held)| {
         cluster.metadata.name != *wished || *is_held && cluster.spec.client_id == request.client_id
     });
-    let from_fleet = request.fleet_cluster.as_ref().filter(|_| applicant.by_name && !is_known);
-    applicant.by_name = from_fleet.is_some();
+    // A token for that namespace is all that it takes to ask for the Cluster `local`.
+    let is_local = is_local(applicant.namespace(), applicant.client_id());
+    let from_fleet = request.fleet_cluster.as_ref().filter(|_| applicant.by_name && !is_known && !is_local);
+    applicant.by_name &= from_fleet.is_some() || is_local;
     let namespace = applicant.namespace();
     let facts = Facts {
         claimed,

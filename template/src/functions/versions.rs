@@ -106,20 +106,39 @@ pub fn is_within(version: &str, constraint: &str) -> bool {
     exact(version).and_then(|version| satisfies(&version, constraint)).unwrap_or(false)
 }
 
+pub fn highest<'a>(texts: impl Iterator<Item = &'a str>, constraint: &str) -> Result<Option<&'a str>> {
+    let alternatives = alternatives(constraint)?;
+    let versions = texts.filter_map(|text| Some((text, exact(text).ok()?)));
+    // Of `1.2` and `1.2.0`, the second is the one that stays put.
+    let best = versions
+        .filter(|(_, version)| meets_any(version, &alternatives))
+        .min_by(|(_, one), (_, other)| other.compare(one).then(other.given.cmp(&one.given)));
+    Ok(best.map(|(text, _)| text))
+}
+
 fn satisfies(version: &Version, constraint: &str) -> Result<bool> {
-    at_most(constraint.len(), MAX_PATTERN_BYTES, "bytes in a constraint")?;
+    let alternatives = alternatives(constraint)?;
     spend(constraint.len() * ITEM_BYTES)?;
-    let alternatives: Option<Vec<_>> = constraint.split("||").map(bounds).collect();
-    let Some(alternatives) = alternatives else { return failed("invalid constraint") };
-    Ok(alternatives.iter().any(|bounds| {
+    Ok(meets_any(version, &alternatives))
+}
+
+type Bounds<'a> = Vec<(&'a str, Version<'a>)>;
+
+fn alternatives(constraint: &str) -> Result<Vec<Bounds<'_>>> {
+    at_most(constraint.len(), MAX_PATTERN_BYTES, "bytes in a constraint")?;
+    constraint.split("||").map(bounds).collect::<Option<_>>().map_or_else(|| failed("invalid constraint"), Ok)
+}
+
+fn meets_any(version: &Version, alternatives: &[Bounds<'_>]) -> bool {
+    alternatives.iter().any(|bounds| {
         // A prerelease is considered only where a bound mentions one.
         let considered =
             version.prerelease.is_empty() || bounds.iter().any(|(_, bound)| !bound.prerelease.is_empty());
         considered && bounds.iter().all(|(operator, bound)| version.meets(operator, bound))
-    }))
+    })
 }
 
-fn bounds(text: &str) -> Option<Vec<(&str, Version<'_>)>> {
+fn bounds(text: &str) -> Option<Bounds<'_>> {
     const OPERATORS: [&str; 11] = [">=", "=>", "<=", "=<", "!=", "~>", ">", "<", "=", "~", "^"];
     let mut bounds: Vec<(&str, Version)> = Vec::new();
     for clause in text.split(',') {

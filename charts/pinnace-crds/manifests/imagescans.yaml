@@ -20,6 +20,9 @@ spec:
     - jsonPath: ".status.latestTag"
       name: Latest
       type: string
+    - jsonPath: ".status.conditions[?(@.type==\"Ready\")].message"
+      name: Status
+      type: string
     name: v1alpha1
     schema:
       openAPIV3Schema:
@@ -74,7 +77,7 @@ spec:
                     type: string
                 type: object
               suspend:
-                description: Stops the scans.
+                description: Stops the scans, and the writing of their last result.
                 type: boolean
               tagName:
                 description: The name by which comments in the repository's files refer to this scan.
@@ -87,7 +90,7 @@ spec:
                 description: The image's name in full, with its registry.
                 type: string
               conditions:
-                description: Whether the scan worked.
+                description: "`Ready` and `ImageScanned` both say whether the last scan worked."
                 items:
                   description: One aspect of an object's state.
                   properties:
@@ -112,10 +115,10 @@ spec:
                   type: object
                 type: array
               lastScanTime:
-                description: When it ran.
+                description: When a scan last found something else than the one before. One that finds nothing new writes nothing.
                 type: string
               latestDigest:
-                description: That tag's digest.
+                description: That tag's digest. Of an image for several platforms, it is that of the whole.
                 type: string
               latestImage:
                 description: The image with that tag.

@@ -27,6 +27,9 @@ spec:
     - jsonPath: ".status.conditions[?(@.type==\"Ready\")].message"
       name: Status
       type: string
+    - jsonPath: ".status.agent.version"
+      name: Agent
+      type: string
     name: v1alpha1
     schema:
       openAPIV3Schema:
@@ -600,10 +603,10 @@ spec:
                   type: object
                 type: array
               agentNamespace:
-                description: The namespace in which a managed agent should run.
+                description: The namespace in which a managed agent should run. One that runs elsewhere is reported, and not moved.
                 type: string
               agentResources:
-                description: The CPU and memory of a managed agent.
+                description: The CPU and memory of a managed agent, in place of those that it was installed with.
                 nullable: true
                 properties:
                   claims:
@@ -762,20 +765,30 @@ spec:
                   trust:
                     description: Names the set of CAs that the agent has last learnt from the upstream.
                     type: string
+                  upgradable:
+                    description: Whether the upstream can upgrade it.
+                    nullable: true
+                    type: boolean
+                  upgradeObstacle:
+                    description: Why it cannot.
+                    type: string
+                  version:
+                    description: The agent's version.
+                    type: string
                 type: object
               agentAffinityHash:
-                description: A digest of the affinity that a managed agent last had.
+                description: A digest of the affinity that a managed agent runs with.
                 type: string
               agentConfigChanged:
-                description: A managed agent's settings have changed since it was deployed.
+                description: A managed agent does not run with its newest settings yet. Until it does, the fields that tell of them are unset.
                 type: boolean
               agentDeployedGeneration:
-                description: The `redeployAgentGeneration` that a managed agent last had.
+                description: The `redeployAgentGeneration` that a managed agent runs with.
                 format: int64
                 nullable: true
                 type: integer
               agentEnvVarsHash:
-                description: A digest of the environment that a managed agent last had.
+                description: A digest of the environment that a managed agent runs with.
                 type: string
               agentMigrated:
                 description: Unused. It marks an upgrade step of Fleet's.
@@ -784,28 +797,28 @@ spec:
                 description: Unused. It marks an upgrade step of Fleet's.
                 type: boolean
               agentPrivateRepoURL:
-                description: The registry that a managed agent last had.
+                description: The registry that a managed agent runs with.
                 type: string
               agentResourcesHash:
-                description: A digest of the resources that a managed agent last had.
+                description: A digest of the resources that a managed agent runs with.
                 type: string
               agentTLSMode:
-                description: Which certificates the agent trusts.
+                description: Unused. Fleet sets it when it installs an agent through `kubeConfigSecret`.
                 type: string
               agentTolerationsHash:
-                description: A digest of the tolerations that a managed agent last had.
+                description: A digest of the tolerations that a managed agent runs with.
                 type: string
               apiServerCAHash:
-                description: A digest of the upstream's CA as a managed agent was given it.
+                description: Unused. Fleet sets it when it installs an agent through `kubeConfigSecret`.
                 type: string
               apiServerURL:
-                description: The upstream's address as a managed agent was given it.
+                description: Unused. Fleet sets it when it installs an agent through `kubeConfigSecret`.
                 type: string
               cattleNamespaceMigrated:
                 description: Unused. It marks an upgrade step of Fleet's.
                 type: boolean
               conditions:
-                description: "`Ready` is true when an agent is online and all deployments are ready."
+                description: "`Ready` is true when an agent is online and all deployments are ready. `AgentNamespace` is false on a mismatch."
                 items:
                   description: One aspect of an object's state.
                   properties:

@@ -1,75 +1,85 @@
 //! Decides whether an object may be stored, and in what form. It does no I/O.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use pinnace_bundle::Owner;
 use pinnace_crds::schema::{self, FieldError, Keys};
+use pinnace_crds::support::Features;
 use pinnace_crds::{
-    Bundle, BundleNamespaceMapping, BundleSpec, ClusterGroup, ClusterRegistrationToken, GitRepo,
-    GitRepoRestriction, Kind, MAX_DEPTH, MAX_OBJECT_BYTES, ObjectMeta, Secret, Target, depth, duration,
-    labels, names, support,
+    AGENT_BUNDLE, Bundle, BundleNamespaceMapping, BundleSpec, ClusterGroup, ClusterRegistrationToken,
+    GitRepo, GitRepoRestriction, ImageScan, Kind, MAX_DEPTH, MAX_OBJECT_BYTES, ObjectMeta, Secret, Target,
+    depth, duration, labels, names, support,
 };
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::body::too_deep;
-use crate::dump;
-use crate::error::{ApiError, Result};
+use crate::{Rejection, Result, dump};
 
-pub(crate) struct Admission<'a> {
+pub struct Admission<'a> {
     pub kind: Kind,
     pub namespace: &'a str,
     /// `Strict`, `Ignore`, or anything else for warnings.
     pub field_validation: &'a str,
     /// The object that is being replaced, in full.
     pub old: Option<&'a Value>,
+    pub features: Features,
 }
 
-pub(crate) struct Admitted {
+pub struct Admitted {
     pub object: Value,
     pub name: String,
     pub is_changed: bool,
     pub warnings: Vec<String>,
 }
 
+impl Admitted {
+    /// For a Bundle that its source had dropped, and whose `deletionTimestamp` was taken off the old object.
+    pub fn revive(&mut self) {
+        let generation = &mut self.object["metadata"]["generation"];
+        (*generation, self.is_changed) = (json!(generation.as_i64().unwrap_or(0) + 1), true);
+    }
+}
+
 impl Admission<'_> {
-    pub(crate) fn admit(&self, mut object: Value) -> Result<Admitted> {
+    pub fn admit(&self, mut object: Value) -> Result<Admitted> {
         let kind = self.kind;
         if depth(&object) > MAX_DEPTH {
-            return Err(too_deep());
+            return Err(Rejection::too_deep());
         }
         let Some(fields) = object.as_object_mut() else {
-            return Err(ApiError::bad_request("the body is not an object"));
+            return Err(Rejection::malformed("the body is not an object"));
         };
         // The upstream alone writes status.
         fields.remove("status");
         for (key, expected) in [("apiVersion", kind.api_version()), ("kind", kind.name())] {
             if fields.insert(key.into(), expected.into()).is_some_and(|given| given != expected) {
-                return Err(ApiError::bad_request(format!("the {key} must be {expected}")));
+                return Err(Rejection::malformed(format!("the {key} must be {expected}")));
             }
         }
         if let Some(why) = support::missing_part(&object) {
-            return Err(ApiError::bad_request(why));
+            return Err(Rejection::malformed(why));
         }
         if !object["metadata"]["annotations"][labels::REDACTED].is_null() {
-            return Err(ApiError::bad_request(
+            return Err(Rejection::malformed(
                 "this copy was read by a viewer, so it lacks its files and values, and writing it would remove those; read it again as an admin",
             ));
         }
         let mut warnings = dump::take_in(kind, &mut object, self.old);
         warnings.extend(self.check_schema(&mut object)?);
         warnings.extend(support::warnings(kind, &object));
+        warnings.extend(self.features.warnings(kind, &object));
 
         let mut metadata = self.metadata(&object)?;
         let mut errors = check_metadata(kind, &metadata);
         errors.extend(self.prepare(&mut object, &mut metadata, &mut warnings)?);
         if !errors.is_empty() {
-            return Err(ApiError::invalid(kind, &metadata.name, &errors));
+            return Err(Rejection::invalid(kind, &metadata.name, errors));
         }
 
         let is_edited = self.old.is_none_or(|old| !is_same_spec(old, &object));
         metadata.generation += i64::from(is_edited);
         object["metadata"] = serde_json::to_value(&metadata)?;
         if size_without_files(&mut object) > MAX_OBJECT_BYTES {
-            return Err(ApiError::too_large(format!(
+            return Err(Rejection::TooLarge(format!(
                 "an object may be at most {} MiB, a Bundle's files aside. kubectl apply copies them into \
                  an annotation, so use pinnace apply, kubectl create or kubectl replace",
                 MAX_OBJECT_BYTES >> 20
@@ -83,11 +93,11 @@ impl Admission<'_> {
         let findings = schema::conform(object, self.kind.schema(), Keys::Exact);
         let name = object["metadata"]["name"].as_str().unwrap_or_default();
         if !findings.invalid.is_empty() {
-            return Err(ApiError::invalid(self.kind, name, &findings.invalid));
+            return Err(Rejection::invalid(self.kind, name, findings.invalid));
         }
         self.kind
             .decodes(object)
-            .map_err(|_| ApiError::bad_request("a value is out of range for its field"))?;
+            .map_err(|_| Rejection::malformed("a value is out of range for its field"))?;
         let unknown: Vec<_> = findings
             .unknown
             .iter()
@@ -96,7 +106,7 @@ impl Admission<'_> {
             .collect();
         match self.field_validation {
             "Strict" if !unknown.is_empty() => {
-                Err(ApiError::bad_request(format!("strict decoding error: {}", unknown.join(", "))))
+                Err(Rejection::malformed(format!("strict decoding error: {}", unknown.join(", "))))
             }
             "Ignore" => Ok(Vec::new()),
             _ => Ok(unknown),
@@ -110,7 +120,7 @@ impl Admission<'_> {
         };
         let given = read(object)?;
         if self.kind.is_namespaced() && !given.namespace.is_empty() && given.namespace != self.namespace {
-            return Err(ApiError::bad_request("the object's namespace differs from the request's"));
+            return Err(Rejection::malformed("the object's namespace differs from the request's"));
         }
         let Some(old) = self.old.map(read).transpose()? else {
             let name = match (given.name, given.generate_name) {
@@ -128,13 +138,13 @@ impl Admission<'_> {
             });
         };
         if given.name != old.name {
-            return Err(ApiError::bad_request("the object's name differs from the request's"));
+            return Err(Rejection::malformed("the object's name differs from the request's"));
         }
         if [(&given.resource_version, &old.resource_version), (&given.uid, &old.uid)]
             .iter()
             .any(|(given, old)| !given.is_empty() && given != old)
         {
-            return Err(ApiError::conflict(
+            return Err(Rejection::conflict(
                 self.kind,
                 &old.name,
                 "the object has been modified; read it again and repeat the change",
@@ -153,7 +163,19 @@ impl Admission<'_> {
         let mut errors = Vec::new();
         match self.kind {
             Kind::Bundle => {
-                let spec = Bundle::deserialize(&*object)?.spec;
+                let mut spec = Bundle::deserialize(&*object)?.spec;
+                if Owner::of(&metadata.labels) == Some(Owner::Upstream) {
+                    let rule = format!("must be {AGENT_BUNDLE}, since it has the label {}", labels::SYSTEM);
+                    errors.extend(
+                        (metadata.name != AGENT_BUNDLE).then(|| FieldError::new("metadata.name", rule)),
+                    );
+                    if self.features.manages_agents {
+                        spec.resources = pinnace_bundle::agent::chart();
+                    } else if spec.resources.is_empty() {
+                        let why = "is filled in only by `pinnace serve --manage-agents`";
+                        errors.push(FieldError::new("spec.resources", why));
+                    }
+                }
                 errors.extend(
                     pinnace_bundle::check(&spec)
                         .into_iter()
@@ -211,6 +233,14 @@ impl Admission<'_> {
                 );
             }
             Kind::GitRepo => errors = pinnace_bundle::check_repo(&GitRepo::deserialize(&*object)?.spec),
+            Kind::ImageScan => {
+                let spec = ImageScan::deserialize(&*object)?.spec;
+                errors = pinnace_bundle::check_scan(&spec, "spec.");
+                let needs_a_name = !spec.gitrepo_name.is_empty() && spec.tag_name.is_empty();
+                errors.extend(
+                    needs_a_name.then(|| FieldError::new("spec.tagName", "is needed with gitrepoName")),
+                );
+            }
             Kind::GitRepoRestriction => {
                 let patterns = GitRepoRestriction::deserialize(&*object)?.allowed_repo_patterns;
                 let invalid = patterns.iter().filter_map(|pattern| pinnace_bundle::regex(pattern).err());
@@ -233,7 +263,7 @@ impl Admission<'_> {
             Kind::Secret => errors = self.prepare_secret(object)?,
             _ => {}
         }
-        for key in ["ttl", "interval", "pollingInterval", "imageScanInterval"] {
+        for key in ["ttl", "pollingInterval", "imageScanInterval"] {
             let error = object["spec"][key]
                 .as_str()
                 .filter(|text| !text.is_empty())
@@ -314,7 +344,8 @@ mod tests {
     use super::*;
 
     fn admit(kind: Kind, old: Option<&Value>, object: Value) -> Result<Admitted> {
-        Admission { kind, namespace: "ns", field_validation: "Strict", old }.admit(object)
+        Admission { kind, namespace: "ns", field_validation: "Strict", old, features: Features::default() }
+            .admit(object)
     }
 
     #[test]

@@ -979,7 +979,7 @@ spec:
                 nullable: true
                 type: integer
               newlyCreated:
-                description: Accepted and unused.
+                description: Unused. Fleet counts here what its last pass has created.
                 format: int64
                 type: integer
               observedGeneration:

@@ -108,11 +108,11 @@ spec:
                     description: The author's name.
                     type: string
                   messageTemplate:
-                    description: A template for the message.
+                    description: A Go template for the message. It sees the lists `.Images` and `.Files`.
                     type: string
                 type: object
               imageScanInterval:
-                description: How often the results of image scans are written to the repository.
+                description: The least time between two commits with the results of image scans. The default is `15m`.
                 type: string
               insecureSkipTLSVerify:
                 description: Does not check the git server's certificate.
@@ -249,7 +249,7 @@ spec:
                 description: The commit that the bundles come from.
                 type: string
               conditions:
-                description: "`Ready`, and the steps that lead to it: `Accepted`, `GitPolling`, `Stalled` and `Deployed`."
+                description: "`Ready`, and the steps that lead to it: `Accepted`, `GitPolling`, `Stalled` and `Deployed`. `ImageSynced` is about image scans."
                 items:
                   description: One aspect of an object's state.
                   properties:
@@ -301,7 +301,7 @@ spec:
                 description: "How the last reading went: `Current`, `InProgress` or `Failed`."
                 type: string
               lastSyncedImageScanTime:
-                description: When the results of image scans were last written.
+                description: When a commit with the results of image scans was last pushed.
                 type: string
               lastSyncedTime:
                 description: When that commit was last read whole.
@@ -356,7 +356,7 @@ spec:
                     type: integer
                 type: object
               resourceErrors:
-                description: Errors met while listing those objects.
+                description: Left empty, since nothing lists those objects.
                 items:
                   type: string
                 type: array
