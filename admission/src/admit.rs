@@ -207,6 +207,12 @@ impl Admission<'_> {
             }
             Kind::Cluster => {
                 labels::name_cluster(&mut metadata.labels, &metadata.name);
+                let given = object["spec"]["clientID"].as_str().filter(|id| !id.is_empty());
+                errors.extend(
+                    given
+                        .and_then(|id| pinnace_crds::names::check_client_id(id).err())
+                        .map(|rule| FieldError::new("spec.clientID", rule)),
+                );
                 // Without it, no box could ask for this Cluster again.
                 let client_id = self.old.and_then(|old| old.pointer("/spec/clientID"));
                 if let Some(client_id) = client_id.filter(|_| !support::is_set(object, "spec.clientID")) {

@@ -43,6 +43,7 @@ pub struct Context {
     /// Nothing outside the agent's own state may change.
     pub only_observes: bool,
     pub installation: Installation,
+    pub pod: Option<crate::lock::Pod>,
     pub fleet: FleetAgents,
     pub holdings: Mutex<Holdings>,
     pub kept: tokio::sync::Mutex<Kept>,

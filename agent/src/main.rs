@@ -205,12 +205,14 @@ async fn look_after(arguments: Arguments) -> anyhow::Result<()> {
         bootstrap: bootstrap.clone(),
         access: access.clone(),
         installation: installation.clone(),
-        pod: arguments.pod,
+        pod: arguments.pod.clone(),
         render_timeout: arguments.render_timeout,
     };
-    tokio::spawn(trial.run(role.subscribe(), is_ready));
+    tokio::spawn(trial.run(role.subscribe(), is_ready.clone()));
     let settings = supervisor::Settings {
         installation,
+        pod: arguments.pod,
+        is_ready,
         contact: contact.clone(),
         status,
         poll_wait: arguments.poll_wait,

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::convert::Infallible;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anyhow::{Context as _, bail, ensure};
@@ -20,7 +21,7 @@ use crate::decide::own::Installation;
 use crate::decide::policy::OwnNamespace;
 use crate::deployment::{Deployment, Instruction};
 use crate::fleet::{self, FleetAgents};
-use crate::lock::Lock;
+use crate::lock::{Lock, Pod};
 use crate::state::{Kept, Record, State, StateError};
 use crate::trial::{self, Role};
 
@@ -37,6 +38,9 @@ pub struct Settings {
     pub labels: StringMap,
     pub only_observes: bool,
     pub installation: Installation,
+    pub pod: Option<Pod>,
+    /// Whether the trial has been passed.
+    pub is_ready: Arc<AtomicBool>,
     pub fleet_namespace: String,
     pub contact: Contact,
     /// For the metrics to read.
@@ -93,6 +97,7 @@ async fn act(
         fleet: FleetAgents::new(api.clone(), &settings.namespace, switched),
         only_observes: settings.only_observes,
         installation: settings.installation,
+        pod: settings.pod,
         state_suspected: Default::default(),
         holdings: Default::default(),
         agent: settings.namespace,
@@ -194,6 +199,12 @@ async fn load(
                 .into()
         }
     };
+    while !settings.is_ready.load(Ordering::Relaxed)
+        && trial::must_defer(api, state, settings.pod.as_ref()).await?
+    {
+        role.send_if_modified(|role| std::mem::replace(role, Role::StandingBy) != Role::StandingBy);
+        tokio::time::sleep(Duration::from_secs(2)).await;
+    }
     lock.acquire(|| _ = role.send_replace(Role::StandingBy)).await.context("cannot take the agent's lock")?;
     // These come first, so that nothing is written where a newer agent has been.
     let (records, position) = (state.records().await?, state.position().await?);

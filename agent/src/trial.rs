@@ -13,7 +13,8 @@ use serde_json::json;
 use tokio::sync::watch;
 
 use crate::cluster::{Api, core_ref};
-use crate::decide::own::{Installation, TRIAL};
+use crate::decide::own::{Installation, TRIAL, family};
+use crate::decide::text;
 use crate::lock::Pod;
 use crate::state::{Record, State};
 
@@ -38,7 +39,21 @@ pub struct Trial {
 }
 
 pub fn is_upgrading(records: &[Record]) -> bool {
-    records.iter().any(|record| record.wanted().policy.is_own && record.operation.is_some())
+    records.iter().any(Record::is_upgrading_the_agent)
+}
+
+/// Whether a pod on trial must leave the lock to the old agent, which may be restarting. Only that can be relied on to undo it.
+pub async fn must_defer(api: &Api, state: &State, pod: Option<&Pod>) -> anyhow::Result<bool> {
+    let Some(pod) = pod else { return Ok(false) };
+    let upgrade = state.records().await?.into_iter().find(Record::is_upgrading_the_agent);
+    let Some(old) = upgrade.map(|record| record.upgraded_by).filter(|old| old != family(&pod.name)) else {
+        return Ok(false);
+    };
+    let pods = api.list(&core_ref("Pod", &pod.namespace, ""), "app.kubernetes.io/name=pinnace-agent").await;
+    Ok(pods.unwrap_or_default().iter().any(|other| {
+        family(text(&other["metadata"]["name"])) == old
+            && !matches!(text(&other["status"]["phase"]), "Succeeded" | "Failed")
+    }))
 }
 
 /// It is there once the agent is ready. On the host's network a probe's request could reach the old pod, so it looks at this.

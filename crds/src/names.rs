@@ -90,6 +90,12 @@ fn short_hash(text: &str) -> String {
     Digest::of(text.as_bytes().get(..100).unwrap_or(text.as_bytes())).short(12)
 }
 
+/// The error is the rule.
+pub fn check_client_id(id: &str) -> Result<(), &'static str> {
+    let is_sound = (1..=253).contains(&id.len()) && !id.contains(char::is_control);
+    is_sound.then_some(()).ok_or("must be 1 to 253 bytes of printable text")
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

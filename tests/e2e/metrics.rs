@@ -69,13 +69,25 @@ fn both_programs_have_all_that_their_alerts_and_the_manual_name() {
     assert!(!of_upstream.contains("cluster="));
     site.admin.run("delete gitrepo lost").unwrap();
     assert!(!scrape(upstream).unwrap().contains("lost"));
-    site.upstream.restart(&format!("{listen} --metrics-per-cluster")).unwrap();
-    let per_cluster = scrape(upstream).unwrap();
+    assert!(!of_upstream.contains("pinnace_mirror"));
+    let (away, server) =
+        (site.path("away.kubeconfig"), format!("https://127.0.0.1:{}", free_port().unwrap()));
+    let kubeconfig = json!({
+        "clusters": [{"name": "a", "cluster": {"server": server, "insecure-skip-tls-verify": true}}],
+        "contexts": [{"name": "a", "context": {"cluster": "a"}}], "current-context": "a",
+    });
+    std::fs::write(&away, kubeconfig.to_string()).unwrap();
+    site.upstream
+        .restart(&format!("{listen} --metrics-per-cluster --mirror-kubeconfig {}", away.display()))
+        .unwrap();
+    let per_cluster = await_series(upstream, &["pinnace_mirror_connected 0"]);
     assert_has(&per_cluster, &["pinnace_cluster_health{cluster=\"cluster-"]);
 
     let read = |path: &str| std::fs::read_to_string(repository().join(path)).unwrap();
-    for (chart, text) in [("upstream", &of_upstream), ("agent", &of_agent)] {
+    for text in [&of_upstream, &per_cluster, &of_agent] {
         promtool("check metrics", text);
+    }
+    for (chart, text) in [("upstream", &format!("{of_upstream}{per_cluster}")), ("agent", &of_agent)] {
         let rules = read(&format!("charts/pinnace-{chart}/alerts.yaml"));
         named(&rules).into_iter().for_each(|name| assert_has(text, &[&format!("# TYPE {name} ")]));
     }

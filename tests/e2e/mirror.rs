@@ -134,6 +134,27 @@ fn a_management_cluster_drives_the_edge_and_losing_it_removes_nothing() {
     await_repo(there, "shop", "FetchFailed", &["Authentication failed"]);
     there.run(&format!(r#"patch secret login -p {{"stringData":{{"password":"{PASSWORD}"}}}}"#)).unwrap();
 
+    let deep = format!("{}1{}", r#"{"a":"#.repeat(200), "}".repeat(200));
+    there
+        .apply(
+            &bundle("deep", &site.id)
+                .replace(r#""targets""#, &format!(r#""helm":{{"values":{deep}}},"targets""#)),
+        )
+        .unwrap();
+    await_that("it is rejected", || {
+        there.run("get bundle deep -o yaml").unwrap().contains("nested too deeply")
+    });
+    there.run("delete bundle deep").unwrap();
+
+    there.run("delete gitrepo shop --cascade=orphan --wait=false").unwrap();
+    await_names(&site.admin, "gitrepos", &[]);
+    assert!(site.admin.get("bundle shop").unwrap()["metadata"]["deletionTimestamp"].is_null());
+    // No garbage collector runs there.
+    there.attempt(r#"patch gitrepo shop --type merge -p {"metadata":{"finalizers":null}}"#, "").unwrap();
+    await_names(there, "gitrepos", &[]);
+    forge.follow(there, "shop", json!({"targets": [{"clusterGroup": "prod"}]}));
+    await_repo(there, "shop", "", &[]);
+
     // Of what goes while the upstream is away, only an order counts, and with the settings that came before it.
     management.cut_off(&site);
     there.run(r#"patch bundle kept --type merge -p {"spec":{"keepResources":true}}"#).unwrap();
@@ -170,9 +191,11 @@ fn fleet_local_bootstraps_further_repositories_and_their_removal_is_limited() {
     let (management, forge) = (Management::start(), Forge::start());
     let (there, local) = (&management.kubectl, management.kubectl.in_namespace("fleet-local"));
     refuse_to_start_beside_fleet(&management);
-    let mut hub = Hub::new(&format!("{} --mirror-rate 20", management.flags));
-    let (mut sim, start) = (hub.simulate("--agents 30"), std::time::Instant::now());
+    let mut hub = Hub::new(&format!("{} --mirror-rate 10", management.flags));
+    let (start, mut sim) = (std::time::Instant::now(), hub.simulate("--agents 30"));
     sim.await_log("30/30 agents enrolled").unwrap();
+    await_that("all 30 are there", || there.run("get clusters -o name").unwrap().lines().count() == 30);
+    assert!(writes(&hub) <= 10.0 * start.elapsed().as_secs_f64() + 2.0, "{}", writes(&hub));
     there.run("create namespace fleet-local").unwrap();
     management.give_token(&mut hub, "fleet-local");
     let _agent = start_agent(&hub.bootstrap, there, "--client-id local", &hub.path("local.log")).unwrap();
@@ -202,14 +225,7 @@ fn fleet_local_bootstraps_further_repositories_and_their_removal_is_limited() {
     await_that("all 30 are ready there", || {
         there.run("get clusters").unwrap().matches(" 1/1 ").count() == 60
     });
-    let metrics = hub.admin.run("get --raw /metrics").unwrap();
-    let writes: f64 = metrics
-        .lines()
-        .find_map(|line| line.strip_prefix("pinnace_mirror_writes_total "))
-        .unwrap()
-        .parse()
-        .unwrap();
-    assert!(writes >= 90.0 && writes <= 20.0 * (start.elapsed().as_secs_f64() + 2.0), "{writes}");
+    assert!(writes(&hub) >= 90.0);
 
     // What a Fleet has left there is not for us.
     there.apply(&bundle("fleet-agent-old", "default")).unwrap();
@@ -224,6 +240,16 @@ fn fleet_local_bootstraps_further_repositories_and_their_removal_is_limited() {
     await_names(&hub.admin, "secrets", &["enrol"]);
     hub.ask("approve bundle/apps");
     await_names(&hub.admin, "bundles", &[]);
+}
+
+fn writes(hub: &Hub) -> f64 {
+    let metrics = hub.admin.run("get --raw /metrics").unwrap();
+    metrics
+        .lines()
+        .find_map(|line| line.strip_prefix("pinnace_mirror_writes_total "))
+        .unwrap()
+        .parse()
+        .unwrap()
 }
 
 fn refuse_to_start_beside_fleet(management: &Management) {

@@ -45,15 +45,21 @@ fn a_good_image_replaces_the_agent_and_a_bad_one_is_undone() {
     edit_bundle(&site, json!({"values": {"image": {"tag": "next"}}}));
     await_undone(&site, &["does not reach the upstream"], &second, &good);
 
+    outlast_the_old_pod(&site);
     shape_it_by_its_cluster(&site);
     move_to_the_hosts_network(&site);
     assert_eq!(identity(&site), before);
     follow_the_same_cluster(&site);
 
-    let last = the_agent(&site);
+    // The bundle goes in the middle of a bad upgrade.
+    let (last, good) = (the_agent(&site), template(&site));
     site.helm(&format!("upgrade {UPSTREAM} --wait --reuse-values --set manageAgents=false")).unwrap();
-    eventually(|| site.admin.run("delete bundle pinnace-agent")).unwrap();
+    eventually(|| site.admin.get("bundle pinnace-agent")).unwrap();
+    edit_bundle(&site, json!({"timeoutSeconds": 15, "values": {"observe": true}}));
+    await_that("the new version is tried", || template(&site) != good);
+    site.admin.run("delete bundle pinnace-agent").unwrap();
     await_names(&site.admin, "bundledeployments -A", &["note"]);
+    assert_eq!(template(&site), good);
     prove_delivery(&site, "unmanaged");
     assert_eq!(the_agent(&site), last);
     site.helm("uninstall pinnace-agent -n pinnace-system --wait").unwrap();
@@ -106,6 +112,25 @@ fn await_undone(site: &Installation, why: &[&str], pod: &str, good: &Value) {
     await_state(site, "errApplied", &[why, &["the old agent stays"]].concat());
     await_that("the change is undone", || template(site) == *good);
     assert_eq!(the_agent(site), pod);
+}
+
+/// The old pod's successor undoes a new one that would only observe, and goes back to what the site has made of the agent.
+fn outlast_the_old_pod(site: &Installation) {
+    let there = site.node.kubectl.in_namespace("pinnace-system");
+    there.run("set env deployment/pinnace-agent MENDED=yes").unwrap();
+    there.run("rollout status deployment/pinnace-agent --timeout=120s").unwrap();
+    let (old, mended) = (the_agent(site), template(site));
+    edit_cluster(site, json!({"agentEnvVars": null, "paused": true}));
+    edit_bundle(site, json!({"timeoutSeconds": 20, "values": {"observe": true}}));
+    edit_cluster(site, json!({"paused": false}));
+    await_that("the new pod fails its trial", || {
+        there.run("get pods -o json").unwrap().contains("only observes")
+    });
+    there.run(&format!("delete pod {old}")).unwrap();
+    await_state(site, "errApplied", &["only observes", "the old agent stays"]);
+    await_that("the change is undone", || template(site) == mended);
+    edit_bundle(site, json!({"timeoutSeconds": 110, "values": {"observe": null}}));
+    await_upgraded(site);
 }
 
 fn shape_it_by_its_cluster(site: &Installation) {

@@ -73,6 +73,11 @@ pub fn as_it_is(declared: &Object, mut live: Value) -> Object {
     Object { id: declared.id.clone(), value: live, source: declared.source.clone(), role: Role::Managed }
 }
 
+/// What the names of one ReplicaSet's pods have in common.
+pub fn family(pod: &str) -> &str {
+    pod.rsplit_once('-').map_or(pod, |(family, _)| family)
+}
+
 /// What keeps the newest of the agent's pods from being ready.
 pub fn trouble(pods: &[Value]) -> Option<String> {
     let is_waited_for = |pod: &&Value| {

@@ -97,7 +97,8 @@ fn promote(record: &mut Record, mut release: Release) {
         entry.failure = unchanged.and_then(|old| old.failure.clone());
     }
     let old = std::mem::replace(&mut record.current, release);
-    let last_good = if old.is_good { Some(Box::new(old)) } else { record.fallback.take() };
+    let has_status_quo = record.current.policy.is_own && record.fallback.is_some();
+    let last_good = if old.is_good && !has_status_quo { Some(Box::new(old)) } else { record.fallback.take() };
     let may_fail = record.operation.as_ref().is_some_and(|operation| operation.verb != Verb::Rollback);
     record.fallback = last_good.filter(|_| may_fail && record.current.policy.atomic);
 }

@@ -8,7 +8,7 @@ use pinnace_protocol::Packed;
 use super::intake::{Intake, Payload};
 use super::prepare::{Failure, Job, Prepared};
 use super::{Deployment, Instruction, random_id};
-use crate::decide::{release, revise};
+use crate::decide::{own, release, revise};
 use crate::state::{Record, Release, StateError};
 
 impl Deployment {
@@ -121,6 +121,8 @@ impl Deployment {
         };
         if let Some(render) = status_quo {
             record.fallback = Some(self.store_status_quo(render, record.wanted()).await?.into());
+            record.upgraded_by =
+                self.context.pod.as_ref().map(|pod| own::family(&pod.name).into()).unwrap_or_default();
         }
         record.origin = legacy.origin;
         if let Instruction::Deploy(order) = &self.instruction {

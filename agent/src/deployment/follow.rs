@@ -76,6 +76,8 @@ impl Deployment {
             Instruction::Remove(_) if !self.is_stored => {
                 self.context.state.sweep(&self.name, &[]).await.map(|()| None)
             }
+            // Left halfway, a bad version would have nobody to undo it.
+            Instruction::Remove(_) if self.record.is_upgrading_the_agent() => Ok(None),
             Instruction::Remove(order) if self.record.uid == order.uid && !self.is_removal_ordered() => {
                 let current = &self.record.current;
                 if !order.is_for_orphan()
@@ -113,6 +115,10 @@ impl Deployment {
         if is_agent {
             let release = self.context.installation.as_ref().map_err(|why| Failure::Final((*why).into()))?;
             options = own::options(options, &self.context.agent, release);
+        } else if self.record.current.policy.is_own {
+            return Err(Failure::Final(
+                "on this cluster the bundle of that name holds the agent itself; delete it, and apply it again once it is gone here".into(),
+            ));
         }
         if let Some(mut prepared) = outcome {
             if let Some(forecast) = prepared.forecast.take() {

@@ -211,6 +211,7 @@ impl Deployment {
         self.give_back().await?;
         let intake = self.take_in().await.and(audit);
         self.follow_values();
+        let was_upgrading = self.record.is_upgrading_the_agent();
         // What was just taken in may be from a Fleet that has come back meanwhile.
         while self.check_leave().await {
             self.keep_namespace().await;
@@ -221,6 +222,10 @@ impl Deployment {
             if !self.operate().await? || self.instructions.has_changed().unwrap_or(true) {
                 break;
             }
+        }
+        // A removal may have waited for that.
+        if was_upgrading && !self.record.is_upgrading_the_agent() {
+            self.operating.wake_by(Some(Instant::now()));
         }
         if self.has_unsaved_progress && self.is_stored {
             self.context.state.save(&self.record).await?;

@@ -46,8 +46,8 @@ impl Deployment {
         let Operating { since, retry, .. } = std::mem::take(&mut self.operating);
         let Some(operation) = self.record.operation.clone() else { return Ok(false) };
         self.operating = Operating { since: since.or(Some(Instant::now())), retry, ..Operating::default() };
-        let is_leaving =
-            matches!(&self.instruction, Instruction::Remove(order) if order.uid == self.record.uid);
+        let is_leaving = !self.record.is_upgrading_the_agent()
+            && matches!(&self.instruction, Instruction::Remove(order) if order.uid == self.record.uid);
         let is_wanted = if operation.verb == Verb::Delete { self.is_removal_ordered() } else { !is_leaving };
         if !is_wanted {
             return Ok(false);

@@ -28,7 +28,8 @@ impl Job {
         self.options.helm.values = own::values(std::mem::take(&mut self.options.helm.values), layers);
         let mut render = self.render(api, prepared).await?;
         own::keep_helms_marks(&mut render, &self.context.agent, &self.options.helm.release_name);
-        if !self.record.current.is_good && self.record.fallback.is_none() && self.record.next.is_none() {
+        // Not the last good render, since someone on site may have changed the agent since, to mend it.
+        if self.record.fallback.is_none() && self.record.next.is_none() {
             let mut objects = Vec::new();
             for object in &render.objects {
                 let live = api

@@ -87,7 +87,7 @@ pub(super) struct Prepared {
     pub is_remake: bool,
     /// None if a stored one has these inputs.
     pub render: Option<Render>,
-    /// What to return to, where the agent's own chart has no good release yet.
+    /// What to return to, should this version of the agent's own chart fail.
     pub status_quo: Option<Render>,
     pub secrets: Vec<String>,
     pub legacy: Legacy,

@@ -46,9 +46,16 @@ pub struct Record {
     pub setback: Option<Box<Setback>>,
     #[serde(skip_serializing_if = "is_default")]
     pub origin: Option<Origin>,
+    /// The family of the pod that began the last upgrade of the agent.
+    #[serde(skip_serializing_if = "is_default")]
+    pub upgraded_by: String,
 }
 
 impl Record {
+    pub fn is_upgrading_the_agent(&self) -> bool {
+        self.wanted().policy.is_own && self.operation.is_some()
+    }
+
     /// All that the deployment may ever have created, and could have to delete.
     pub fn inventory(&self) -> impl Iterator<Item = &ObjectRef> {
         self.current.managed().chain(&self.dropped)

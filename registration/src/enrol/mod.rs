@@ -11,7 +11,6 @@ use pinnace_store::{Actor, Agent, Applicant, Request, Result, Transaction, View,
 use self::decide::{Bar, Facts, Invitation, TokenTerms};
 use crate::Settings;
 
-const MAX_CLIENT_ID: usize = 253;
 const MAX_LABELS: usize = 100;
 /// With the bound on requests, this bounds the writes that a token without rights can cause.
 const REFILE_SECONDS: u64 = 30;
@@ -35,9 +34,8 @@ pub(crate) enum Plan {
 
 pub(crate) fn check(request: &Enrolment) -> std::result::Result<(), Refusal> {
     let refuse = |message: String| Err(Refusal::new(Reason::BadRequest, message));
-    if !(1..=MAX_CLIENT_ID).contains(&request.client_id.len()) || request.client_id.contains(char::is_control)
-    {
-        return refuse(format!("the client ID must be 1 to {MAX_CLIENT_ID} bytes of printable text"));
+    if let Err(rule) = pinnace_crds::names::check_client_id(&request.client_id) {
+        return refuse(format!("the client ID {rule}"));
     }
     if !request.credential.is_sound() {
         return refuse("the credential must be 32 to 256 printable ASCII characters".into());

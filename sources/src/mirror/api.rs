@@ -4,12 +4,13 @@ use std::path::Path;
 use std::time::Duration;
 
 use futures::stream::{BoxStream, StreamExt};
-use kube::api::{ApiResource, DeleteParams, DynamicObject, ListParams, Patch, PatchParams, PostParams};
+use kube::api::{ApiResource, DeleteParams, ListParams, Patch, PatchParams, PostParams};
 use kube::config::{Config, KubeConfigOptions, Kubeconfig};
 use kube::runtime::watcher::{self, Event};
 use pinnace_crds::Kind;
 use serde_json::{Value, json};
 
+use super::object::Object;
 use super::{Error, Key, Result};
 
 const DEADLINE: Duration = Duration::from_secs(30);
@@ -63,8 +64,8 @@ async fn call<T>(request: impl Future<Output = kube::Result<T>>) -> Result<T> {
     Ok(tokio::time::timeout(DEADLINE, request).await.map_err(late)??)
 }
 
-fn typed(object: Value) -> Result<DynamicObject> {
-    serde_json::from_value(object).map_err(|_| pinnace_store::Error::Corrupt("object").into())
+fn typed(object: Value) -> Result<Object> {
+    serde_json::from_value(object).map(Object).map_err(|_| pinnace_store::Error::Corrupt("object").into())
 }
 
 fn news<T: serde::Serialize>(event: Event<T>) -> Option<News> {
@@ -104,7 +105,7 @@ impl Api {
     }
 
     /// Without a namespace, it is all of them.
-    fn at(&self, [group, version, plural]: Collection<'_>, namespace: &str) -> kube::Api<DynamicObject> {
+    fn at(&self, [group, version, plural]: Collection<'_>, namespace: &str) -> kube::Api<Object> {
         let api_version = if group.is_empty() { version.into() } else { format!("{group}/{version}") };
         let resource = ApiResource {
             group: group.into(),
@@ -119,7 +120,7 @@ impl Api {
         }
     }
 
-    fn of(&self, key: &Key) -> kube::Api<DynamicObject> {
+    fn of(&self, key: &Key) -> kube::Api<Object> {
         self.at(collection(key.kind), &key.namespace)
     }
 

@@ -9,6 +9,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::Key;
+use super::object::IS_TOO_DEEP;
 use super::source::{Verdict, copy_of, mark_of};
 
 pub(super) struct Intake {
@@ -43,6 +44,9 @@ impl Intake {
     pub(super) async fn take(&mut self, key: &Key, object: &Value) -> Result<(Verdict, Vec<String>)> {
         if key.kind == Kind::ClusterRegistrationToken && has_expired(object) {
             return Ok((Verdict::Expired, Vec::new()));
+        }
+        if object[IS_TOO_DEEP] == true {
+            return Ok((Verdict::Rejected("its spec is nested too deeply".into()), Vec::new()));
         }
         match self.admit(key, object).await {
             Ok(warnings) => Ok((Verdict::Settled, warnings)),
@@ -106,14 +110,14 @@ impl Intake {
     /// `last` is its last state there, which may have asked to keep the clusters' objects.
     ///
     /// Bundles are only retired, so their removals count against the limit.
-    pub(super) async fn delete(&mut self, key: &Key, last: Option<&Value>) -> Result<()> {
+    pub(super) async fn delete(&mut self, key: &Key, last: Option<&Value>, orphans: bool) -> Result<()> {
         if self.copy(key).await?.is_none() {
             return Ok(());
         } else if let Some(last) = last.filter(|_| key.kind == Kind::Bundle) {
             self.take(key, last).await?;
         }
         let bundles = match key.kind {
-            Kind::GitRepo => {
+            Kind::GitRepo if !orphans => {
                 repos::made_by(&mut self.transaction, Kind::Bundle, &key.namespace, &key.name).await?
             }
             Kind::Bundle => self.stored(key).await?.into_iter().collect(),

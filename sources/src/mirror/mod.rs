@@ -6,7 +6,10 @@
 
 mod api;
 mod backlog;
+mod deletion;
 mod intake;
+mod logins;
+mod object;
 mod outflow;
 mod rival;
 mod secrets;
@@ -19,7 +22,7 @@ use std::time::{Duration, Instant};
 
 use pinnace_crds::Kind;
 use pinnace_crds::support::Features;
-use pinnace_metrics::upstream::MIRROR_CONNECTED;
+use pinnace_metrics::upstream::{MIRROR_BACKLOG, MIRROR_CONNECTED, MIRROR_WRITES};
 use pinnace_protocol::Backoff;
 use pinnace_store::Store;
 
@@ -106,6 +109,8 @@ impl Mirror {
     /// For the leader. Only the store's errors end it.
     pub async fn run(&self, store: &Store) -> pinnace_store::Result<Infallible> {
         let mut backoff = Backoff::new(Duration::from_secs(1), Duration::from_secs(15));
+        MIRROR_BACKLOG.set([], 0);
+        MIRROR_WRITES.add([], 0);
         loop {
             let start = Instant::now();
             let Err(error) = Session::run(self, store).await;

@@ -1,6 +1,6 @@
 //! Which of the management cluster's Secrets are copied: those that its own objects name, and no others.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, HashMap};
 
 use pinnace_crds::{Kind, names};
 use serde_json::Value;
@@ -9,12 +9,28 @@ use super::Key;
 use crate::plan::DEFAULT_SECRET;
 use crate::webhook::SHARED_SECRET;
 
+/// Why a Secret is wanted, the weakest reason first.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Need {
+    /// An object that was left behind names it. That can be edited here, so no new copy is made for it.
+    Former,
+    /// A `fleet.yaml` does, or a scan that only says that it is from one.
+    Scan,
+    Declared,
+}
+
+pub(super) fn is_for_a_registry(secret: &Value) -> bool {
+    let known = [".dockerconfigjson", ".dockercfg", "ca.crt", "cacerts", "insecureSkipVerify", "basicHTTP"];
+    secret["data"].as_object().is_some_and(|data| data.keys().all(|key| known.contains(&key.as_str())))
+}
+
 /// By the object that names them.
 #[derive(Default)]
 pub(super) struct Names {
     there: HashMap<Key, Vec<Key>>,
     /// The copies here, which stay in use while a newer version is rejected.
     here: HashMap<Key, Vec<Key>>,
+    left_behind: HashMap<Key, Vec<Key>>,
     /// The ImageScans that came from a `fleet.yaml`, with their GitRepos.
     scans: HashMap<Key, (Key, Vec<Key>)>,
 }
@@ -57,6 +73,10 @@ impl Names {
     /// What was written here names nothing there, or an admin of the upstream could read any Secret of that cluster.
     pub(super) fn note_here(&mut self, key: &Key, object: Option<&Value>) {
         file(&mut self.here, key, object.filter(|object| super::source::mark_of(object).is_some()));
+        let is_left = |object: &&Value| {
+            object["metadata"]["annotations"][pinnace_crds::labels::LEFT_BEHIND].is_string()
+        };
+        file(&mut self.left_behind, key, object.filter(is_left));
         let repo =
             object.and_then(|object| object["metadata"]["labels"][pinnace_crds::labels::REPO_NAME].as_str());
         match repo.zip(object).filter(|_| key.kind == Kind::ImageScan) {
@@ -67,10 +87,16 @@ impl Names {
         };
     }
 
-    pub(super) fn all(&self) -> BTreeSet<Key> {
-        let copied = self.here.iter().filter(|(key, _)| self.there.contains_key(key)).map(|(_, names)| names);
-        let scans =
-            self.scans.values().filter(|(repo, _)| self.there.contains_key(repo)).map(|(_, names)| names);
-        self.there.values().chain(copied).chain(scans).flatten().cloned().collect()
+    pub(super) fn all(&self) -> BTreeMap<Key, Need> {
+        let scans = || self.scans.values().map(|(repo, names)| (repo, names));
+        let is_there = |(key, _): &(&Key, _)| self.there.contains_key(key);
+        let was_there =
+            |(key, _): &(&Key, _)| self.here.contains_key(key) || self.left_behind.contains_key(key);
+        let former = self.here.iter().chain(&self.left_behind).chain(scans().filter(was_there));
+        let declared = self.there.iter().chain(self.here.iter().filter(is_there));
+        let needs = (former.map(|(_, names)| (names, Need::Former)))
+            .chain(scans().filter(is_there).map(|(_, names)| (names, Need::Scan)))
+            .chain(declared.map(|(_, names)| (names, Need::Declared)));
+        needs.flat_map(|(names, need)| names.iter().map(move |key| (key.clone(), need))).collect()
     }
 }

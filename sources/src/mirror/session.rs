@@ -14,8 +14,9 @@ use tokio::time::{Instant, sleep_until};
 
 use super::api::News;
 use super::backlog::Backlog;
+use super::deletion::{self, Holders, Meaning};
 use super::intake::Intake;
-use super::secrets::Names;
+use super::secrets::{Names, Need};
 use super::source::{self, Seen, Verdict, key_of, mark_of};
 use super::{Error, KINDS, Key, Mirror, Result, outflow, rival, say};
 
@@ -29,8 +30,8 @@ const BATCH: usize = 200;
 /// What is to happen to an object's copy.
 enum Change {
     Take(Value),
-    /// With its last state.
-    Delete(Value),
+    /// With its last state, and whether its dependents are to stay.
+    Delete(Value, bool),
 }
 
 pub(super) struct Session<'a> {
@@ -48,10 +49,10 @@ pub(super) struct Session<'a> {
     inbox: BTreeMap<(Option<usize>, Key), Change>,
     /// Those to read again, since the copy here has changed.
     to_fetch: BTreeSet<Key>,
-    names: Names,
+    pub names: Names,
     /// The Secrets that are named, and those of them that may have changed.
-    secrets: BTreeSet<Key>,
-    stale_secrets: BTreeSet<Key>,
+    pub secrets: BTreeMap<Key, Need>,
+    pub stale_secrets: BTreeSet<Key>,
     pub backlog: Backlog,
     /// The writes that wait for the next round, and why.
     pub postponed: BTreeMap<Key, Option<String>>,
@@ -126,7 +127,7 @@ impl<'a> Session<'a> {
             inbox: BTreeMap::new(),
             to_fetch: BTreeSet::new(),
             names: Names::default(),
-            secrets: BTreeSet::new(),
+            secrets: BTreeMap::new(),
             stale_secrets: BTreeSet::new(),
             backlog: Backlog::default(),
             postponed: BTreeMap::new(),
@@ -151,7 +152,7 @@ impl<'a> Session<'a> {
         Ok(())
     }
 
-    async fn intake(&self) -> Result<Intake> {
+    pub(super) async fn intake(&self) -> Result<Intake> {
         Ok(Intake { transaction: self.store.begin().await?, features: self.mirror.features })
     }
 
@@ -179,7 +180,7 @@ impl<'a> Session<'a> {
             Kind::Secret => {
                 let token = key.beside(Kind::ClusterRegistrationToken, &key.name);
                 self.there.contains_key(&token).then(|| self.backlog.push(&token));
-                self.stale_secrets.extend(self.secrets.contains(&key).then_some(key));
+                self.stale_secrets.extend(self.secrets.contains_key(&key).then_some(key));
             }
             _ => self.note_object(key, object, is_gone),
         }
@@ -192,7 +193,7 @@ impl<'a> Session<'a> {
             return;
         }
         if let Some(known) = self.there.remove(&key).filter(|known| known.uid == seen.uid) {
-            seen.written = known.written;
+            (seen.written, seen.orphans) = (known.written, seen.orphans || known.orphans && known.is_deleted);
             if (&known.digest, known.is_deleted) == (&seen.digest, seen.is_deleted) {
                 (seen.verdict, seen.remarks) = (known.verdict, known.remarks);
             }
@@ -202,7 +203,7 @@ impl<'a> Session<'a> {
         let is_pending = self.inbox.contains_key(&turn_of(key.clone()));
         match skipped {
             _ if seen.is_deleted && seen.verdict == Verdict::Open => {
-                self.post(key.clone(), Change::Delete(object))
+                self.post(key.clone(), Change::Delete(object, seen.orphans))
             }
             _ if seen.is_deleted => {}
             Some(why) => seen.verdict = Verdict::Skipped(why),
@@ -241,7 +242,7 @@ impl<'a> Session<'a> {
                     self.backlog.push(&key.beside(Kind::ClusterRegistrationToken, &key.name))
                 }
                 Kind::Secret => {
-                    self.stale_secrets.extend((is_freed && self.secrets.contains(&key)).then_some(key))
+                    self.stale_secrets.extend((is_freed && self.secrets.contains_key(&key)).then_some(key))
                 }
                 _ if is_freed && self.there.contains_key(&key) => drop(self.to_fetch.insert(key)),
                 _ if self.there.contains_key(&key) || outflow::may_be_ours(&key) && exists => {
@@ -257,24 +258,30 @@ impl<'a> Session<'a> {
         let rejected = self.there.iter().filter(|(_, seen)| matches!(seen.verdict, Verdict::Rejected(_)));
         self.to_fetch.extend(rejected.map(|(key, _)| key.clone()));
         self.postponed.keys().for_each(|key| self.backlog.push(key));
+        let is_outdated = |(key, object): &(&Key, &Value)| {
+            self.marks.get(key).is_some_and(|mark| *mark != source::mark_for(key.kind, object))
+        };
+        let outdated = self.namespaces.iter().filter(is_outdated);
+        self.inbox.extend(outdated.map(|(key, object)| (turn_of(key.clone()), Change::Take(object.clone()))));
     }
 
-    /// Why a deletion there may not be meant as one. Deleting a CRD or a namespace deletes all that is in it.
-    async fn doubt(&self, key: &Key) -> Result<Option<&'static str>> {
-        let stays = |metadata: &Value| metadata["deletionTimestamp"].is_null();
-        if let Some(uid) = self.definitions.get(&key.kind)
-            && !self
-                .mirror
-                .api
-                .definition(key.kind)
-                .await?
-                .is_some_and(|now| stays(&now) && now["uid"] == *uid)
-        {
-            return Ok(Some("its CRD was deleted in the management cluster"));
+    pub(super) async fn holders_of(&self, key: &Key) -> Result<Holders> {
+        let mut definition = None;
+        if let Some(uid) = self.definitions.get(&key.kind) {
+            let now = self.mirror.api.definition(key.kind).await?;
+            definition = Some(now.filter(|now| now["uid"] == *uid).unwrap_or_default());
         }
         let namespace = self.mirror.api.get(&key.of_namespace()).await?;
-        Ok((!namespace.is_some_and(|it| stays(&it["metadata"])))
-            .then_some("its namespace was deleted in the management cluster"))
+        Ok(Holders {
+            definition,
+            namespace: namespace.map(|mut it| it["metadata"].take()).unwrap_or_default(),
+        })
+    }
+
+    /// A namespace that was made anew lacks the labels by which mappings reach the Clusters that it has lost.
+    fn has_lost_objects(&self, namespace: &str) -> bool {
+        let going = self.there.iter().filter(|(_, seen)| seen.is_deleted).map(|(key, _)| key);
+        going.chain(&self.left_behind).any(|key| key.namespace == namespace)
     }
 
     async fn take_in(&mut self) -> Result<()> {
@@ -287,12 +294,7 @@ impl<'a> Session<'a> {
                 .for_each(|object| self.note_object(key.clone(), object, false));
         }
         // Before the GitRepos that need them.
-        let named = self.names.all();
-        self.stale_secrets.extend(named.difference(&self.secrets).cloned());
-        self.secrets = named;
-        while let Some(key) = self.stale_secrets.pop_first() {
-            self.copy_secret(&key).await?;
-        }
+        self.copy_secrets().await?;
         while !self.inbox.is_empty() {
             let batch = Vec::from_iter(std::iter::from_fn(|| self.inbox.pop_first()).take(BATCH));
             self.carry_out(batch.into_iter().map(|((_, key), change)| (key, change)).collect()).await?;
@@ -302,26 +304,32 @@ impl<'a> Session<'a> {
 
     async fn carry_out(&mut self, batch: Vec<(Key, Change)>) -> Result<()> {
         // Asked beforehand, so that no transaction waits for the network.
-        let mut doubts = HashMap::new();
-        for (key, _) in batch.iter().filter(|(_, change)| matches!(change, Change::Delete(_))) {
-            if let Entry::Vacant(unknown) = doubts.entry((key.kind, &key.namespace)) {
-                unknown.insert(self.doubt(key).await?);
+        let mut holders = HashMap::new();
+        for (key, _) in batch.iter().filter(|(_, change)| matches!(change, Change::Delete(..))) {
+            if let Entry::Vacant(unknown) = holders.entry((key.kind, &key.namespace)) {
+                unknown.insert(self.holders_of(key).await?);
             }
         }
         let mut intake = self.intake().await?;
         for (key, change) in &batch {
-            let (verdict, mut remarks) =
-                match (change, doubts.get(&(key.kind, &key.namespace)).copied().flatten()) {
-                    (Change::Take(object), _) => self.take(&mut intake, key, object).await?,
-                    (Change::Delete(last), doubt) => {
-                        match doubt {
-                            Some(why) => intake.leave_behind(key, why).await?,
-                            None => intake.delete(key, Some(last)).await?,
+            let (verdict, mut remarks) = match (change, holders.get(&(key.kind, &key.namespace))) {
+                (Change::Take(_), _) if key.kind == Kind::Namespace && self.has_lost_objects(&key.name) => {
+                    continue;
+                }
+                (Change::Take(object), _) => self.take(&mut intake, key, object).await?,
+                (Change::Delete(..), None) => continue,
+                (Change::Delete(last, orphans), Some(holders)) => {
+                    let was_copied = self.marks.remove(key).is_some();
+                    match deletion::meaning(key.kind, &last["metadata"], *orphans, holders) {
+                        Meaning::Accident(why) => {
+                            intake.leave_behind(key, why).await?;
+                            self.left_behind.extend(was_copied.then(|| key.clone()));
                         }
-                        self.left_behind.extend(self.marks.remove(key).and(doubt).map(|_| key.clone()));
-                        (Verdict::Settled, Vec::new())
+                        meaning => intake.delete(key, Some(last), meaning == Meaning::Orphaning).await?,
                     }
-                };
+                    (Verdict::Settled, Vec::new())
+                }
+            };
             let Some(seen) = self.there.get_mut(key) else { continue };
             if let Verdict::Rejected(why) = &verdict
                 && verdict != seen.verdict
@@ -337,7 +345,7 @@ impl<'a> Session<'a> {
     }
 
     /// Its namespace comes first, since a mapping goes by that one's labels.
-    async fn take(
+    pub(super) async fn take(
         &mut self,
         intake: &mut Intake,
         key: &Key,
@@ -354,37 +362,6 @@ impl<'a> Session<'a> {
             }
         }
         Ok(outcome)
-    }
-
-    /// A login that is deleted there must stop working here. That removes nothing from any cluster.
-    async fn copy_secret(&mut self, key: &Key) -> Result<()> {
-        let secret = self.mirror.api.get(key).await?;
-        if secret.is_none() && (!self.marks.contains_key(key) || self.doubt(key).await?.is_some()) {
-            return Ok(());
-        }
-        let mut intake = self.intake().await?;
-        match secret {
-            Some(secret) => {
-                if let (Verdict::Rejected(why), _) = self.take(&mut intake, key, &secret).await? {
-                    tracing::warn!("{key} of the management cluster is not taken: {why}");
-                }
-            }
-            None => intake.delete(key, None).await.map(|()| drop(self.marks.remove(key)))?,
-        }
-        Ok(intake.transaction.commit().await?)
-    }
-
-    /// While anything is left behind, they may be its logins.
-    async fn drop_unnamed_secrets(&mut self) -> Result<()> {
-        let copies = self.marks.range(Key::new(Kind::Secret, "", "")..).map(|(key, _)| key);
-        let copies = copies.take_while(|key| key.kind == Kind::Secret && self.left_behind.is_empty());
-        for key in Vec::from_iter(copies.filter(|key| !self.secrets.contains(key)).cloned()) {
-            let mut intake = self.intake().await?;
-            intake.delete(&key, None).await?;
-            intake.transaction.commit().await?;
-            self.marks.remove(&key);
-        }
-        Ok(())
     }
 
     async fn report(&mut self) -> Result<()> {

@@ -14,6 +14,8 @@ pub(super) struct Seen {
     pub generation: i64,
     pub finalizers: Vec<String>,
     pub is_deleted: bool,
+    /// It is being deleted without its dependents. Only its first states say so.
+    pub orphans: bool,
     /// Of what it declares. The copy here carries it as its mark.
     pub digest: String,
     pub naming: Digest,
@@ -126,6 +128,7 @@ impl Seen {
                 .map(|name| text(name).into())
                 .collect(),
             is_deleted: metadata["deletionTimestamp"].is_string(),
+            orphans: metadata["finalizers"].as_array().is_some_and(|all| all.contains(&"orphan".into())),
             digest: mark_for(kind, object),
             naming: digest(&naming(object)),
             status: digest(&object["status"]),

@@ -1,9 +1,11 @@
 //! Follows one ImageScan, and keeps its status.
 
+use std::panic::AssertUnwindSafe;
 use std::time::Duration;
 
+use futures::FutureExt;
 use pinnace_bundle::Login;
-use pinnace_crds::{Condition, Digest, ImageScan, ImageScanSpec, ImageScanStatus, Kind, Secret};
+use pinnace_crds::{Condition, Digest, ImageScan, ImageScanStatus, Kind, Secret};
 use pinnace_store::{Event, Result, Store, now, show_time};
 use tokio::time::{Instant, timeout};
 
@@ -29,7 +31,10 @@ struct Newest {
     digest: String,
 }
 
-async fn scan(spec: &ImageScanSpec, secret: Option<&Secret>) -> std::result::Result<Newest, String> {
+async fn scan(
+    ImageScan { spec, status, .. }: &ImageScan,
+    secret: Option<&Secret>,
+) -> std::result::Result<Newest, String> {
     let image = Image::parse(&spec.image)?;
     let name = image.canonical_name();
     let login = match (&spec.secret_ref, secret) {
@@ -43,6 +48,13 @@ async fn scan(spec: &ImageScanSpec, secret: Option<&Secret>) -> std::result::Res
     };
     let registry = Registry::open(&image, &login).await?;
     let tags = registry.tags().await?;
+    let former = &status.latest_tag;
+    if status.canonical_image_name == name && !tags.contains(former) && registry.digest(former).await.is_ok()
+    {
+        return Err(format!(
+            "the registry has the tag {former} but does not list it, so its list is not complete"
+        ));
+    }
     let tag = pinnace_bundle::newest_tag(&spec.policy, tags.iter().map(String::as_str))?.ok_or_else(|| match tags.last() {
         Some(example) => format!(
             "none of its {} tags, such as {example}, is a version within policy.semver.range; for other tags use policy.alphabetical",
@@ -122,7 +134,12 @@ impl Task for Scanner {
             let outcome = match spec.suspend {
                 true => None,
                 false => {
-                    Some(timeout(DEADLINE, scan(spec, secret.as_ref())).await.unwrap_or_else(|_| late()))
+                    // The client panics at some answers, such as a token that fits no header.
+                    let guarded = AssertUnwindSafe(scan(&object, secret.as_ref())).catch_unwind();
+                    let guarded = guarded.map(|outcome| {
+                        outcome.unwrap_or_else(|_| Err("the answer is not a registry's".into()))
+                    });
+                    Some(timeout(DEADLINE, guarded).await.unwrap_or_else(|_| late()))
                 }
             };
             let interval = period(&spec.interval, DEFAULT_INTERVAL);

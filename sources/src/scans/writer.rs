@@ -95,8 +95,12 @@ impl Writer {
         mut rewriting: Rewriting,
         inputs: Digest,
     ) -> Result<()> {
-        let reference =
-            repo.status.following.rsplit_once('#').map_or("HEAD", |(_, reference)| reference).to_owned();
+        // Otherwise the GitRepo has yet to look at its new URL, which then starts another round.
+        let Some(reference) =
+            repo.status.following.strip_prefix(&build::following(&plan, "")).map(str::to_owned)
+        else {
+            return Ok(());
+        };
         let work = move || {
             let pushed =
                 Fetcher::sealed(plan.access)?.amend(&reference, &mut rewriting).map_err(build::advise)?;
