@@ -123,6 +123,7 @@ interface ClusterReport extends ClusterLine {
 }
 
 interface Explanation {
+  wiring: { direction: string; name: string; from: string; to: string[]; note: string }[];
   summary: string;
   remarks: string[];
   entries: {

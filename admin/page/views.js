@@ -271,7 +271,7 @@ async function explain({ steps: [, namespace = "", name = ""], query, signal }) 
     /** A slip in the cluster's name must leave its field in place. @param {unknown} error @returns {Explanation} */
     (error) => {
       if (!(error instanceof Refusal) || !query.cluster || ![404, 409].includes(error.status)) throw error;
-      return { summary: error.message, remarks: [], entries: [], deployment: null, waitsFor: [], options: [] };
+      return { summary: error.message, remarks: [], entries: [], deployment: null, waitsFor: [], options: [], wiring: [] };
     },
   );
   const options = it.options.map(({ path, value, origin }) => [
@@ -296,6 +296,16 @@ async function explain({ steps: [, namespace = "", name = ""], query, signal }) 
       it.deployment && h("p", {}, state(it.deployment.health, it.deployment.state), " ", details(it.deployment)),
     ),
     section("waits", "It waits, since", list(it.waitsFor)),
+    section(
+      "wiring",
+      "Imports and exports",
+      table(
+        ["Name", "From", "To", "Note"],
+        it.wiring.map(({ direction, name, from, to, note }) =>
+          [`${direction} ${name}`, from, to.join("; "), note].map((text) => message(text)),
+        ),
+      ),
+    ),
     section(
       "options",
       "Options",

@@ -7,8 +7,8 @@ use axum::body::Body;
 use axum::extract::{Path, State};
 use axum::http::HeaderMap;
 use pinnace_admission::{Admission, edits};
-use pinnace_bundle::{Owner, Unmatched};
-use pinnace_crds::{Kind, labels};
+use pinnace_bundle::{Graph, Owner, Unmatched};
+use pinnace_crds::{Bundle, BundleSpec, Kind, labels};
 use pinnace_store::Record;
 use serde_json::{Value, json};
 
@@ -42,7 +42,15 @@ pub(crate) async fn apply(
     };
     let mut owned = transaction.all(Kind::Bundle, &namespace).await?;
     let mut known: BTreeSet<_> = owned.iter().map(|record| record.name.clone()).collect();
-    let mut dependencies = Vec::new();
+    let (mut dependencies, mut graph) = (Vec::new(), Graph::default());
+    graph.is_whole = true;
+    for record in &owned {
+        let Bundle { metadata, spec, .. } = record.decode()?;
+        if metadata.deletion_timestamp.is_empty() && Owner::of(&metadata.labels) != Some(Owner::Apply(&owner))
+        {
+            graph.add(&record.name, &spec, false);
+        }
+    }
     owned.retain(|record| record.labels().is_ok_and(|labels| labels.get(labels::APPLIED_AS) == Some(&owner)));
     // A sole bundle is the same one under any name.
     let mut present = owned.iter().map(Record::value).collect::<pinnace_store::Result<Vec<_>>>()?;
@@ -88,16 +96,14 @@ pub(crate) async fn apply(
         if was_retired {
             admitted.revive();
         }
-        let [targets, restrictions] = ["targets", "targetRestrictions"]
-            .map(|key| admitted.object["spec"].get(key).cloned().unwrap_or(json!([])));
-        unmatched.add(
-            &name,
-            &serde_json::from_value(json!({"targets": targets, "targetRestrictions": restrictions}))?,
-        );
-        let references = admitted.object["spec"]["dependsOn"].as_array().into_iter().flatten();
-        dependencies.extend(
-            references.filter_map(|reference| Some((name.clone(), reference["name"].as_str()?.to_owned()))),
-        );
+        let fields =
+            admitted.object["spec"].as_object().into_iter().flatten().filter(|(key, _)| *key != "resources");
+        let spec: BundleSpec =
+            serde_json::from_value(fields.map(|(key, field)| (key, field.clone())).collect())?;
+        unmatched.add(&name, &spec);
+        graph.add(&name, &spec, true);
+        let references = spec.depends_on.into_iter().filter(|reference| !reference.name.is_empty());
+        dependencies.extend(references.map(|reference| (name.clone(), reference.name)));
         let outcome = match old {
             None => "created",
             Some(_) if admitted.is_changed => "configured",
@@ -113,7 +119,11 @@ pub(crate) async fn apply(
             transaction.put(Kind::Bundle, admitted.object).await?;
         }
     }
-    for record in owned.iter().filter(|record| !names.contains(&record.name)) {
+    owned.retain(|record| !names.contains(&record.name));
+    let misfits = graph.check(&Vec::from_iter(owned.iter().map(|record| record.name.as_str())));
+    misfits.refusal().map_or(Ok(()), |why| Err(ApiError::bad_request(why)))?;
+    warnings.extend(misfits.warnings);
+    for record in &owned {
         if transaction.retire_bundle(record).await? {
             transaction.audit(deed("delete", &record.name, ""));
         }

@@ -21,6 +21,15 @@ fn prune(value: &mut Value) {
             for (key, field) in fields {
                 match (key.as_str(), field) {
                     ("repo" | "chart", Value::String(url)) => *url = pinnace_bundle::shown(url),
+                    ("imports" | "exports", Value::Array(entries)) => {
+                        for entry in entries.iter_mut().filter_map(Value::as_object_mut) {
+                            entry.retain(|key, _| !["value", "default"].contains(&key.as_str()));
+                            entry
+                                .get_mut("from")
+                                .and_then(Value::as_object_mut)
+                                .map(|from| from.remove("value"));
+                        }
+                    }
                     (key, _) if key.ends_with("Labels") => {}
                     (_, field) => prune(field),
                 }

@@ -164,7 +164,16 @@ impl Admission<'_> {
         match self.kind {
             Kind::Bundle => {
                 let mut spec = Bundle::deserialize(&*object)?.spec;
-                if Owner::of(&metadata.labels) == Some(Owner::Upstream) {
+                let was_ours =
+                    self.old.is_some_and(|old| old["metadata"]["labels"][labels::SYSTEM] == "agent");
+                if was_ours
+                    && metadata.name == AGENT_BUNDLE
+                    && Owner::of(&metadata.labels) != Some(Owner::Upstream)
+                {
+                    let rule =
+                        format!("must keep {}: agent, since this Bundle upgrades the agents", labels::SYSTEM);
+                    errors.push(FieldError::new("metadata.labels", rule));
+                } else if Owner::of(&metadata.labels) == Some(Owner::Upstream) {
                     let rule = format!("must be {AGENT_BUNDLE}, since it has the label {}", labels::SYSTEM);
                     errors.extend(
                         (metadata.name != AGENT_BUNDLE).then(|| FieldError::new("metadata.name", rule)),

@@ -12,6 +12,7 @@ use tokio::sync::watch;
 use crate::cluster::Api;
 use crate::cluster::watch::Watches;
 use crate::decide::claims::Claims;
+use crate::decide::exchange::Exchange;
 use crate::decide::holdings::Holdings;
 use crate::decide::own::Installation;
 use crate::decide::policy::Policy;
@@ -36,6 +37,10 @@ pub struct Context {
     pub claims: Mutex<Claims>,
     /// Fires when a deployment that waits for another should look again.
     pub claims_changed: watch::Sender<()>,
+    /// Where both are held, this is locked before the claims.
+    pub exchange: Mutex<Exchange>,
+    /// Fires when an import may have changed, or who imports from whom.
+    pub exchange_changed: watch::Sender<()>,
     /// Fires when a CRD has been written.
     pub schemas_changed: watch::Sender<()>,
     /// Fires when someone else may have touched the agent's Secrets.

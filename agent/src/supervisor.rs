@@ -110,6 +110,8 @@ async fn act(
         examinations: Default::default(),
         claims: Default::default(),
         claims_changed: Default::default(),
+        exchange: Default::default(),
+        exchange_changed: Default::default(),
         schemas_changed: Default::default(),
         kept: kept.into(),
         status: settings.status,
@@ -326,6 +328,7 @@ impl Supervisor {
             }
         }
         self.context.claims_changed.send_replace(());
+        self.context.exchange_changed.send_replace(());
     }
 
     fn start(&mut self, name: Arc<str>, record: Option<Record>, instruction: Instruction) {

@@ -152,13 +152,13 @@ impl Checkout {
         Ok(matches)
     }
 
-    /// The bundle at a place, under the name that Fleet gives it.
+    /// The bundle at a place, under the name that Fleet gives it, after those that it installs.
     pub fn read(
         &self,
         reader: &mut Reader,
         repo: &str,
         BundlePath { base, options }: &BundlePath,
-    ) -> Result<Built, String> {
+    ) -> Result<Vec<Built>, String> {
         let stem = Path::new(options).with_extension("");
         let name = [repo, base, &stem.to_string_lossy()].join("/");
         let name = names::bundle(&tree::resolve("", &name).unwrap_or(name));

@@ -5,8 +5,8 @@ use std::sync::LazyLock;
 
 use pinnace_crds::schema::{self, FieldError, Keys};
 use pinnace_crds::{
-    BundleRef, CustomizationMode, DeploymentOptions, ImageScanSpec, RolloutStrategy, StringMap, Target,
-    TargetMatch, labels, names,
+    BundleRef, BundleSpec, CustomizationMode, DeploymentOptions, ImageScanSpec, RolloutStrategy, StringMap,
+    Target, TargetMatch, labels, names,
 };
 use pinnace_yaml::KeyLines;
 use schemars::JsonSchema;
@@ -14,8 +14,11 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::ReadError;
+use crate::binding::Installation;
 use crate::check::{check_criteria, check_dependencies, check_options, check_strategy};
+use crate::discover::MAX_BUNDLES;
 use crate::slips::{Slip, slips};
+use crate::wiring::{self, Stage};
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
@@ -31,6 +34,8 @@ pub(crate) struct FleetFile {
     pub depends_on: Vec<BundleRef>,
     pub rollout_strategy: Option<RolloutStrategy>,
     pub image_scans: Vec<ImageScanSpec>,
+    pub blueprint: bool,
+    pub installations: Vec<Installation>,
     #[serde(flatten)]
     pub options: DeploymentOptions,
 }
@@ -61,6 +66,49 @@ impl FleetFile {
         Ok(file)
     }
 
+    pub(crate) fn unbound(&self) -> Option<String> {
+        let imports_of = |options: &DeploymentOptions| DeploymentOptions {
+            imports: options.imports.clone(),
+            ..Default::default()
+        };
+        let targets = self.targets.iter().chain(&self.target_customizations);
+        let targets =
+            targets.map(|target| Target { options: imports_of(&target.options), ..Target::default() });
+        wiring::unbound(&BundleSpec {
+            options: imports_of(&self.options),
+            targets: targets.collect(),
+            ..BundleSpec::default()
+        })
+    }
+
+    pub(crate) fn is_blueprint(&self) -> bool {
+        self.blueprint || self.unbound().is_some()
+    }
+
+    fn check_installations(&self, errors: &mut Vec<FieldError>) {
+        for (index, Installation { name, blueprint, namespace, bindings }) in
+            self.installations.iter().enumerate()
+        {
+            let mut refuse = |key: &str, why: &str| {
+                errors.push(FieldError::new(format!("installations[{index}].{key}"), why))
+            };
+            for (key, text) in [("name", name), ("namespace", namespace)] {
+                if !names::is_dns_label(text) && (key == "name" || !text.is_empty()) {
+                    refuse(key, "must be 1 to 63 lowercase letters, digits and inner dashes");
+                }
+            }
+            if self.installations.iter().take(index).any(|other| other.name == *name) {
+                refuse("name", "is there twice");
+            } else if blueprint.is_empty() || blueprint.starts_with('/') {
+                refuse("blueprint", "must be the path from here to a blueprint's folder");
+            }
+            for (import, from) in bindings {
+                wiring::check_source(from, Stage::Binding)
+                    .unwrap_or_else(|why| refuse(&format!("bindings.{import}"), &why));
+            }
+        }
+    }
+
     fn check(&self) -> Vec<FieldError> {
         let mut errors =
             Vec::from_iter(labels::check(&self.labels).err().map(|error| FieldError::new("labels", error)));
@@ -69,12 +117,25 @@ impl FleetFile {
         }
         check_options(&self.options, "", &mut errors);
         check_dependencies(&self.depends_on, &mut errors);
+        errors.extend(wiring::check(&self.options, &self.options, "", Stage::File));
+        match self.installations.len() > MAX_BUNDLES {
+            true => {
+                errors.push(FieldError::new("installations", format!("there may be at most {MAX_BUNDLES}")))
+            }
+            false => self.check_installations(&mut errors),
+        }
         self.rollout_strategy.iter().for_each(|strategy| check_strategy(strategy, &mut errors));
         for (key, targets) in
             [("targets", &self.targets), ("targetCustomizations", &self.target_customizations)]
         {
             for (index, target) in targets.iter().enumerate() {
                 check_options(&target.options, &format!("{key}[{index}]."), &mut errors);
+                errors.extend(wiring::check(
+                    &target.options,
+                    &self.options,
+                    &format!("{key}[{index}]."),
+                    Stage::File,
+                ));
                 check_criteria(&target.criteria, &format!("{key}[{index}]."), &mut errors);
             }
         }

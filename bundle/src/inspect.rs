@@ -4,7 +4,9 @@
 
 use std::collections::BTreeSet;
 
-use pinnace_render::{Release, Renderer};
+use pinnace_crds::DeploymentOptions;
+use pinnace_render::{Error, Release, Render, Renderer};
+use pinnace_wiring::Objects;
 
 use crate::{Built, ReadError, Recipe};
 
@@ -19,26 +21,27 @@ pub fn inspect(built: &Built, found: &mut Vec<String>) -> Result<bool, ReadError
     let (mut has_objects, mut own_warnings) = (false, BTreeSet::new());
     for options in crate::variants(spec) {
         warnings.extend(Recipe::new(options.clone()).flaw().map(|flaw| format!("{directory}: {flaw}")));
-        has_objects |= options.allow_empty == Some(true);
+        has_objects |= options.allow_empty == Some(true) || !options.exports.is_empty();
         let style = (
             options.yaml.clone(),
             options.kustomize.clone(),
             pinnace_render::style::fetched_chart_folder(&options.helm),
+            (options.imports.clone(), options.exports.clone()),
         );
         if tried.contains(&style) {
             continue;
         }
         tried.push(style);
         let outcome =
-            Renderer::new(files.clone(), options).and_then(|renderer| match renderer.needs_tools() {
+            Renderer::new(files.clone(), options.clone()).and_then(|renderer| match renderer.needs_tools() {
                 true => {
                     // Then the bundle's own options are seldom meant for any cluster, and find fault with the tool's files.
                     own_warnings.clear();
                     Ok((true, renderer.warnings().to_vec()))
                 }
-                false => renderer
-                    .render(&Release::offline(""), Vec::new())
-                    .map(|it| (!it.objects.is_empty(), it.warnings)),
+                false => renderer.render(&Release::offline(""), Vec::new()).and_then(|it| {
+                    find_exports(&options, &it).map(|()| (!it.objects.is_empty(), it.warnings))
+                }),
             });
         match outcome {
             Ok((is_filled, more)) => {
@@ -59,4 +62,13 @@ pub fn inspect(built: &Built, found: &mut Vec<String>) -> Result<bool, ReadError
             .map(|error| format!("{error}; clusters with those options will fail")),
     );
     Ok(has_objects || !errors.is_empty())
+}
+
+fn find_exports(options: &DeploymentOptions, render: &Render) -> Result<(), Error> {
+    for export in options.exports.iter().filter(|export| export.from.import.is_empty()) {
+        let found = Objects::from(&export.from)
+            .find(render.objects.iter().map(|object| &object.id), options.release_namespace());
+        found.map_err(|why| Error::Invalid(format!("fleet.yaml: export {}: {why}", export.name)))?;
+    }
+    Ok(())
 }

@@ -4,6 +4,8 @@
 
 pub mod agent;
 mod bases;
+mod binding;
+mod blueprints;
 mod charts;
 mod check;
 mod checkout;
@@ -26,9 +28,12 @@ mod unmatched;
 mod values;
 mod values_files;
 mod weigh;
+mod wiring;
 
+pub use blueprints::{Idle, is_worth_making};
 pub use check::check;
 pub use checkout::{Checkout, Found, check_repo, is_in_scope};
+pub use discover::MAX_BUNDLES;
 pub use fetch::address::Remote;
 pub use fetch::{Access, Amendment, Fetcher, Login, Pushed, regex};
 pub use inspect::inspect;
@@ -44,3 +49,4 @@ pub use targeting::{
 pub use unmatched::{Unmatched, why_untargeted};
 pub use values::{ClusterFacts, Recipe, ValuesError};
 pub use weigh::{Part, Weighed, describe_criteria, parts, weigh, why_not};
+pub use wiring::{Graph, Misfits, Wire, complete_names, wires};

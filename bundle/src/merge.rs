@@ -38,6 +38,17 @@ pub fn merge(bundle: &DeploymentOptions, target: &DeploymentOptions) -> Deployme
     append_by_key(&mut merged.diff.compare_patches, target.diff.compare_patches, |a, b| {
         (&a.api_version, &a.kind, &a.namespace, &a.name) == (&b.api_version, &b.kind, &b.namespace, &b.name)
     });
+    append_by_key(&mut merged.exports, target.exports, |a, b| a.name == b.name);
+    for import in target.imports {
+        let Some(merged) = merged.imports.iter_mut().find(|own| own.name == import.name) else {
+            merged.imports.push(import);
+            continue;
+        };
+        set(&mut merged.from, import.from);
+        set(&mut merged.schema, import.schema);
+        set(&mut merged.default, import.default);
+        set(&mut merged.to, import.to);
+    }
     merge_helm(&mut merged.helm, target.helm);
     merged
 }

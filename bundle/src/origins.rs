@@ -108,10 +108,11 @@ impl<'a> Layers<'a> {
         field.or(is_by_hand.then(|| "an edit of the Bundle by hand".into()))
     }
 
-    /// `given` is what the cluster is told. Its values are left to [`Self::values`].
+    /// `given` is what the cluster is told. Its values are left to [`Self::values`], and its wiring to [`crate::wires`].
     pub fn options(&self, given: &DeploymentOptions) -> Vec<Setting> {
         let mut given = given.clone();
         given.helm.values.0.clear();
+        (given.imports, given.exports) = Default::default();
         (given.helm.repo, given.helm.chart) =
             (crate::shown(&given.helm.repo), crate::shown(&given.helm.chart));
         let given = serde_json::to_value(given).unwrap_or_default();

@@ -5,18 +5,20 @@ use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
 use pinnace_crds::{
-    Bundle, BundleResource, BundleSpec, CustomizationMode, HelmOptions, ImageScanSpec, MAX_CONTENT_BYTES,
-    MAX_FILES, ObjectMeta, Target, TargetMatch, names,
+    Bundle, BundleResource, BundleSpec, CustomizationMode, HelmOptions, ImageScanSpec, Import,
+    MAX_CONTENT_BYTES, MAX_FILES, ObjectMeta, Target, TargetMatch, names,
 };
 
 use crate::bases::Bases;
+use crate::binding::Installation;
+use crate::blueprints::{Blueprints, Family};
 use crate::charts::Charts;
 use crate::discover::{discover, fleet_file_in};
 use crate::fetch::address;
 use crate::files::{Contents, Repository, too_many_files};
 use crate::fleet_file::FleetFile;
 use crate::targeting::append_targets;
-use crate::{Fetcher, values_files, variants};
+use crate::{Fetcher, complete_names, values_files, variants};
 
 /// Starts with the file, and the line where there is one.
 #[derive(Debug, thiserror::Error)]
@@ -48,6 +50,15 @@ pub struct Reader {
     pub targets: Vec<TargetMatch>,
     pub fetcher: Fetcher,
     pub warnings: Vec<String>,
+    pub blueprints: Blueprints,
+}
+
+/// A bundle as yet without ordinary targets.
+pub(crate) struct Draft {
+    pub built: Built,
+    pub installations: Vec<Installation>,
+    /// For messages.
+    pub file: PathBuf,
 }
 
 fn repository_of(directory: &Path) -> Result<Repository, ReadError> {
@@ -56,14 +67,18 @@ fn repository_of(directory: &Path) -> Result<Repository, ReadError> {
 }
 
 impl Reader {
+    pub fn new(targets: Vec<TargetMatch>, fetcher: Fetcher) -> Self {
+        Self { targets, fetcher, warnings: Vec::new(), blueprints: Blueprints::default() }
+    }
+
     /// Every bundle at or below the directory. `name` is for the directory itself, and starts the others' names.
     pub fn read_all(&mut self, name: &str, directory: &Path) -> Result<Vec<Built>, ReadError> {
         let (repository, mut found, mut taken) = (repository_of(directory)?, Vec::new(), HashMap::new());
         let mut paths = discover(&repository, directory, &mut Vec::new())?;
         // So that a directory of JSON alone still deploys.
         paths.extend(paths.is_empty().then(String::new));
-        for path in paths {
-            let built = match path.as_str() {
+        for path in &paths {
+            let family = match path.as_str() {
                 "" => self.read(&repository, name, directory, ""),
                 path => self.read(
                     &repository,
@@ -72,42 +87,102 @@ impl Reader {
                     "",
                 ),
             }?;
-            let name = &built.bundle.metadata.name;
-            if let Some(other) = taken.insert(name.clone(), built.directory.clone()) {
-                let message = format!(
-                    "its bundle and that of {} would both be named {name}; set name in one fleet.yaml",
-                    other.display()
-                );
-                return Err(ReadError::at(&built.directory, message));
+            for built in family {
+                let name = &built.bundle.metadata.name;
+                if let Some(other) = taken.insert(name.clone(), built.directory.clone()) {
+                    let message = format!(
+                        "its bundle and that of {} would both be named {name}; set name in one fleet.yaml",
+                        other.display()
+                    );
+                    return Err(ReadError::at(&built.directory, message));
+                }
+                found.push((path.as_str(), built));
             }
-            found.push(built);
         }
-        Ok(found)
+        let bundles = found.iter_mut().map(|(path, built)| (*path, &mut built.bundle)).collect();
+        match complete_names(bundles, &[]).first() {
+            Some((name, why)) => Err(ReadError::at(taken.get(name).map_or(directory, PathBuf::as_path), why)),
+            None => Ok(found.into_iter().map(|(_, built)| built).collect()),
+        }
     }
 
-    /// The bundle of the directory itself.
-    pub fn read_one(&mut self, name: &str, directory: &Path) -> Result<Built, ReadError> {
-        self.read(&repository_of(directory)?, name, directory, "")
+    /// The bundles of the directory itself, be it a blueprint. `stand_in` may give its imports other sources.
+    pub fn read_one(
+        &mut self,
+        name: &str,
+        directory: &Path,
+        stand_in: impl FnMut(&mut Import),
+    ) -> Result<Vec<Built>, ReadError> {
+        let (repository, mut budget) = (repository_of(directory)?, MAX_CONTENT_BYTES);
+        let file = fleet_file_in(directory).map(|path| self.parse(&repository, &path, &mut budget));
+        let mut file = file.transpose()?.unwrap_or_default();
+        file.options.imports.iter_mut().for_each(stand_in);
+        self.flatten(&repository, name, (directory, ""), file, budget)
     }
 
-    /// `options` names a file that stands in for `fleet.yaml`, unless it is empty.
+    /// None for a blueprint. `options` names a file that stands in for `fleet.yaml`, unless it is empty.
     pub(crate) fn read(
         &mut self,
         repository: &Repository,
         name: &str,
         directory: &Path,
         options: &str,
-    ) -> Result<Built, ReadError> {
-        let mut budget = MAX_CONTENT_BYTES;
-        let mut file =
-            match if options.is_empty() { fleet_file_in(directory) } else { Some(directory.join(options)) } {
-                Some(path) => {
-                    FleetFile::parse(&repository.read(&path, &mut budget)?, &path, &mut self.warnings)?
-                }
-                None => FleetFile::default(),
-            };
-        let has_default_targets = file.override_targets.is_none() && self.targets.is_empty();
+    ) -> Result<Vec<Built>, ReadError> {
+        let (known, mut budget) = (self.warnings.len(), MAX_CONTENT_BYTES);
+        let path = if options.is_empty() { fleet_file_in(directory) } else { Some(directory.join(options)) };
+        let file =
+            path.map(|path| self.parse(repository, &path, &mut budget)).transpose()?.unwrap_or_default();
+        if !file.is_blueprint() {
+            return self.flatten(repository, name, (directory, options), file, budget);
+        } else if let Some(import) = file.unbound().filter(|_| !file.blueprint) {
+            let name = if file.name.is_empty() { name } else { &file.name };
+            self.blueprints.note(name, directory, repository.resolve(directory)?, &import);
+        }
+        // They come with its first installation.
+        self.warnings.truncate(known);
+        Ok(Vec::new())
+    }
+
+    pub(crate) fn parse(
+        &mut self,
+        repository: &Repository,
+        path: &Path,
+        budget: &mut usize,
+    ) -> Result<FleetFile, ReadError> {
+        FleetFile::parse(&repository.read(path, budget)?, path, &mut self.warnings)
+    }
+
+    /// A place is a directory, and perhaps the file that stands in for its `fleet.yaml`.
+    fn flatten(
+        &mut self,
+        repository: &Repository,
+        name: &str,
+        place: (&Path, &str),
+        mut file: FleetFile,
+        budget: usize,
+    ) -> Result<Vec<Built>, ReadError> {
         let own_targets = file.override_targets.take();
+        let has_default_targets = own_targets.is_none() && self.targets.is_empty();
+        let draft = self.draft(repository, name, place, file, budget)?;
+        let ordinary = self.ordinary_targets(own_targets, &draft.built.bundle.spec, place.0);
+        let mut family = Family { reader: self, repository, bundles: Vec::new(), chain: Vec::new() };
+        family.add(draft)?;
+        for built in &mut family.bundles {
+            append_targets(&mut built.bundle.spec, ordinary.clone());
+            built.has_default_targets = has_default_targets;
+        }
+        Ok(family.bundles)
+    }
+
+    pub(crate) fn draft(
+        &mut self,
+        repository: &Repository,
+        name: &str,
+        (directory, options): (&Path, &str),
+        mut file: FleetFile,
+        mut budget: usize,
+    ) -> Result<Draft, ReadError> {
+        let installations = std::mem::take(&mut file.installations);
         let scans = std::mem::take(&mut file.image_scans)
             .into_iter()
             .enumerate()
@@ -115,7 +190,6 @@ impl Reader {
         let image_scans =
             scans.map(|(index, scan)| (names::fit(&format!("imagescan-{name}-{index}")), scan)).collect();
         let mut bundle = describe(file, name);
-        let ordinary = self.ordinary_targets(own_targets, &bundle.spec, directory);
 
         let mut contents =
             Contents { files: repository.collect(directory, &mut budget, &mut self.warnings)?, budget };
@@ -128,8 +202,12 @@ impl Reader {
         }
         bundle.spec.resources =
             contents.files.into_iter().map(|(name, bytes)| BundleResource::new(name, bytes)).collect();
-        append_targets(&mut bundle.spec, ordinary);
-        Ok(Built { bundle, directory: directory.into(), has_default_targets, image_scans })
+        let file = fleet_file_in(directory).filter(|_| options.is_empty()).unwrap_or(directory.join(options));
+        Ok(Draft {
+            built: Built { bundle, directory: directory.into(), has_default_targets: false, image_scans },
+            installations,
+            file,
+        })
     }
 
     fn ordinary_targets(

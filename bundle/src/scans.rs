@@ -10,14 +10,19 @@ const DEFAULT_MESSAGE: &str = r#"Update images{{ "\n" }}{{ range .Images }}{{ "\
 /// The rules that the schema cannot state.
 pub fn check_scan(spec: &ImageScanSpec, prefix: &str) -> Vec<FieldError> {
     let image = spec.image.trim();
-    let is_image = !image.is_empty() && !image.contains("://") && !image.contains(char::is_whitespace);
+    let is_image = !image.is_empty()
+        && !image.contains("://")
+        && !image.contains(char::is_whitespace)
+        && image.split_once('@').is_none_or(|(_, digest)| digest.starts_with("sha"));
     let is_secret = spec.secret_ref.iter().all(|secret| names::is_subdomain(&secret.name));
     let order =
         spec.policy.alphabetical.as_ref().map(|policy| policy.order.to_lowercase()).unwrap_or_default();
     let rules = [
         (
             "image",
-            (!is_image).then(|| "must be like registry.example.com/team/app, without a scheme".to_owned()),
+            (!is_image).then(|| {
+                "must be like registry.example.com/team/app, without a scheme or a login".to_owned()
+            }),
         ),
         (
             "tagName",

@@ -9,7 +9,7 @@ const UNSUPPORTED: [&str; 2] = ["targetrestrictions", "resources"];
 
 pub(crate) enum Slip {
     Warning(FieldError),
-    /// Going on would take the bundle off clusters, or past its canaries.
+    /// Going on would take the bundle off clusters, or past its canaries, or wire it wrongly.
     Error(FieldError),
 }
 
@@ -50,6 +50,8 @@ fn judge(file: &FleetFile, unknown: &UnknownField) -> Slip {
             &unknown.path,
             format!("{key} is not supported yet, and has no effect"),
         ))
+    } else if ["imports[", "exports[", "installations["].iter().any(|list| path.contains(list)) {
+        Slip::Error(say(""))
     } else if own.is_some_and(|entry| entry.has_no_criteria()) {
         Slip::Error(say(", and without it the entry matches no cluster"))
     } else if is_in_selector && target.is_some_and(|target| target.do_not_deploy) {

@@ -8,7 +8,7 @@ use tempfile::TempDir;
 
 use crate::{Fetcher, ReadError, Reader};
 
-fn folder(files: &[(&str, &str)]) -> TempDir {
+pub(crate) fn folder(files: &[(&str, &str)]) -> TempDir {
     let folder = TempDir::new().unwrap();
     for (name, text) in files {
         let path = folder.path().join(name);
@@ -18,12 +18,12 @@ fn folder(files: &[(&str, &str)]) -> TempDir {
     folder
 }
 
-fn reader() -> Reader {
-    Reader { targets: Vec::new(), fetcher: Fetcher::default(), warnings: Vec::new() }
+pub(crate) fn reader() -> Reader {
+    Reader::new(Vec::new(), Fetcher::default())
 }
 
 fn read(directory: &Path) -> Result<BundleSpec, ReadError> {
-    reader().read_one("x", directory).map(|built| built.bundle.spec)
+    reader().read_one("x", directory, |_| {}).map(|mut built| built.remove(0).bundle.spec)
 }
 
 fn names_in(directory: &Path) -> Result<Vec<String>, ReadError> {
@@ -84,8 +84,9 @@ fn override_targets_replace_the_given_ones_even_when_empty() {
             ..reader()
         };
         let spec = reader
-            .read_one("x", folder(&[("fleet.yaml", fleet)]).path())
+            .read_one("x", folder(&[("fleet.yaml", fleet)]).path(), |_| {})
             .map_err(|error| error.0)?
+            .remove(0)
             .bundle
             .spec;
         Ok::<_, String>(
@@ -189,7 +190,7 @@ fn hidden_and_ignored_files_stay_out() {
 fn keys_match_in_any_case_and_a_misspelt_one_gets_a_hint() {
     let folder = folder(&[("fleet.yaml", "defaultnamespace: shop\ntargetCustomisations: []\n")]);
     let mut reader = reader();
-    let built = reader.read_one("x", folder.path()).unwrap();
+    let built = reader.read_one("x", folder.path(), |_| {}).unwrap().remove(0);
     assert_eq!(built.bundle.spec.options.default_namespace, "shop");
     assert!(reader.warnings[0].ends_with(
         r#"fleet.yaml:2: unknown key "targetCustomisations"; did you mean "targetCustomizations"?"#
@@ -201,7 +202,7 @@ fn what_will_not_do_as_it_seems_gets_a_warning() {
     let fleet = "targets:\n- clusterSelector: {env: lab}\nhelm:\n  version: 1.10\n  timeout: 5\n";
     let (folder, mut reader) =
         (folder(&[("fleet.yaml", fleet), (".fleetignore", "*.md\ndocs/\n")]), reader());
-    reader.read_one("x", folder.path()).unwrap();
+    reader.read_one("x", folder.path(), |_| {}).unwrap();
     let expected = [
         "2: unknown key \"env\", and without it the selector",
         "4: the version is read as a number",

@@ -4,6 +4,8 @@ use pinnace_crds::{AnyObject, Cluster, DeploymentOptions, ObjectMeta, StringMap,
 use pinnace_template::{Data, Template};
 use serde_json::{Map, Value, json};
 
+use crate::wiring::LocalImports;
+
 const LABEL_PREFIX: &str = "global.fleet.clusterLabels.";
 
 pub struct ClusterFacts<'a> {
@@ -50,6 +52,7 @@ pub struct Recipe {
     options: DeploymentOptions,
     values: Value,
     names_labels: bool,
+    imports: LocalImports,
     /// All of the values as one template, if they have any `${`.
     whole: Result<Option<Template>, ValuesError>,
     keyed: Result<Vec<(String, Template)>, ValuesError>,
@@ -66,6 +69,7 @@ impl Recipe {
         };
         Self {
             names_labels: fill_labels(&mut values.clone(), &StringMap::new()),
+            imports: LocalImports::new(&options.imports),
             whole: if is_enabled { parse_whole(&values) } else { Ok(None) },
             keyed: keyed.into_iter().filter(|_| is_enabled).map(parse).collect(),
             options,
@@ -75,7 +79,10 @@ impl Recipe {
 
     /// Whether clusters can differ in what they get.
     pub fn varies(&self) -> bool {
-        self.names_labels || !matches!((&self.whole, self.keyed.as_deref()), (Ok(None), Ok([])))
+        let mut sources = self.options.imports.iter().flat_map(|import| &import.from);
+        self.names_labels
+            || sources.any(|from| !from.template_value.is_empty())
+            || !matches!((&self.whole, self.keyed.as_deref()), (Ok(None), Ok([])))
     }
 
     /// What is wrong whatever the cluster.
@@ -125,6 +132,8 @@ impl Recipe {
         }
         let mut options = self.options.clone();
         options.helm.values = AnyObject(values);
+        let filled = self.imports.fill(&mut options.imports, cluster.values);
+        filled.map_err(|(name, why)| ValuesError::new(&format!("import {name}"), why))?;
         Ok(options)
     }
 }

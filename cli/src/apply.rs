@@ -1,11 +1,12 @@
 //! `pinnace apply`.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use http::Method;
-use pinnace_bundle::Built;
+use pinnace_bundle::{Built, Graph, Idle, Reader};
 use pinnace_crds::{API_VERSION, Bundle, Kind, LabelSelector, TargetMatch, duration, labels, support};
 use serde_json::{Value, json};
 
@@ -76,12 +77,19 @@ impl Targets {
 }
 
 /// The bundles of a directory, each tried as far as that needs no cluster.
-pub async fn read(name: &str, dir: &Path, targets: &Targets, fetching: Fetching) -> Result<Vec<Built>> {
+pub async fn read(
+    name: &str,
+    dir: &Path,
+    targets: &Targets,
+    fetching: Fetching,
+) -> Result<(Vec<Built>, Vec<Idle>)> {
     let (own_name, own_dir) = (name.to_owned(), dir.to_owned());
-    let mut bundles =
-        fetching.read(targets.given(), move |reader| reader.read_all(&own_name, &own_dir)).await?;
-    let mut has_objects = false;
+    let read =
+        move |reader: &mut Reader| Ok((reader.read_all(&own_name, &own_dir)?, reader.blueprints.take_idle()));
+    let (mut bundles, idle) = fetching.read(targets.given(), read).await?;
+    let (mut has_objects, mut graph, mut said) = (false, Graph::default(), HashSet::new());
     for built in &mut bundles {
+        graph.add(&built.bundle.metadata.name, &built.bundle.spec, true);
         let mut warnings = Vec::new();
         let outcome = pinnace_bundle::inspect(built, &mut warnings);
         if !built.image_scans.is_empty() {
@@ -90,30 +98,50 @@ pub async fn read(name: &str, dir: &Path, targets: &Targets, fetching: Fetching)
                 built.directory.display()
             ));
         }
-        warnings.into_iter().for_each(warn);
+        warnings.into_iter().filter(|warning| said.insert(warning.clone())).for_each(warn);
         has_objects |= outcome?;
         built.bundle.metadata.labels.insert(labels::APPLIED_AS.into(), name.into());
     }
-    if !has_objects {
+    if let Some(why) =
+        graph.check(&[]).refusal().or(idle.first().filter(|_| !has_objects).map(|idle| idle.why.clone()))
+    {
+        bail!("{why}");
+    } else if bundles.is_empty() {
+        bail!(
+            "{} holds only blueprints; apply a directory whose fleet.yaml has them in its installations",
+            dir.display()
+        );
+    } else if !has_objects {
         bail!(
             "{} holds no manifests (.yaml, .yml or .json), chart or kustomization; if that is on purpose, set \
              allowEmpty: true in its fleet.yaml",
             dir.display()
         );
     }
-    Ok(bundles)
+    Ok((bundles, idle))
+}
+
+/// A bundle that has lost an import's `from` would otherwise be removed.
+pub fn refuse_idle(idle: &[Idle], owned: &[String]) -> Result<()> {
+    for Idle { name, why, .. } in idle {
+        ensure!(!owned.contains(name), "{why}, which removes bundle {name}");
+        warn(why);
+    }
+    Ok(())
 }
 
 pub async fn run(arguments: Arguments) -> Result<()> {
     let Arguments { name, dir, targets, wait, timeout, output, fetching, connection } = arguments;
-    let mut bundles = read(&name, &dir, &targets, fetching).await?;
+    let (mut bundles, idle) = read(&name, &dir, &targets, fetching).await?;
     if let Some(output) = output {
+        refuse_idle(&idle, &[])?;
         skip_empty(&mut bundles, &[]);
         return write(&bundles, connection.namespace.as_deref(), &output);
     }
 
     let client = connection.open().await?;
     let owned = client.bundles_labelled(labels::APPLIED_AS, &name).await?;
+    refuse_idle(&idle, &owned)?;
     skip_empty(&mut bundles, &owned);
     let has_kept = keep_targets(&client, &owned, &mut bundles).await?;
     let goes_to_default = |name: &str| {
@@ -168,15 +196,15 @@ pub async fn run(arguments: Arguments) -> Result<()> {
     Ok(())
 }
 
-/// As under Fleet, no bundle is made without files. One that exists is sent empty, since leaving it out would remove it.
-pub fn is_worth_sending(Bundle { metadata, spec, .. }: &Bundle, owned: &[String]) -> bool {
-    !spec.resources.is_empty() || spec.options.allow_empty == Some(true) || owned.contains(&metadata.name)
+/// One that exists is sent empty, since leaving it out would remove it.
+pub fn is_worth_sending(bundle: &Bundle, owned: &[String]) -> bool {
+    pinnace_bundle::is_worth_making(bundle) || owned.contains(&bundle.metadata.name)
 }
 
 pub fn skip_empty(bundles: &mut Vec<Built>, owned: &[String]) {
     bundles.retain(|Built { bundle, directory, .. }| {
         let is_kept = is_worth_sending(bundle, owned);
-        if !is_kept {
+        if !is_kept && !bundle.metadata.annotations.contains_key(labels::INSTALLS) {
             warn(format!("{}: it has no files, so it makes no bundle", directory.display()));
         }
         is_kept

@@ -1,7 +1,7 @@
 //! `pinnace explain`.
 
 use anyhow::Result;
-use pinnace_bundle::{Part, Setting};
+use pinnace_bundle::{Part, Setting, Wire};
 use pinnace_overview::{Entry, Explanation};
 use pinnace_terminal::{Cell, Output, Screen, Tone, cells, count, digits};
 
@@ -62,6 +62,16 @@ fn setting(Setting { path, value, origin, template }: &Setting) -> Vec<Cell> {
     ]
 }
 
+fn wire(Wire { direction, name, from, to, value, note }: &Wire) -> Vec<Vec<Cell>> {
+    let mut state = value.as_ref().map_or(note.clone(), |value| format!("= {value}"));
+    pinnace_protocol::shorten(&mut state, if value.is_some() { MAX_VALUE_BYTES } else { usize::MAX });
+    let lines = to.iter().map(|to| format!("to {to}")).chain((!state.is_empty()).then_some(state));
+    [cells![format!("{direction} {name}"), format!("from {from}")]]
+        .into_iter()
+        .chain(lines.map(|line| cells!["", line]))
+        .collect()
+}
+
 fn draw(screen: &mut Screen, it: &Explanation) {
     screen.line(cells![Tone::Strong.of(&it.summary)]);
     screen.table(
@@ -74,6 +84,7 @@ fn draw(screen: &mut Screen, it: &Explanation) {
     );
     screen.section("Targets, in their order", it.entries.iter().map(entry));
     screen.section("Options", it.options.iter().map(setting));
+    screen.section("Imports and exports", it.wiring.iter().flat_map(wire));
     match &it.values {
         Some(values) => screen.section("Values, over the chart's own", values.iter().map(setting)),
         None => {

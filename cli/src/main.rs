@@ -15,6 +15,7 @@ mod diff;
 mod explain;
 mod folder;
 mod identity;
+mod imports;
 mod offline;
 mod orphans;
 mod render;

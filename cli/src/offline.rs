@@ -7,6 +7,7 @@ use anyhow::Result;
 use pinnace_crds::{DeploymentOptions, duration};
 use pinnace_render::{Release, Render, Renderer, Tree};
 
+use crate::imports::Imports;
 use crate::source;
 
 #[derive(clap::Args)]
@@ -14,6 +15,8 @@ pub struct Offline {
     /// Values that stand in for what valuesFrom would find; may be repeated
     #[arg(long, value_name = "FILE")]
     values: Vec<PathBuf>,
+    #[command(flatten)]
+    pub imports: Imports,
     /// How long Helm and Kustomize may take
     #[arg(long, value_name = "DURATION", default_value = "1m", value_parser = duration::parse)]
     render_timeout: Duration,
@@ -45,6 +48,7 @@ impl Offline {
         for path in &self.values {
             options.helm.values.merge(source::values_in(path)?);
         }
+        self.imports.complete(bundle, &mut options.imports)?;
         let release = Release {
             revision: 1 + u64::from(is_upgrade),
             is_upgrade,

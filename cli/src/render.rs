@@ -3,20 +3,21 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use pinnace_bundle::{Candidate, Choice, Recipe};
+use pinnace_bundle::{Candidate, Choice, Reader, Recipe};
 use pinnace_crds::{
     Bundle, BundleSpec, Cluster, DEFAULT_NAMESPACE, DeploymentOptions, Kind, LabelSelector, StringMap,
     TargetMatch, labels, names, support,
 };
 use pinnace_render::Role;
 
+use crate::imports::Imports;
 use crate::offline::Offline;
 use crate::source::{self, Fetching};
 use crate::warn;
 
 #[derive(clap::Args)]
 #[command(
-    after_help = "It needs no upstream and no cluster, so `lookup` finds nothing and valuesFrom is not read."
+    after_help = "It needs no upstream and no cluster, so `lookup` finds nothing, and neither valuesFrom nor exports are read."
 )]
 pub struct Arguments {
     /// The bundle's directory
@@ -87,23 +88,47 @@ impl ClusterArguments {
 }
 
 pub async fn run(arguments: Arguments) -> Result<()> {
-    let Arguments { dir, bundle_file, name, hooks, offline, fetching, cluster: given } = arguments;
-    let cluster = given.cluster()?;
-    let Bundle { metadata, mut spec, .. } = match &bundle_file {
-        Some(path) => source::bundle_in(path, name.as_deref())?,
-        None => read_directory(&dir, name.clone(), fetching).await?,
+    let Arguments { dir, bundle_file, name, offline, fetching, .. } = &arguments;
+    let cluster = arguments.cluster.cluster()?;
+    let mut bundles = match bundle_file {
+        Some(path) => vec![source::bundle_in(path, name.as_deref())?],
+        None => read_directory(dir, name.clone(), *fetching, offline.imports.clone()).await?,
     };
-    let files = std::mem::take(&mut spec.resources);
+    bundles.retain(|bundle| {
+        !bundle.spec.resources.is_empty() || !bundle.metadata.annotations.contains_key(labels::INSTALLS)
+    });
+    let mut text = String::new();
+    for bundle in bundles {
+        if bundle.metadata.annotations.contains_key(labels::INSTALLED_BY) {
+            text += &format!("# bundle {}\n", bundle.metadata.name);
+        }
+        text += &render(bundle, &cluster, &arguments)?;
+    }
+    if !text.is_empty() {
+        offline.imports.refuse_unused()?;
+    }
+    crate::print_exactly(&text)
+}
+
+fn render(
+    Bundle { metadata, mut spec, .. }: Bundle,
+    cluster: &Cluster,
+    arguments: &Arguments,
+) -> Result<String> {
+    let Arguments { bundle_file, name, hooks, offline, cluster: given, .. } = arguments;
+    let (files, mut text) = (std::mem::take(&mut spec.resources), String::new());
     support::warnings(Kind::Bundle, &serde_json::json!({"spec": spec})).into_iter().for_each(warn);
-    let Some(options) = options_for(&spec, &cluster, &given.cluster_group, bundle_file.is_some())? else {
-        return Ok(());
+    let Some(mut options) = options_for(&spec, cluster, &given.cluster_group, bundle_file.is_some())? else {
+        return Ok(text);
     };
+    options.imports.iter_mut().for_each(|import| offline.imports.bind(&metadata.name, import));
+    let options = Recipe::new(options).options_for(&cluster.into(), &mut 0)?;
     let nested = files
         .iter()
         .filter_map(|file| file.name.rsplit_once('/'))
         .filter_map(|(folder, name)| pinnace_crds::FLEET_FILES.contains(&name).then_some(folder));
     let nested = nested.take(20).collect::<Vec<_>>().join(", ");
-    if !nested.is_empty() {
+    if !nested.is_empty() && !metadata.annotations.contains_key(labels::INSTALLS) {
         say!("nested bundles are left out; render each by its directory: {nested}");
     }
     let name = name.as_ref().filter(|_| bundle_file.is_some()).unwrap_or(&metadata.name);
@@ -120,25 +145,38 @@ pub async fn run(arguments: Arguments) -> Result<()> {
                 let events: Vec<_> = hook.events.iter().map(ToString::to_string).collect();
                 say!("{} is a {} hook; --hooks prints it", object.id, events.join(", "));
             }
-            _ => crate::print_exactly(&format!("---\n{}", pinnace_yaml::write(&object.value)))?,
+            _ => text += &format!("---\n{}", pinnace_yaml::write(&object.value)),
         }
     }
-    Ok(())
+    Ok(text)
 }
 
-async fn read_directory(directory: &Path, name: Option<String>, fetching: Fetching) -> Result<Bundle> {
+async fn read_directory(
+    directory: &Path,
+    name: Option<String>,
+    fetching: Fetching,
+    imports: Imports,
+) -> Result<Vec<Bundle>> {
     let real = directory.canonicalize().with_context(|| directory.display().to_string())?;
     let name = name.unwrap_or_else(|| names::bundle(&real.file_name().unwrap_or_default().to_string_lossy()));
     let (every, directory) = (
         TargetMatch { cluster_selector: Some(LabelSelector::default()), ..TargetMatch::default() },
         directory.to_owned(),
     );
-    let read = fetching.read(Vec::new(), move |reader| Ok(vec![reader.read_one(&name, &directory)?]));
-    let mut built = read.await?.pop().context("there is no bundle")?;
-    if built.has_default_targets {
-        pinnace_bundle::retarget(&mut built.bundle.spec, vec![every]);
-    }
-    Ok(built.bundle)
+    let read = move |reader: &mut Reader| {
+        reader.read_one(&name, &directory, |import| {
+            imports.bind(&name, import);
+            // So that a blueprint's import gets a placeholder, and no error.
+            import.from.get_or_insert_default();
+        })
+    };
+    let family = fetching.read(Vec::new(), read).await?.into_iter().map(|mut built| {
+        if built.has_default_targets {
+            pinnace_bundle::retarget(&mut built.bundle.spec, vec![every.clone()]);
+        }
+        built.bundle
+    });
+    Ok(family.collect())
 }
 
 /// Says what matched. None if the bundle keeps off this cluster.
@@ -177,5 +215,5 @@ fn options_for(
         1 => say!("the customization {} matched", matched.join("")),
         _ => say!("the customizations {} matched, and apply in this order", matched.join(", ")),
     }
-    Ok(Some(Recipe::new(choice.options(spec)).options_for(&cluster.into(), &mut 0)?))
+    Ok(Some(choice.options(spec)))
 }

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use pinnace_bundle::{Built, Fetcher, ReadError, Reader};
+use pinnace_bundle::{Fetcher, ReadError, Reader};
 use pinnace_crds::schema::{self, Keys};
 use pinnace_crds::{AnyObject, Bundle, Kind, MAX_ENCODED_BYTES, TargetMatch};
 use serde_json::Value;
@@ -19,13 +19,13 @@ pub struct Fetching {
 
 impl Fetching {
     /// Reads on a thread of its own, since fetching blocks.
-    pub async fn read(
+    pub async fn read<T: Send + 'static>(
         self,
         targets: Vec<TargetMatch>,
-        read: impl FnOnce(&mut Reader) -> Result<Vec<Built>, ReadError> + Send + 'static,
-    ) -> Result<Vec<Built>> {
+        read: impl FnOnce(&mut Reader) -> Result<T, ReadError> + Send + 'static,
+    ) -> Result<T> {
         let work = move || {
-            let mut reader = Reader { targets, fetcher: Fetcher::new(self.plain_http), warnings: Vec::new() };
+            let mut reader = Reader::new(targets, Fetcher::new(self.plain_http));
             let built = read(&mut reader);
             reader.warnings.into_iter().for_each(warn);
             built

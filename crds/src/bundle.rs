@@ -122,6 +122,14 @@ pub enum CustomizationMode {
     AllMatches,
 }
 
+impl BundleSpec {
+    /// For any cluster.
+    pub fn has_exports(&self) -> bool {
+        !self.options.exports.is_empty()
+            || self.targets.iter().any(|target| !target.options.exports.is_empty())
+    }
+}
+
 impl TargetMatch {
     pub fn has_no_criteria(&self) -> bool {
         self.cluster_name.is_empty()

@@ -1,6 +1,9 @@
 //! BundleDeployment: one bundle on one cluster.
 
-use crate::{BundleRef, Condition, CorrectDrift, DeploymentOptions, ObjectMeta, ObjectRef, ResourceCounts};
+use crate::{
+    BundleRef, Condition, CorrectDrift, DeploymentOptions, ExportStatus, ObjectMeta, ObjectRef,
+    ResourceCounts,
+};
 
 record! {
     /// One bundle on one cluster. The upstream makes these, and they are read-only.
@@ -78,6 +81,8 @@ record! {
         kept_resources: Vec<KeptResource>,
         /// Up to ten things that the agent skipped or changed in order to apply the bundle.
         warnings: Vec<String>,
+        /// The exports, as they were when the deployment was last ready.
+        exports: Vec<ExportStatus>,
         /// Some list here was cut short.
         incomplete_state: bool,
         /// The deployment's objects, counted by state.

@@ -29,6 +29,10 @@ pub const VALUES_FILES: &str = "pinnace/values-files";
 pub const REDACTED: &str = "pinnace/redacted";
 /// On a Bundle: the part of its repository that could not be read when it last changed.
 pub const UNREAD: &str = "pinnace/unread";
+/// On a Bundle: the bundles that its `installations` have become.
+pub const INSTALLS: &str = "pinnace/installs";
+/// On one of those: its parent's name, and the blueprint's path from there.
+pub const INSTALLED_BY: &str = "pinnace/installed-by";
 /// On the Bundle with the agent's own chart, with the value `agent`.
 pub const SYSTEM: &str = "pinnace/system";
 /// On an object that came from a management cluster: a digest of what it was there.

@@ -29,6 +29,7 @@ mod selector;
 mod status;
 pub mod support;
 mod tenancy;
+mod wiring;
 
 pub use bundle::*;
 pub use cluster::*;
@@ -48,6 +49,7 @@ pub use rollout::*;
 pub use selector::*;
 pub use status::*;
 pub use tenancy::*;
+pub use wiring::*;
 
 pub const GROUP: &str = "fleet.cattle.io";
 pub const VERSION: &str = "v1alpha1";

@@ -1,6 +1,6 @@
 //! The options that shape a deployment, on a bundle and on each of its targets.
 
-use crate::{AnyObject, BundleRef, StringMap, names};
+use crate::{AnyObject, BundleRef, Export, Import, StringMap, names};
 
 record! {
     /// How a bundle is rendered, applied and looked after on a cluster.
@@ -42,6 +42,10 @@ record! {
         delete_data_resources: Option<bool>,
         /// Accepts a version without objects, which prunes all the deployment has.
         allow_empty: Option<bool>,
+        /// Values that the bundle takes from other bundles on the cluster, or from the Cluster.
+        imports: Vec<Import>,
+        /// Values that other bundles on the cluster may import.
+        exports: Vec<Export>,
         /// Not supported: nothing is copied to the cluster.
         downstream_resources: Vec<DownstreamResource>,
     }
@@ -61,6 +65,8 @@ record! {
         depends_on: Vec<Dependency>,
         /// The files are the agent's own chart. Only the upstream can say so.
         is_agent: bool,
+        /// Where the Bundle is, if it has imports or exports. They reach no other namespace's.
+        bundle_namespace: String,
     }
 
     /// An entry of `dependsOn`, with the names that it stands for.
@@ -198,6 +204,18 @@ impl DeploymentOptions {
             .into_iter()
             .find(|name| !name.is_empty())
             .map_or("default", |name| name)
+    }
+
+    pub fn is_wired(&self) -> bool {
+        !self.imports.is_empty() || !self.exports.is_empty()
+    }
+
+    /// Without the values of literals and defaults, which only those may see who may see Helm values.
+    pub fn hide_imported_values(&mut self) {
+        for import in &mut self.imports {
+            let values = import.from.iter_mut().flat_map(|from| &mut from.value).chain(&mut import.default);
+            values.for_each(|value| value.0 = "(hidden)".into());
+        }
     }
 
     /// What a chart sees as `.Release.Name`.

@@ -111,6 +111,7 @@ pub fn conform(value: &mut Value, schema: &Value, keys: Keys) -> Findings {
 impl Findings {
     fn visit(&mut self, value: &mut Value, schema: &Value, keys: Keys, path: &str) {
         let expected = match (schema["type"].as_str(), &mut *value) {
+            (None, _) if schema["x-kubernetes-preserve-unknown-fields"] == true => return,
             (Some("object"), Value::Object(map)) => return self.visit_object(map, schema, keys, path),
             (Some("array"), Value::Array(items)) => {
                 for (index, item) in items.iter_mut().enumerate() {

@@ -1,6 +1,6 @@
 //! The answers, as JSON has them. A state is text, so that a newer upstream can bring another.
 
-use pinnace_bundle::{Part, Setting};
+use pinnace_bundle::{Part, Setting, Wire};
 use pinnace_crds::{
     BundleVersion, ObjectRef, PartitionStatus, ResourceCounts, RolloutStatus, StateCounts, StringMap,
 };
@@ -212,6 +212,8 @@ answers! {
         options: Vec<Setting>,
         /// None for a viewer.
         values: Option<Vec<Setting>>,
+        /// Its imports and exports. Without a cluster, those of its own options.
+        wiring: Vec<Wire>,
     }
 
     /// One of `spec.targets`.

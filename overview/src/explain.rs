@@ -1,11 +1,13 @@
 //! Why a bundle is on the clusters that it is on, and why one cluster gets what it gets.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 
-use pinnace_bundle::{Candidate, Choice, Imposed, Layers, Owner, Part, describe_criteria, weigh, why_not};
+use pinnace_bundle::{
+    Candidate, Choice, Imposed, Layers, Owner, Part, Wire, describe_criteria, weigh, why_not,
+};
 use pinnace_crds::{
-    Bundle, BundleNamespaceMapping, BundleSpec, Cluster, ClusterGroup, DeploymentOptions, Digest, GitRepo,
-    Kind, Namespace, Wait, names, schema,
+    Bundle, BundleNamespaceMapping, BundleSpec, Cluster, ClusterGroup, DeploymentOptions, Digest,
+    ExportStatus, GitRepo, Kind, Namespace, Wait, labels, names, schema,
 };
 use pinnace_store::{Deployment, View};
 
@@ -24,6 +26,8 @@ struct Case {
     /// The caller sees all of those.
     is_in_sight: bool,
     groups: Vec<ClusterGroup>,
+    /// Those of its namespace, if it has exports.
+    neighbours: Vec<Bundle>,
 }
 
 /// The spec and the files' digest of the version that stands in for the newest, if one does.
@@ -68,6 +72,11 @@ impl Case {
             [namespace.to_owned()].into_iter().chain(mapped.map(|other| other.name)).collect();
         let stand_in = stand_in(view, &bundle).await?.map(|(spec, _)| spec);
         Ok(Self {
+            neighbours: if bundle.spec.has_exports() {
+                view.each(Some(namespace)).await?
+            } else {
+                Vec::new()
+            },
             stand_in,
             repo,
             is_in_sight: reach.iter().all(|namespace| audience.sees(namespace)),
@@ -89,6 +98,11 @@ impl Case {
             (!metadata.deletion_timestamp.is_empty())
                 .then(|| "its source no longer has it, so it targets no cluster".into()),
             self.stand_in.as_ref().map(|_| status.rollout.message.clone()),
+            metadata
+                .annotations
+                .get(labels::INSTALLED_BY)
+                .map(|parent| format!("it is an installation of {parent}")),
+            metadata.annotations.get(labels::INSTALLS).map(|names| format!("it installs {names}")),
             (!self.is_in_sight).then(|| UNSEEN.into()),
             (self.reach.len() > 1 && self.is_in_sight)
                 .then(|| format!("a mapping lets it into {} other namespace(s)", self.reach.len() - 1)),
@@ -100,6 +114,19 @@ impl Case {
             remarks: remarks.into_iter().flatten().collect(),
             ..Explanation::default()
         }
+    }
+
+    /// `reported` has the exports of bundles on one cluster.
+    fn wiring(
+        &self,
+        options: &DeploymentOptions,
+        audience: &Audience,
+        reported: &HashMap<&str, Vec<ExportStatus>>,
+    ) -> Vec<Wire> {
+        let status = |bundle: &str| reported.get(bundle).map_or(&[][..], Vec::as_slice);
+        let mut wires = pinnace_bundle::wires(&self.bundle.metadata.name, options, &self.neighbours, status);
+        wires.iter_mut().filter(|_| !audience.sees_values).for_each(|wire| wire.value = None);
+        wires
     }
 
     fn clusters<'a>(
@@ -305,6 +332,16 @@ impl Case {
             let overlaid = (!given.helm.values_from.is_empty())
                 .then(|| "what helm.valuesFrom finds on the cluster is laid over these values".into());
             explanation.remarks.extend(overlaid);
+            let (mut reported, producers) =
+                (HashMap::new(), given.imports.iter().filter_map(|import| import.producer()));
+            for bundle in BTreeSet::from_iter(producers.map(|from| &*from.bundle).chain([&*metadata.name])) {
+                let row = view
+                    .deployment(&home, bundle)
+                    .await?
+                    .filter(|row| row.bundle_namespace() == metadata.namespace);
+                reported.extend(row.and_then(|row| Some((bundle, row.report?.exports.clone()))));
+            }
+            explanation.wiring = self.wiring(&given, audience, &reported);
         }
         Ok(explanation)
     }
@@ -329,7 +366,9 @@ impl Observer {
             );
             // Each target is tried on each cluster, which others must not have to wait for.
             drop(fleet);
-            let work = tokio::task::spawn_blocking(move || case.for_all(&cards, causes));
+            let wiring = case.wiring(&case.bundle.spec.options, audience, &HashMap::new());
+            let work =
+                tokio::task::spawn_blocking(move || Explanation { wiring, ..case.for_all(&cards, causes) });
             return Ok(work.await.map_err(|_| pinnace_store::Error::Corrupt("fleet"))?);
         };
         let named = BTreeSet::from_iter(

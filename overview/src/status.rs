@@ -68,7 +68,10 @@ impl From<GitRepo> for RepoLine {
         Self {
             namespace: metadata.namespace,
             name: metadata.name,
-            failing: status.failure().is_some(),
+            failing: status.failure().is_some()
+                || status
+                    .condition(pinnace_crds::GitRepoStatus::IMAGES)
+                    .is_some_and(|it| it.reason == "PushFailed"),
             commit: status.commit,
             state: Some(status.display.state).filter(|state| !state.is_empty()).unwrap_or("Ready".into()),
             message: status.display.message,

@@ -1,7 +1,7 @@
 //! Keeps reports small and printable. The agent bounds what it sends, and the upstream bounds it
 //! again, since a cluster's words are copied into the status of objects that all clusters share.
 
-use pinnace_crds::{AgentStatus, DeploymentReport, KeptResource, MAX_LISTED, ObjectRef};
+use pinnace_crds::{AgentStatus, AnyValue, DeploymentReport, KeptResource, MAX_LISTED, ObjectRef};
 
 const MAX_NAME: usize = 253;
 const MAX_MESSAGE: usize = 1024;
@@ -88,6 +88,17 @@ impl Bounded for DeploymentReport {
             cut(&mut self.held_resources, MAX_LISTED, Bounded::bound),
             cut(&mut self.kept_resources, MAX_LISTED, Bounded::bound),
             cut(&mut self.warnings, MAX_LISTED, message),
+            cut(&mut self.exports, pinnace_crds::MAX_EXPORTS, |export| {
+                let is_long = |AnyValue(value): &mut AnyValue| {
+                    pinnace_crds::depth(value) > 8
+                        || value.to_string().len() > pinnace_crds::MAX_SHOWN_EXPORT_BYTES
+                };
+                if export.value.take_if(is_long).is_some() {
+                    export.message = "its value is too long to show here".into();
+                }
+                export.value.take_if(|_| export.secret);
+                [&mut export.name, &mut export.message].into_iter().for_each(name);
+            }),
         ];
         self.incomplete_state |= dropped.contains(&true);
     }

@@ -7,6 +7,7 @@ pub mod archive;
 mod chart;
 mod helm;
 mod hooks;
+mod imports;
 mod installed;
 mod keeping;
 mod kinds;
@@ -73,7 +74,7 @@ pub struct Renderer {
 }
 
 impl Renderer {
-    pub fn new(mut files: Tree, options: DeploymentOptions) -> Result<Self, Error> {
+    pub fn new(mut files: Tree, mut options: DeploymentOptions) -> Result<Self, Error> {
         let mut warnings = Vec::new();
         let mut style = Style::of(&files, &options, &mut warnings)?;
         if style.is_raw() {
@@ -88,6 +89,7 @@ impl Renderer {
                 )));
             }
         }
+        imports::into_values(&mut options, style.chart.is_some() || style.has_templates)?;
         Ok(Self { files, options, style, warnings })
     }
 
@@ -139,6 +141,7 @@ impl Renderer {
         if self.needs_tools() {
             self.run_tools(release, &mut render)?;
         }
+        imports::into_objects(&self.options, &mut render.objects)?;
         for object in &mut render.objects {
             normalise::normalise(object, &mut render.warnings)?;
         }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
 
-use pinnace_bundle::{Built, Checkout, Fetcher, Reader};
+use pinnace_bundle::{Built, Checkout, Fetcher, Idle, MAX_BUNDLES, Reader};
 use pinnace_crds::{Bundle, BundlePath, ImageScanSpec, MAX_CONTENT_BYTES, labels};
 
 use crate::impose;
@@ -34,6 +34,7 @@ pub(crate) struct Reading {
     /// This and the next are as in [`pinnace_bundle::Found`].
     pub missing: Vec<String>,
     pub passed_over: Vec<PathBuf>,
+    pub idle: Vec<Idle>,
 }
 
 /// Says what to do about git's commonest complaints.
@@ -107,15 +108,23 @@ pub(crate) fn read_all(plan: &Plan, checkout: &Checkout, fetcher: Fetcher) -> Re
         passed_over: found.passed_over,
         ..Reading::default()
     };
-    let mut reader = Reader { targets: plan.spec.targets.clone(), fetcher, warnings: Vec::new() };
+    let mut reader = Reader::new(plan.spec.targets.clone(), fetcher);
     for place in &found.places {
         let outcome = read(plan, checkout, &mut reader, place);
         let mut withheld = std::mem::take(&mut reader.fetcher.withheld);
         withheld.dedup();
         match outcome {
-            Ok(Built { bundle, image_scans, .. }) => {
-                reading.scans.extend(image_scans);
-                bytes += bundle.spec.resources.iter().map(|file| file.content.len()).sum::<usize>();
+            Ok(family) => {
+                for Built { bundle, image_scans, .. } in family {
+                    reading.scans.extend(image_scans);
+                    bytes += bundle.spec.resources.iter().map(|file| file.content.len()).sum::<usize>();
+                    reading.add(&place.base, bundle, &mut names);
+                }
+                if names.len() > MAX_BUNDLES {
+                    return Err(format!(
+                        "a GitRepo may have at most {MAX_BUNDLES} bundles, its installations included"
+                    ));
+                }
                 if bytes > MAX_COMMIT_BYTES {
                     return Err(format!(
                         "its bundles may take at most {} MiB together; split the GitRepo",
@@ -125,7 +134,6 @@ pub(crate) fn read_all(plan: &Plan, checkout: &Checkout, fetcher: Fetcher) -> Re
                 if reading.scans.len() > MAX_SCANS {
                     return Err(format!("a GitRepo may have at most {MAX_SCANS} imageScans"));
                 }
-                reading.add(&place.base, bundle, &mut names);
             }
             Err(why)
                 if wants_a_login(&why) && plan.spec.helm_secret_name.is_empty() && withheld.is_empty() =>
@@ -142,6 +150,9 @@ pub(crate) fn read_all(plan: &Plan, checkout: &Checkout, fetcher: Fetcher) -> Re
         // They go first, since only the first few are shown.
         reading.warnings.splice(..0, withheld);
     }
+    reading.complete(plan);
+    reading.idle = reader.blueprints.take_idle();
+    reading.idle.iter_mut().for_each(|idle| idle.why = checkout.show(&idle.why));
     reading.warnings.extend(reader.warnings.iter().map(|warning| checkout.show(warning)));
     Ok(reading)
 }
@@ -151,31 +162,31 @@ fn wants_a_login(why: &str) -> bool {
     ["401 unauthorized", "status code 401"].iter().any(|words| why.to_lowercase().contains(words))
 }
 
-fn read(plan: &Plan, checkout: &Checkout, reader: &mut Reader, place: &BundlePath) -> Result<Built, String> {
+fn read(
+    plan: &Plan,
+    checkout: &Checkout,
+    reader: &mut Reader,
+    place: &BundlePath,
+) -> Result<Vec<Built>, String> {
     if let Some(access) = &mut reader.fetcher.access {
         access.charts = plan.charts_by_path.get(&place.base).unwrap_or(&plan.access.charts).clone();
     }
-    let mut built = checkout.read(reader, &plan.metadata.name, place)?;
-    impose::impose(plan, &checkout.commit, &mut built.bundle);
-    built.bundle.metadata.annotations.insert(labels::FOLDER.into(), shown(&place.base).into());
-    let has_objects = pinnace_bundle::inspect(&built, &mut reader.warnings)
-        .map_err(|error| checkout.show(&error.to_string()))?;
-    // One that a search finds may be just the parent of others.
-    if !has_objects && !plan.spec.bundles.is_empty() {
-        let why =
-            "it has no objects; a folder in it with a fleet.yaml needs an entry of its own in spec.bundles";
-        return Err(format!("{}: {why}", shown(&place.base)));
+    let (mut family, mut has_objects) = (checkout.read(reader, &plan.metadata.name, place)?, false);
+    for built in &mut family {
+        impose::impose(plan, &checkout.commit, &mut built.bundle);
+        built.bundle.metadata.annotations.insert(labels::FOLDER.into(), shown(&place.base).into());
+        has_objects |= pinnace_bundle::inspect(built, &mut reader.warnings)
+            .map_err(|error| checkout.show(&error.to_string()))?;
     }
-    let in_folder = |text: String| format!("{}: {text}", shown(&place.base));
-    if !built.image_scans.is_empty() && !plan.may_scan {
-        return Err(in_folder(
-            "it has imageScans, which take `pinnace serve --scan-images`; give that, or remove them".into(),
-        ));
-    }
-    reader
-        .warnings
-        .extend(impose::admit(plan, &mut built.bundle).map_err(in_folder)?.into_iter().map(in_folder));
-    Ok(built)
+    let why = if !has_objects && !family.is_empty() && !plan.spec.bundles.is_empty() {
+        // One that a search finds may be just the parent of others.
+        "it has no objects; a folder in it with a fleet.yaml needs an entry of its own in spec.bundles"
+    } else if !plan.may_scan && family.iter().any(|built| !built.image_scans.is_empty()) {
+        "it has imageScans, which take `pinnace serve --scan-images`; give that, or remove them"
+    } else {
+        return Ok(family);
+    };
+    Err(format!("{}: {why}", shown(&place.base)))
 }
 
 pub(crate) fn shown(folder: &str) -> &str {
@@ -183,6 +194,33 @@ pub(crate) fn shown(folder: &str) -> &str {
 }
 
 impl Reading {
+    /// For when all are read, since they may name each other.
+    fn complete(&mut self, plan: &Plan) {
+        let unread = Vec::from_iter(self.faults.iter().map(|(folder, _)| folder.as_str()));
+        let bundles = self.bundles.values_mut().map(|(folder, bundle)| (folder.as_str(), bundle));
+        let mut faults = pinnace_bundle::complete_names(bundles.collect(), &unread);
+        for (name, (folder, bundle)) in &mut self.bundles {
+            match impose::admit(plan, bundle) {
+                Ok(warnings) => self
+                    .warnings
+                    .extend(warnings.iter().map(|warning| format!("{}: {warning}", shown(folder)))),
+                Err(why) => faults.push((name.clone(), why)),
+            }
+        }
+        self.withhold(faults);
+    }
+
+    /// Takes these bundles out, each for its reason.
+    pub(crate) fn withhold(&mut self, faults: Vec<(String, String)>) {
+        for (name, why) in faults {
+            if let Some((folder, bundle)) = self.bundles.remove(&name) {
+                let is_installed = bundle.metadata.annotations.contains_key(labels::INSTALLED_BY);
+                let which = if is_installed { format!("bundle {name}: ") } else { String::new() };
+                self.faults.push((folder.clone(), format!("{}: {which}{why}", shown(&folder))));
+            }
+        }
+    }
+
     /// Of several with one name, none is taken: the wrong one would replace another's objects. `first` has the folder that
     /// each name came from first.
     fn add(&mut self, folder: &str, bundle: Bundle, first: &mut HashMap<String, String>) {

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use pinnace_bundle::{Checkout, Fetcher};
+use pinnace_bundle::{Checkout, Fetcher, Idle};
 use pinnace_crds::{Bundle, GitRepo, GitRepoRestriction};
 
 use crate::build::read_all;
@@ -13,6 +13,7 @@ pub struct Preview {
     /// The entries of `spec.paths` that lead to no bundle. While there is one, none is removed.
     pub missing: Vec<String>,
     pub warnings: Vec<String>,
+    pub idle: Vec<Idle>,
 }
 
 /// The error says why the upstream would not take that commit whole.
@@ -34,5 +35,5 @@ pub fn preview(
         ));
     }
     let bundles = reading.bundles.into_values().map(|(_, bundle)| bundle).collect();
-    Ok(Preview { bundles, missing: reading.missing, warnings: reading.warnings })
+    Ok(Preview { bundles, missing: reading.missing, warnings: reading.warnings, idle: reading.idle })
 }

@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use pinnace_bundle::Owner;
+use pinnace_bundle::{Graph, Idle, Owner};
 use pinnace_crds::{Bundle, Digest, Files, Kind, ObjectMeta, labels};
 use pinnace_store::{Actor, Error, Record, Result, Transaction};
 use serde_json::Value;
@@ -21,10 +21,30 @@ pub(crate) async fn record(
     reading: &mut Reading,
 ) -> Result<bool> {
     let (mut stored, owner) = (BTreeMap::new(), Owner::Repo(&plan.metadata.name));
+    let (mut graph, mut dropped) = (Graph::default(), Vec::new());
+    graph.is_whole = true;
     for record in transaction.all(Kind::Bundle, &plan.metadata.namespace).await? {
-        stored.insert(record.name.clone(), (record.decode::<Bundle>()?.metadata, record));
+        let Bundle { metadata, spec, .. } = record.decode()?;
+        let is_dropped =
+            Owner::of(&metadata.labels) == Some(owner) && !reading.bundles.contains_key(&record.name);
+        match metadata.deletion_timestamp.is_empty() {
+            true if is_dropped && reading.faults.is_empty() => dropped.push(record.name.clone()),
+            true => graph.add(&record.name, &spec, false),
+            false => {}
+        }
+        stored.insert(record.name.clone(), (metadata, record));
     }
-    let Reading { commit, bundles, scans, faults, warnings, missing, passed_over } = reading;
+    reading.bundles.iter().for_each(|(name, (_, bundle))| graph.add(name, &bundle.spec, true));
+    let misfits = graph.check(&Vec::from_iter(dropped.iter().map(String::as_str)));
+    reading.withhold(misfits.faults);
+    let Reading { commit, bundles, scans, faults, warnings, missing, passed_over, idle } = reading;
+    warnings.extend(misfits.warnings);
+    for Idle { name, why, .. } in idle.drain(..) {
+        match dropped.contains(&name) {
+            true => faults.push((name, why)),
+            false => warnings.push(why),
+        }
+    }
     let actor = Actor { name: format!("gitrepo:{}", plan.metadata.name), ..Actor::default() };
     let deed = |action: &str, name: &str| {
         actor.did(action, Kind::Bundle.name(), (&plan.metadata.namespace, name), format!("commit {commit}"))
@@ -33,12 +53,13 @@ pub(crate) async fn record(
         let old =
             stored.get(name).map(|(metadata, _)| metadata).filter(|old| old.deletion_timestamp.is_empty());
         match old.map(|old| Owner::of(&old.labels)) {
-            // As under Fleet, none is made without files. One that exists is stored empty, since leaving it out would remove it.
-            None if bundle.spec.resources.is_empty()
-                && bundle.spec.options.allow_empty != Some(true)
-                && !stored.contains_key(name) =>
-            {
-                warnings.push(format!("{}: it has no files, so it makes no bundle", shown(folder)))
+            // One that exists is stored empty, since leaving it out would remove it.
+            None if !pinnace_bundle::is_worth_making(bundle) && !stored.contains_key(name) => {
+                let is_parent = bundle.metadata.annotations.contains_key(labels::INSTALLS);
+                warnings.extend(
+                    (!is_parent)
+                        .then(|| format!("{}: it has no files, so it makes no bundle", shown(folder))),
+                )
             }
             Some(other) if other != Some(owner) => {
                 let other = other.map_or("was written by hand".into(), |other| format!("belongs to {other}"));

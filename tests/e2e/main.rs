@@ -65,3 +65,4 @@ mod tenants;
 mod thin_links;
 mod upgrades;
 mod values;
+mod wiring;

@@ -27,7 +27,7 @@ fn two_thousand_simulated_agents_enrol_take_a_bundle_and_are_counted_ready() {
 
     let output =
         hub.upstream.apply("hello", &repository().join("examples/hello"), "-l kind=sim --wait").unwrap();
-    assert_has(&output.ok().unwrap(), &["it targets 2000 clusters", "ready on 2000/2000 clusters"]);
+    assert_has(&output.ok().unwrap(), &["it targets 2,000 clusters", "ready on 2000/2000 clusters"]);
     sim.await_log("2000 deployments ready, 4000 downloads verified").unwrap();
     await_field(&hub.admin, "clustergroup sims", "/status/display/readyClusters", "2000/2000");
     assert_eq!(hub.admin.run("get bundledeployments -A --no-headers").unwrap().lines().count(), 2000);

@@ -36,6 +36,11 @@ fn a_good_image_replaces_the_agent_and_a_bad_one_is_undone() {
     let (second, good) = (the_agent(&site), template(&site));
     assert!(second != first && good["spec"]["containers"][0]["image"] == image("next"));
 
+    assert_has(
+        &refused(site.admin.attempt("label bundle pinnace-agent pinnace/system-", "")),
+        &["must keep pinnace/system"],
+    );
+
     edit_bundle(&site, json!({"timeoutSeconds": 25, "values": {"image": {"tag": "crash"}}}));
     await_undone(&site, &["ends with code 3", "it is broken"], &second, &good);
     edit_cluster(
@@ -46,6 +51,11 @@ fn a_good_image_replaces_the_agent_and_a_bad_one_is_undone() {
     await_undone(&site, &["does not reach the upstream"], &second, &good);
 
     outlast_the_old_pod(&site);
+    site.helm("upgrade pinnace-agent charts/pinnace-agent -n pinnace-system --reset-then-reuse-values --force-conflicts").unwrap();
+    await_that("the Bundle's values are laid over Helm's", || {
+        template(&site)["spec"]["containers"][0]["image"] == image("next")
+    });
+    await_upgraded(&site);
     shape_it_by_its_cluster(&site);
     move_to_the_hosts_network(&site);
     assert_eq!(identity(&site), before);

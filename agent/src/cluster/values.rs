@@ -5,6 +5,7 @@ use pinnace_crds::{AnyObject, Digest, ObjectRef};
 use serde_json::{Value, json};
 
 use super::{Api, ApiError, redact};
+use crate::decide::exchange::Imported;
 use crate::decide::policy::ValuesSource;
 
 #[derive(Default)]
@@ -22,8 +23,12 @@ pub struct ValuesError {
 }
 
 impl Values {
-    pub fn digest(&self) -> Digest {
-        Digest::of(serde_json::to_vec(&self.layers).unwrap_or_default())
+    pub fn digest(&self, imported: &Imported) -> Digest {
+        let mut bytes = serde_json::to_vec(&self.layers).unwrap_or_default();
+        if !imported.values.is_empty() {
+            bytes.extend(serde_json::to_vec(&imported.values).unwrap_or_default());
+        }
+        Digest::of(bytes)
     }
 }
 

@@ -37,6 +37,8 @@ struct Claimant {
     state: Option<(Version, State)>,
     /// Those of its `dependsOn` that hold its new version back.
     awaited: Vec<String>,
+    /// Its removal waits for its importers, who may be waiting for whoever takes its objects over.
+    lingers: bool,
 }
 
 #[derive(Debug, PartialEq)]
@@ -150,6 +152,11 @@ impl Claims {
         std::mem::replace(&mut self.of(deployment).awaited, awaited.clone()) != awaited
     }
 
+    /// Returns whether that is news.
+    pub fn note_lingering(&mut self, deployment: &str, lingers: bool) -> bool {
+        std::mem::replace(&mut self.of(deployment).lingers, lingers) != lingers
+    }
+
     pub fn awaited_by(&self, deployment: &str) -> &[String] {
         self.deployments.get(deployment).map_or(&[], |claimant| &claimant.awaited)
     }
@@ -190,8 +197,10 @@ impl Claims {
         key: &ObjectKey,
         marked: Option<&str>,
     ) -> Result<(), Conflict> {
-        let is_leaving =
-            |name: &str| self.desired.deployments.iter().any(|order| order.leaving && order.name == name);
+        let is_leaving = |name: &str| {
+            self.desired.deployments.iter().any(|order| order.leaving && order.name == name)
+                || self.deployments.get(name).is_some_and(|claimant| claimant.lingers)
+        };
         // One whose new version waits for ours could never give the object up first.
         let rival = self
             .others(deployment)

@@ -3,6 +3,7 @@
 pub mod claims;
 pub mod dependencies;
 pub mod drift;
+pub mod exchange;
 pub mod exclusions;
 pub mod fields;
 pub mod holdings;

@@ -36,6 +36,7 @@ pub fn options(mut options: DeploymentOptions, namespace: &str, release: &str) -
         helm.timeout_seconds = DEFAULT_TIMEOUT_SECONDS;
     }
     (options.namespace, options.default_namespace) = (String::new(), namespace.into());
+    (options.imports, options.exports) = Default::default();
     (options.service_account, options.keep_resources) = (String::new(), Some(true));
     options
 }

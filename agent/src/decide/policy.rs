@@ -6,6 +6,7 @@ use pinnace_crds::{ComparePatch, DeploymentOptions, ObjectRef, StringMap, Values
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::exchange::Wiring;
 use crate::state::is_default;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -50,6 +51,8 @@ pub struct Policy {
     /// The objects are the agent's own.
     #[serde(skip_serializing_if = "is_default")]
     pub is_own: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub wiring: std::sync::Arc<Wiring>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -100,6 +103,7 @@ impl Policy {
             timeout_seconds: u32::try_from(helm.timeout_seconds.max(0)).unwrap_or(u32::MAX),
             wait_for_jobs: helm.wait_for_jobs == Some(true),
             is_own: false,
+            wiring: Default::default(),
         }
     }
 
@@ -121,6 +125,6 @@ impl Policy {
 
     /// Whether any object could hold a value that came from a Secret.
     pub fn has_secret_values(&self) -> bool {
-        self.values_from.iter().any(|source| source.id.kind == "Secret")
+        self.wiring.has_secrets || self.values_from.iter().any(|source| source.id.kind == "Secret")
     }
 }

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use pinnace_crds::{DeploymentOptions, Digest, MAX_LISTED};
 use pinnace_render::{Object, ObjectKey, Render, Role};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::policy::Policy;
 use super::{exclusions, replicas};
@@ -25,7 +25,10 @@ pub fn bundle_inputs(content: Digest, options: &DeploymentOptions, policy: &Poli
     let namespace = json!([options.namespace, options.default_namespace, policy.namespace_metadata]);
     let rest =
         json!([options.kustomize, options.yaml, options.force_sync_generation, policy.service_account]);
-    Digest::of(json!([content, chart, namespace, rest]).to_string())
+    let imports = options.imports.iter().map(|import| json!([import.name, import.to, import.value()]));
+    Digest::of(
+        Value::from_iter([json!(content), chart, namespace, rest].into_iter().chain(imports)).to_string(),
+    )
 }
 
 /// Refuses a render that would prune on doubt.

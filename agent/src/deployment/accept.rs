@@ -45,6 +45,8 @@ impl Deployment {
             caution: intake.caution,
             waits: intake.is_pending,
             is_own: false,
+            wiring: Default::default(),
+            imported: Default::default(),
         }
     }
 
@@ -94,7 +96,8 @@ impl Deployment {
             (None, Some(stored)) => stored.clone(),
             (Some(render), _) if is_upgrade || is_remake || self.record.applied.is_none() => {
                 release::check(&self.record, &render, allow_empty).map_err(Failure::Final)?;
-                let (release, text) = release::of(render, &secrets, allow_empty);
+                let (release, text) =
+                    release::of(render, &secrets, allow_empty || !policy.wiring.exports.is_empty());
                 Release {
                     chunks: state.write_render(&self.name, &text).await?,
                     revision,

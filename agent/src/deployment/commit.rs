@@ -40,7 +40,7 @@ impl Deployment {
         self.has_lost_render &= old.current.chunks == current.chunks;
         self.option_warnings = release::option_warnings(current);
         self.namespace.expect(old.wanted(), self.record.wanted());
-        self.operating = Default::default();
+        (self.operating, self.exporting.is_fresh) = Default::default();
         self.pruning.look_again();
         self.announce();
 

@@ -6,6 +6,7 @@ use tokio::time::Instant;
 use super::intake::{Intake, Wanted};
 use super::prepare::{Failure, Job, parse};
 use super::{Deployment, Instruction, random_id};
+use crate::decide::exchange::{Imported, Unmet, Wiring};
 use crate::decide::policy::Policy;
 use crate::decide::{dependencies, own, revise};
 use crate::state::StateError;
@@ -13,6 +14,7 @@ use crate::state::StateError;
 impl Deployment {
     pub(super) async fn take_in(&mut self) -> Result<(), StateError> {
         self.check_values().await;
+        self.note_importers();
         let wanted = self.wanted().await?;
         let earlier = self.intake.take_if(|intake| Some(intake.wanted) != wanted);
         if earlier.is_some() {
@@ -78,6 +80,7 @@ impl Deployment {
             }
             // Left halfway, a bad version would have nobody to undo it.
             Instruction::Remove(_) if self.record.is_upgrading_the_agent() => Ok(None),
+            Instruction::Remove(_) if self.lingering.is_some() => Ok(None),
             Instruction::Remove(order) if self.record.uid == order.uid && !self.is_removal_ordered() => {
                 let current = &self.record.current;
                 if !order.is_for_orphan()
@@ -102,7 +105,8 @@ impl Deployment {
         let Some(payload) = intake.payload.as_ref().filter(|_| outcome.is_some() || intake.is_free()) else {
             return Ok(false);
         };
-        let ClusterOptions { mut options, depends_on, is_agent } = parse(&payload.options, "options")?;
+        let ClusterOptions { mut options, mut depends_on, is_agent, bundle_namespace } =
+            parse(&payload.options, "options")?;
         let (version, content) = match (intake.wanted, &payload.content) {
             (Wanted::Version(version), Some(content)) => (version, content.clone()),
             (Wanted::Version(_), None) => return Ok(false),
@@ -129,14 +133,29 @@ impl Deployment {
         }
 
         let is_new = self.record.latest().version != Some(version);
-        let (awaited, causes) =
-            dependencies::unmet(&self.context.claims.lock(), if is_new { &depends_on } else { &[] });
+        let wiring = Wiring::of(&options, &bundle_namespace);
+        intake.has_imports = wiring.producers().next().is_some();
+        let (mut awaited, mut causes) = {
+            let claims = self.context.claims.lock();
+            depends_on.extend(wiring.dependencies(|producer| claims.state_of(producer).is_some()));
+            dependencies::unmet(&claims, if is_new { &depends_on } else { &[] })
+        };
+        let imported = if causes.is_empty() { self.resolve(&wiring) } else { Ok(Imported::default()) };
+        if let Err(Unmet::Waiting(producer)) = &imported {
+            causes.push(format!("bundle {producer} to be ready"));
+            awaited.push(producer.clone());
+        }
         self.note_awaited(awaited);
         intake.is_pending = !causes.is_empty();
         intake.waiting = match dependencies::cycle(&self.context.claims.lock(), &self.name) {
             _ if !intake.is_pending => String::new(),
+            Some(cycle) if intake.has_imports => format!("its imports and dependsOn have a cycle: {cycle}"),
             Some(cycle) => format!("dependsOn has a cycle: {cycle}"),
-            None => format!("it waits for {}", causes.join(", and for ")),
+            None => format!("it waits for {}{}", causes.join(", and for "), wiring.awaiting(&causes)),
+        };
+        let imported = match imported {
+            Err(Unmet::Invalid(why)) => return Err(Failure::Final(why)),
+            other => other.unwrap_or_default(),
         };
         let fleet = intake.forecast.as_ref().and_then(|forecast| forecast.fleet.as_deref());
         let looks_on = intake.is_pending || self.context.reason_to_observe(fleet).await.is_some();
@@ -149,9 +168,28 @@ impl Deployment {
         {
             intake.forecast.take_if(|_| !looks_on);
             intake.values_from = Policy::of(&options).values_from;
-            intake.prepare(Job { is_own: is_agent, ..self.job(version, content, options, intake) });
+            intake.prepare(Job {
+                is_own: is_agent,
+                wiring,
+                imported,
+                ..self.job(version, content, options, intake)
+            });
         }
         Ok(false)
+    }
+
+    /// While others import from it, its removal does not begin, so it is still repaired and they still follow it.
+    fn note_importers(&mut self) {
+        let is_due = self.record.removal.is_none()
+            && matches!(&self.instruction, Instruction::Remove(order) if order.uid == self.record.uid);
+        let importers =
+            if is_due { self.context.exchange.lock().importers_of(&self.name) } else { Vec::new() };
+        self.lingering = (!importers.is_empty()).then(|| {
+            format!("its removal waits for the bundles that import from it: {}", importers.join(", "))
+        });
+        if self.context.claims.lock().note_lingering(&self.name, self.lingering.is_some()) {
+            self.context.claims_changed.send_replace(());
+        }
     }
 
     fn note_awaited(&self, awaited: Vec<String>) {

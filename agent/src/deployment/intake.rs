@@ -66,6 +66,7 @@ pub(super) struct Intake {
     pub is_momentary: bool,
     pub forecast: Option<Forecast>,
     pub values_from: Vec<ValuesSource>,
+    pub has_imports: bool,
     /// It waits for `dependsOn`.
     pub is_pending: bool,
     pub waiting: String,
@@ -104,6 +105,7 @@ impl Intake {
             is_momentary: false,
             forecast: None,
             values_from: Vec::new(),
+            has_imports: false,
             is_pending: false,
             waiting: String::new(),
             error: String::new(),
@@ -194,7 +196,7 @@ impl Intake {
                 self.retry.note(true);
                 error
             }
-            Failure::Final(error) if self.values_from.is_empty() => {
+            Failure::Final(error) if self.values_from.is_empty() && !self.has_imports => {
                 self.payload = None;
                 error
             }

@@ -2,7 +2,7 @@
 //!
 //! Each turn does whatever is due: it checks its own state (`audit`), takes in a new version (`follow`, `values`,
 //! `intake`, `prepare`, `rendering`, `adopt`, `inherit`, `accept`), runs its hooks (`operate`, `hooks`), brings objects to
-//! their declaration (`namespace`, `converge`, `examine`), deals with those no longer declared (`prune`), and says
+//! their declaration (`namespace`, `converge`, `examine`), deals with those no longer declared (`prune`), offers its `exports`, and says
 //! how things stand (`report`). Where it may only look on, it makes a `forecast` instead of all that, and it
 //! may have to `give_back` what it has adopted. The agent's `own` chart takes a few further steps. Then it sleeps until an order, a watch or a retry wakes it.
 
@@ -12,6 +12,7 @@ mod audit;
 mod commit;
 mod converge;
 mod examine;
+mod exports;
 mod follow;
 mod forecast;
 mod give_back;
@@ -40,6 +41,7 @@ use tokio::sync::watch;
 use tokio::time::Instant;
 use tracing::Instrument;
 
+use self::exports::Exporting;
 use self::intake::Intake;
 use self::namespace::NamespaceUpkeep;
 use self::operate::Operating;
@@ -70,6 +72,7 @@ pub struct Deployment {
     name: Arc<str>,
     instructions: watch::Receiver<Instruction>,
     claims_changed: watch::Receiver<()>,
+    exchange_changed: watch::Receiver<()>,
     schemas_changed: watch::Receiver<()>,
     state_suspected: watch::Receiver<()>,
     fleet_changes: fleet::Changes,
@@ -97,6 +100,9 @@ pub struct Deployment {
     have_values_changed: bool,
     /// What came from Secrets into the releases in use.
     secrets: BTreeSet<String>,
+    exporting: Exporting,
+    /// Why a removal that is ordered has not begun.
+    lingering: Option<String>,
     operating: Operating,
     namespace: NamespaceUpkeep,
     option_warnings: Vec<String>,
@@ -123,6 +129,7 @@ impl Deployment {
         let record = record.unwrap_or_default();
         let deployment = Self {
             claims_changed: context.claims_changed.subscribe(),
+            exchange_changed: context.exchange_changed.subscribe(),
             schemas_changed: context.schemas_changed.subscribe(),
             state_suspected: context.state_suspected.subscribe(),
             fleet_changes: context.fleet.changes(),
@@ -145,6 +152,8 @@ impl Deployment {
             values: ValuesWatch::default(),
             have_values_changed: false,
             secrets: BTreeSet::new(),
+            exporting: Exporting::default(),
+            lingering: None,
             operating: Operating::default(),
             namespace: NamespaceUpkeep::default(),
             pruning: Pruning::default(),
@@ -223,6 +232,7 @@ impl Deployment {
                 break;
             }
         }
+        self.offer().await;
         // A removal may have waited for that.
         if was_upgrading && !self.record.is_upgrading_the_agent() {
             self.operating.wake_by(Some(Instant::now()));
@@ -259,6 +269,14 @@ impl Deployment {
             current.prerequisites().chain(wanted.prerequisites()).map(ObjectKey::of).collect(),
         );
         drop(claims);
+        if self
+            .context
+            .exchange
+            .lock()
+            .join(&self.name, [wanted, current].map(|release| &*release.policy.wiring))
+        {
+            self.context.exchange_changed.send_replace(());
+        }
         self.context
             .fleet
             .note_adopted(&self.name, self.record.origin.as_ref().and_then(|origin| origin.fleet.as_deref()));
@@ -316,6 +334,7 @@ impl Deployment {
                 [
                     self.prune_due(),
                     self.values_due(),
+                    self.exports_due(),
                     self.sweep_due(),
                     self.operating.due,
                     self.namespace.due,
@@ -328,7 +347,9 @@ impl Deployment {
 
     async fn sleep(&mut self) {
         let due = self.next_due();
-        let waits_for_others = !self.record.dropped.is_empty()
+        let is_wired = self.has_imports() || self.lingering.is_some();
+        let waits_for_others = self.values.is_undecided
+            || !self.record.dropped.is_empty()
             || self.record.operation.as_ref().is_some_and(|operation| operation.verb == Verb::Delete)
             || self.intake.as_ref().is_some_and(|intake| intake.is_pending)
             || self.progress.iter().any(|progress| progress.is_contested);
@@ -338,10 +359,9 @@ impl Deployment {
             Ok(()) = self.state_suspected.changed() => self.must_audit = true,
             () = self.fleet_changes.next() => {}
             Some(()) = OptionFuture::from(self.intake.as_mut().map(Intake::advanced)) => {}
-            () = self.values.lookout.signalled() => {
-                self.values.must_look = true;
-                self.intake.iter_mut().for_each(Intake::note_new_values);
-            }
+            () = self.values.lookout.signalled() => self.note_new_values(),
+            Ok(()) = self.exchange_changed.changed(), if is_wired => self.note_new_values(),
+            () = self.exporting.lookout.signalled() => self.note_exports_touched(),
             () = self.namespace.lookout.signalled() => self.namespace.due = Some(Instant::now()),
             Some(()) = OptionFuture::from(due.map(tokio::time::sleep_until)) => {}
             // The server takes a moment to go by a new schema.
@@ -351,6 +371,7 @@ impl Deployment {
                 misfits.for_each(|progress| progress.look_within(Duration::from_secs(2)));
             }
             Ok(()) = self.claims_changed.changed(), if waits_for_others => {
+                self.values.must_look |= self.values.is_undecided;
                 self.pruning.look_again();
                 self.progress.iter_mut().filter(|progress| progress.is_contested).for_each(Progress::look_again);
             }

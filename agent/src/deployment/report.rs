@@ -40,7 +40,10 @@ impl Deployment {
             return;
         }
         report.observed_generation = order.generation;
+        // Importers learn of a bad export by name, and do not just wait.
         self.announce_state(order, report.clone());
+        self.describe_exports(&mut report);
+        report.bound();
         self.context.report_deployment(
             &self.name,
             Some(DeploymentUpdate { name: order.name.clone(), uid: order.uid.clone(), report }),
@@ -124,7 +127,7 @@ impl Deployment {
         errors.extend(
             [&self.trouble, &self.operating.error, &self.namespace.error].into_iter().flatten().cloned(),
         );
-        waits.extend(self.operating.waiting.clone());
+        waits.extend([&self.operating.waiting, &self.lingering].into_iter().flatten().cloned());
         if let Some((id, why)) = &self.operating.late {
             report.non_ready_status.push(non_ready(id, String::new(), true, why.clone()));
         }
@@ -215,7 +218,7 @@ fn summarise(problems: &[String]) -> String {
     text
 }
 
-fn non_ready(id: &ObjectRef, uid: String, error: bool, message: String) -> NonReadyResource {
+pub(super) fn non_ready(id: &ObjectRef, uid: String, error: bool, message: String) -> NonReadyResource {
     let state = if error { "error" } else { "in-progress" }.into();
     NonReadyResource {
         object: id.clone(),

@@ -44,7 +44,7 @@ pub struct Release {
 pub struct Inputs {
     /// Of the files, and of the options that shape objects.
     pub bundle: Digest,
-    /// Of what `valuesFrom` found.
+    /// Of what `valuesFrom` found, and what was imported from other bundles.
     pub values: Digest,
 }
 

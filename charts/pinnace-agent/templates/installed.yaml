@@ -11,7 +11,8 @@ securityContext: {allowPrivilegeEscalation: null, readOnlyRootFilesystem: null, 
 {{- $_ := unset $values.image "tag" }}
 {{- $_ := set $values "existingSecret" (include "agent.bootstrapSecret" .) }}
 {{- $_ := set $values "existingProxySecret" (include "agent.proxySecret" .) }}
-{{- $_ := set $values "managed" (dict "secrets" (include "agent.secretsDigest" .)) }}
+{{- /* With the revision, any `helm upgrade` makes the agent lay the Bundle's values over it again. */}}
+{{- $_ := set $values "managed" (dict "secrets" (include "agent.secretsDigest" .) "revision" .Release.Revision) }}
 # What the agent starts from when it upgrades itself. It names the Secrets, and has nothing that is in them.
 apiVersion: v1
 kind: ConfigMap

@@ -214,6 +214,51 @@ spec:
                           type: string
                       type: object
                     type: array
+                  exports:
+                    description: Values that other bundles on the cluster may import.
+                    items:
+                      description: A value that other bundles on the cluster may import.
+                      properties:
+                        from:
+                          description: Where it is read.
+                          properties:
+                            apiVersion:
+                              description: The object's group and version, where its kind and name fit several.
+                              type: string
+                            export:
+                              description: The name of that one's export.
+                              type: string
+                            import:
+                              description: One of the bundle's imports, in place of an object.
+                              type: string
+                            installation:
+                              description: "In a `fleet.yaml` only: one of its installations, in place of an object."
+                              type: string
+                            jsonPath:
+                              description: The field, such as `.spec.clusterIP`. A Secret's data is decoded.
+                              type: string
+                            kind:
+                              description: The object's kind.
+                              type: string
+                            name:
+                              description: The object's name, which may have a `*`. It can be left out if the bundle has one of that kind.
+                              type: string
+                            namespace:
+                              description: The object's namespace, where its kind and name fit several.
+                              type: string
+                          type: object
+                        name:
+                          description: The name that they ask for.
+                          type: string
+                        schema:
+                          description: A JSON Schema that it must meet.
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        within:
+                          description: "Filled in when a directory is read: the parent outside of which it is not seen."
+                          type: string
+                      type: object
+                    type: array
                   forceSyncGeneration:
                     description: Raise this number to apply the bundle again although nothing else has changed.
                     format: int64
@@ -334,6 +379,52 @@ spec:
                           type: object
                         type: array
                     type: object
+                  imports:
+                    description: Values that the bundle takes from other bundles on the cluster, or from the Cluster.
+                    items:
+                      description: A value that the bundle takes in.
+                      properties:
+                        default:
+                          description: For a cluster that has no such bundle, export or template value.
+                          x-kubernetes-preserve-unknown-fields: true
+                        from:
+                          description: Where it comes from.
+                          nullable: true
+                          properties:
+                            bundle:
+                              description: The name of a bundle in the same namespace.
+                              type: string
+                            export:
+                              description: The name of that one's export.
+                              type: string
+                            import:
+                              description: "In a binding: an import of the parent."
+                              type: string
+                            installation:
+                              description: "In a `fleet.yaml` only: one of its installations, in place of a bundle."
+                              type: string
+                            templateValue:
+                              description: A path in the Cluster's `templateValues`.
+                              type: string
+                            value:
+                              description: The value itself.
+                              x-kubernetes-preserve-unknown-fields: true
+                            within:
+                              description: "Filled in when a directory is read: the parent among whose installations the bundle is."
+                              type: string
+                          type: object
+                        name:
+                          description: Its name in this bundle.
+                          type: string
+                        schema:
+                          description: A JSON Schema that it must meet.
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        to:
+                          description: A path in the Helm values, a map with an object's `kind`, `name` and `field`, or a list of such.
+                          x-kubernetes-preserve-unknown-fields: true
+                      type: object
+                    type: array
                   keepResources:
                     description: Leaves all objects in place when the bundle is removed from a cluster.
                     nullable: true
@@ -475,6 +566,51 @@ spec:
                           type: string
                       type: object
                     type: array
+                  exports:
+                    description: Values that other bundles on the cluster may import.
+                    items:
+                      description: A value that other bundles on the cluster may import.
+                      properties:
+                        from:
+                          description: Where it is read.
+                          properties:
+                            apiVersion:
+                              description: The object's group and version, where its kind and name fit several.
+                              type: string
+                            export:
+                              description: The name of that one's export.
+                              type: string
+                            import:
+                              description: One of the bundle's imports, in place of an object.
+                              type: string
+                            installation:
+                              description: "In a `fleet.yaml` only: one of its installations, in place of an object."
+                              type: string
+                            jsonPath:
+                              description: The field, such as `.spec.clusterIP`. A Secret's data is decoded.
+                              type: string
+                            kind:
+                              description: The object's kind.
+                              type: string
+                            name:
+                              description: The object's name, which may have a `*`. It can be left out if the bundle has one of that kind.
+                              type: string
+                            namespace:
+                              description: The object's namespace, where its kind and name fit several.
+                              type: string
+                          type: object
+                        name:
+                          description: The name that they ask for.
+                          type: string
+                        schema:
+                          description: A JSON Schema that it must meet.
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        within:
+                          description: "Filled in when a directory is read: the parent outside of which it is not seen."
+                          type: string
+                      type: object
+                    type: array
                   forceSyncGeneration:
                     description: Raise this number to apply the bundle again although nothing else has changed.
                     format: int64
@@ -595,6 +731,52 @@ spec:
                           type: object
                         type: array
                     type: object
+                  imports:
+                    description: Values that the bundle takes from other bundles on the cluster, or from the Cluster.
+                    items:
+                      description: A value that the bundle takes in.
+                      properties:
+                        default:
+                          description: For a cluster that has no such bundle, export or template value.
+                          x-kubernetes-preserve-unknown-fields: true
+                        from:
+                          description: Where it comes from.
+                          nullable: true
+                          properties:
+                            bundle:
+                              description: The name of a bundle in the same namespace.
+                              type: string
+                            export:
+                              description: The name of that one's export.
+                              type: string
+                            import:
+                              description: "In a binding: an import of the parent."
+                              type: string
+                            installation:
+                              description: "In a `fleet.yaml` only: one of its installations, in place of a bundle."
+                              type: string
+                            templateValue:
+                              description: A path in the Cluster's `templateValues`.
+                              type: string
+                            value:
+                              description: The value itself.
+                              x-kubernetes-preserve-unknown-fields: true
+                            within:
+                              description: "Filled in when a directory is read: the parent among whose installations the bundle is."
+                              type: string
+                          type: object
+                        name:
+                          description: Its name in this bundle.
+                          type: string
+                        schema:
+                          description: A JSON Schema that it must meet.
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        to:
+                          description: A path in the Helm values, a map with an object's `kind`, `name` and `field`, or a list of such.
+                          x-kubernetes-preserve-unknown-fields: true
+                      type: object
+                    type: array
                   keepResources:
                     description: Leaves all objects in place when the bundle is removed from a cluster.
                     nullable: true
@@ -707,6 +889,25 @@ spec:
               error:
                 description: Why the live version could not be applied or removed.
                 type: string
+              exports:
+                description: The exports, as they were when the deployment was last ready.
+                items:
+                  description: An export, as it was last read.
+                  properties:
+                    message:
+                      description: Why it has no value here.
+                      type: string
+                    name:
+                      description: Its name.
+                      type: string
+                    secret:
+                      description: It is from a Secret, so it never leaves the cluster.
+                      type: boolean
+                    value:
+                      description: Its value, unless that is secret or long.
+                      x-kubernetes-preserve-unknown-fields: true
+                  type: object
+                type: array
               heldResources:
                 description: Up to ten objects whose repair the annotation `pinnace/hold` suspends.
                 items:

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::{Result, anyhow, ensure};
-use pinnace_bundle::{Fetcher, Owner};
+use pinnace_bundle::{Fetcher, Graph, Owner};
 use pinnace_crds::{
     Bundle, BundleNamespaceMapping, BundleSpec, Cluster, ClusterGroup, GitRepo, Kind, Namespace, labels,
 };
@@ -69,6 +69,7 @@ async fn from_repo(
         );
         warn(format!("spec.paths: {path:?} has no bundle"));
     }
+    apply::refuse_idle(&preview.idle, owned)?;
     preview.bundles.retain(|bundle| apply::is_worth_sending(bundle, owned));
     Ok(preview.bundles)
 }
@@ -103,7 +104,8 @@ pub async fn bundles(
             if owned.is_empty() && targets.given().is_empty() {
                 refuse_a_slip(client, &name).await?;
             }
-            let mut built = apply::read(&name, dir, targets, fetching).await?;
+            let (mut built, idle) = apply::read(&name, dir, targets, fetching).await?;
+            apply::refuse_idle(&idle, &owned)?;
             apply::skip_empty(&mut built, &owned);
             keep_targets(client, &owned, &mut built).await?;
             (Owner::Apply(&name), built.into_iter().map(|built| built.bundle).collect())
@@ -143,7 +145,30 @@ pub async fn bundles(
         }
         pairs.extend((old.is_some() || new.is_some()).then_some(Pair { name, old, stand_in, new }));
     }
-    Ok(pairs)
+    check_wiring(client, &pairs).await.map(|()| pairs)
+}
+
+/// As the upstream would.
+async fn check_wiring(client: &Client, pairs: &[Pair]) -> Result<()> {
+    let (mut before, mut after) = (Graph::default(), Graph::default());
+    for Pair { name, old, new, .. } in pairs {
+        old.iter().for_each(|old| before.add(name, &old.spec, true));
+        new.iter().for_each(|new| after.add(name, &new.spec, true));
+    }
+    if !before.is_wired() && !after.is_wired() {
+        return Ok(());
+    }
+    let removed =
+        Vec::from_iter(pairs.iter().filter(|pair| pair.new.is_none()).map(|pair| pair.name.as_str()));
+    for Bundle { metadata, spec, .. } in client.all(&client.namespace).await? {
+        if metadata.deletion_timestamp.is_empty() && !removed.contains(&metadata.name.as_str()) {
+            after.add(&metadata.name, &spec, false);
+        }
+    }
+    after.is_whole = true;
+    let misfits = after.check(&removed);
+    misfits.warnings.iter().for_each(warn);
+    misfits.refusal().map_or(Ok(()), |why| Err(anyhow!(why)))
 }
 
 pub async fn world(client: &Client, pairs: &[Pair], is_narrow: bool) -> Result<World> {

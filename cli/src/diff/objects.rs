@@ -36,6 +36,7 @@ pub fn compare_options(before: &DeploymentOptions, after: &DeploymentOptions) ->
     let [before, after] = [before, after].map(|options| {
         let mut options = options.clone();
         options.helm.values.0.clear();
+        options.hide_imported_values();
         (options.helm.repo, options.helm.chart) =
             (pinnace_bundle::shown(&options.helm.repo), pinnace_bundle::shown(&options.helm.chart));
         serde_json::to_value(options)

@@ -109,7 +109,11 @@ impl<'a> Side<'a> {
             (recipe, reads_values, None)
         });
         let options = recipe.options_for(&cluster.into(), &mut 0).map_err(|error| error.to_string())?;
-        Ok(if *reads_values { options } else { recipe.without_values() })
+        Ok(if *reads_values {
+            options
+        } else {
+            DeploymentOptions { imports: options.imports, ..recipe.without_values() }
+        })
     }
 
     fn variant(&mut self, choice: &Choice, cluster: &Cluster) -> Variant {

@@ -56,7 +56,7 @@ impl BundleEntry {
         let is_agent = Owner::of(&metadata.labels) == Some(Owner::Upstream);
         Self {
             strategy: Strategy::new(spec.rollout_strategy.clone()),
-            newest: Edition { spec, versions: Versions::new(content, drift, is_agent) },
+            newest: Edition { spec, versions: Versions::new(content, drift, is_agent, &metadata.namespace) },
             earlier: None,
             repo,
             unread: metadata.annotations.get(labels::UNREAD).map(|part| part.as_str().into()),
@@ -105,7 +105,10 @@ impl BundleEntry {
 
     fn stand_in(&self, earlier: BundleSpec, content: Digest, drift: Drift) -> Edition {
         let spec = pinnace_bundle::stand_in(earlier, &self.newest.spec, &self.imposed);
-        Edition { spec, versions: Versions::new(content, drift, self.is_agent()) }
+        Edition {
+            spec,
+            versions: Versions::new(content, drift, self.is_agent(), &self.newest.versions.namespace),
+        }
     }
 
     /// Whether its removal might leave objects in place.

@@ -20,6 +20,8 @@ pub(super) struct Versions {
     drift: Drift,
     /// The files are the agent's own chart.
     pub is_agent: bool,
+    /// The Bundle's.
+    pub namespace: Box<str>,
     dependencies: Vec<Dependency>,
     /// The second part says that the cluster has wishes for its agent.
     by_choice: HashMap<(Choice, bool), Variant>,
@@ -46,8 +48,9 @@ pub(super) struct Request<'a> {
 }
 
 impl Versions {
-    pub(super) fn new(content: Digest, drift: Drift, is_agent: bool) -> Self {
+    pub(super) fn new(content: Digest, drift: Drift, is_agent: bool, namespace: &str) -> Self {
         Self {
+            namespace: namespace.into(),
             content,
             // Someone on site must be able to mend or uninstall an agent without its fighting back.
             drift: if is_agent { Drift::Report } else { drift },
@@ -90,13 +93,14 @@ impl Versions {
         request: &Request<'_>,
         to_store: &mut Vec<Vec<u8>>,
     ) -> (Version, Option<Hold>) {
-        let Self { content, drift, is_agent, dependencies, by_choice, charged, queue } = self;
+        let Self { content, drift, is_agent, namespace, dependencies, by_choice, charged, queue } = self;
         let wishes = request.wishes.filter(|_| *is_agent);
         let mut store = |mut options: DeploymentOptions| {
             wishes.inspect(|wishes| wishes.add_to(&mut options));
             // Spelled out, so that an agent cut off from the upstream still knows it.
             options.correct_drift.get_or_insert_default().enabled.get_or_insert(*drift == Drift::Correct);
             let json = serde_json::to_vec(&ClusterOptions {
+                bundle_namespace: if options.is_wired() { namespace.to_string() } else { String::new() },
                 options,
                 depends_on: dependencies.clone(),
                 is_agent: *is_agent,

@@ -12,7 +12,7 @@ use crate::webhook::SHARED_SECRET;
 /// Why a Secret is wanted, the weakest reason first.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Need {
-    /// An object that was left behind names it. That can be edited here, so no new copy is made for it.
+    /// Only an object here names it. That keeps a copy, and makes none.
     Former,
     /// A `fleet.yaml` does, or a scan that only says that it is from one.
     Scan,
@@ -30,7 +30,8 @@ pub(super) struct Names {
     there: HashMap<Key, Vec<Key>>,
     /// The copies here, which stay in use while a newer version is rejected.
     here: HashMap<Key, Vec<Key>>,
-    left_behind: HashMap<Key, Vec<Key>>,
+    /// Those that were written here, or left behind.
+    own: HashMap<Key, Vec<Key>>,
     /// The ImageScans that came from a `fleet.yaml`, with their GitRepos.
     scans: HashMap<Key, (Key, Vec<Key>)>,
 }
@@ -73,10 +74,7 @@ impl Names {
     /// What was written here names nothing there, or an admin of the upstream could read any Secret of that cluster.
     pub(super) fn note_here(&mut self, key: &Key, object: Option<&Value>) {
         file(&mut self.here, key, object.filter(|object| super::source::mark_of(object).is_some()));
-        let is_left = |object: &&Value| {
-            object["metadata"]["annotations"][pinnace_crds::labels::LEFT_BEHIND].is_string()
-        };
-        file(&mut self.left_behind, key, object.filter(is_left));
+        file(&mut self.own, key, object.filter(|object| super::source::mark_of(object).is_none()));
         let repo =
             object.and_then(|object| object["metadata"]["labels"][pinnace_crds::labels::REPO_NAME].as_str());
         match repo.zip(object).filter(|_| key.kind == Kind::ImageScan) {
@@ -90,9 +88,7 @@ impl Names {
     pub(super) fn all(&self) -> BTreeMap<Key, Need> {
         let scans = || self.scans.values().map(|(repo, names)| (repo, names));
         let is_there = |(key, _): &(&Key, _)| self.there.contains_key(key);
-        let was_there =
-            |(key, _): &(&Key, _)| self.here.contains_key(key) || self.left_behind.contains_key(key);
-        let former = self.here.iter().chain(&self.left_behind).chain(scans().filter(was_there));
+        let former = self.here.iter().chain(&self.own);
         let declared = self.there.iter().chain(self.here.iter().filter(is_there));
         let needs = (former.map(|(_, names)| (names, Need::Former)))
             .chain(scans().filter(is_there).map(|(_, names)| (names, Need::Scan)))

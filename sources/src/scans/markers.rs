@@ -118,7 +118,8 @@ impl Amendment for Rewriting {
     }
 
     fn concerns(&self, path: &str) -> bool {
-        (path.ends_with(".yaml") || path.ends_with(".yml")) && pinnace_bundle::is_in_scope(&self.spec, path)
+        [".yaml", ".yml"].iter().any(|end| path.to_lowercase().ends_with(end))
+            && pinnace_bundle::is_in_scope(&self.spec, path)
     }
 
     fn rewrite(&mut self, path: &str, bytes: &[u8]) -> Option<Vec<u8>> {

@@ -1,0 +1,301 @@
+//! What the cluster's deployments export, and what that makes of another's imports.
+//!
+//! It is only in memory. After a restart each producer reads its exports again, and until then no importer changes.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use pinnace_crds::{BundleRef, Dependency, DeploymentOptions, Export, Import, ImportSource, State};
+use pinnace_wiring::Schema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::cluster::redact;
+use crate::state::is_default;
+
+/// The part of a release's options that is stored for this.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Wiring {
+    /// The Bundle's, on the upstream.
+    pub namespace: String,
+    /// Those from other bundles, and those that an export passes on.
+    pub imports: Vec<Import>,
+    pub exports: Vec<Export>,
+    /// The imports that were rendered with their defaults.
+    #[serde(skip_serializing_if = "is_default")]
+    pub defaulted: Vec<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub has_secrets: bool,
+}
+
+/// An export, as it was last read.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Offer {
+    pub name: String,
+    pub within: String,
+    pub value: Result<Value, String>,
+    pub is_secret: bool,
+}
+
+#[derive(Default)]
+pub struct Exchange {
+    members: BTreeMap<Arc<str>, Member>,
+}
+
+#[derive(Default)]
+struct Member {
+    namespace: String,
+    producers: BTreeSet<String>,
+    /// None until it has been ready. They outlast a spell in which it is not.
+    offers: Option<Vec<Offer>>,
+}
+
+/// How a producer stands, besides what it offers.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Standing {
+    /// The upstream has said that this cluster is not to have it.
+    Absent,
+    Ready,
+    Unknown,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Imported {
+    /// By the imports' names, each with whether it is secret.
+    pub values: BTreeMap<String, (Value, bool)>,
+    pub defaulted: Vec<String>,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Unmet {
+    /// For this producer.
+    Waiting(String),
+    Invalid(String),
+}
+
+/// In these, a bundle's objects are there and healthy.
+pub const PRODUCING: [State; 2] = [State::Ready, State::Modified];
+
+impl Wiring {
+    pub fn of(options: &DeploymentOptions, namespace: &str) -> Self {
+        let is_needed = |import: &&Import| {
+            import.producer().is_some()
+                || options.exports.iter().any(|export| export.from.import == import.name)
+        };
+        let imports =
+            options.imports.iter().filter(is_needed).map(|import| Import { to: None, ..import.clone() });
+        Self {
+            namespace: namespace.into(),
+            imports: imports.collect(),
+            exports: options.exports.clone(),
+            ..Self::default()
+        }
+    }
+
+    pub fn producers(&self) -> impl Iterator<Item = &String> {
+        self.imports.iter().filter_map(Import::producer).map(|from| &from.bundle)
+    }
+
+    /// The end of a sentence with these causes of waiting, which names the imports behind them.
+    pub fn awaiting(&self, causes: &[String]) -> String {
+        let is_named = |from: &ImportSource| {
+            causes.iter().any(|cause| cause.split([' ', ',']).nth(1) == Some(&from.bundle))
+        };
+        let imports = self.imports.iter().filter(|import| import.producer().is_some_and(is_named));
+        let names = Vec::from_iter(imports.map(|import| import.name.as_str())).join(", ");
+        if names.is_empty() { names } else { format!(", to import {names}") }
+    }
+
+    /// What the imports imply. With a default, a producer counts only if the cluster is to have it.
+    pub fn dependencies(&self, is_present: impl Fn(&str) -> bool) -> Vec<Dependency> {
+        let needed = self.imports.iter().filter_map(|import| {
+            import
+                .producer()
+                .map(|from| &from.bundle)
+                .filter(|bundle| import.default.is_none() || is_present(bundle))
+        });
+        let dependency = |name: &String| Dependency {
+            reference: BundleRef { name: name.clone(), selector: None, accepted_states: PRODUCING.into() },
+            bundles: vec![name.clone()],
+        };
+        BTreeSet::from_iter(needed).into_iter().map(dependency).collect()
+    }
+}
+
+impl Imported {
+    /// What no message may show.
+    pub fn secrets(&self) -> Vec<String> {
+        let mut secrets = Vec::new();
+        self.values
+            .values()
+            .filter(|(_, is_secret)| *is_secret)
+            .for_each(|(value, _)| redact::collect_leaves(value, &mut secrets));
+        secrets
+    }
+}
+
+impl Exchange {
+    /// `wirings` are those of the releases that it has or is about to get. Returns whether that is news.
+    pub fn join(&mut self, deployment: &Arc<str>, wirings: [&Wiring; 2]) -> bool {
+        let Some(wiring) = wirings.into_iter().find(|wiring| !wiring.namespace.is_empty()) else {
+            return self.members.remove(deployment).is_some();
+        };
+        let member = self.members.entry(deployment.clone()).or_default();
+        member.namespace.clone_from(&wiring.namespace);
+        let producers = BTreeSet::from_iter(wirings.into_iter().flat_map(Wiring::producers).cloned());
+        std::mem::replace(&mut member.producers, producers) != member.producers
+    }
+
+    /// Returns whether that is news.
+    pub fn offer(&mut self, deployment: &str, offers: Vec<Offer>) -> bool {
+        self.members.get_mut(deployment).is_some_and(|member| member.offers.replace(offers) != member.offers)
+    }
+
+    pub fn offers_of(&self, deployment: &str) -> &[Offer] {
+        self.members.get(deployment).and_then(|member| member.offers.as_deref()).unwrap_or_default()
+    }
+
+    /// None of those that it imports from in turn, or two that have come to import from each other could never go.
+    pub fn importers_of(&self, deployment: &str) -> Vec<Arc<str>> {
+        let Some(own) = self.members.get(deployment) else { return Vec::new() };
+        let (mut upstream, mut open) = (BTreeSet::new(), Vec::from_iter(&own.producers));
+        while let Some(name) = open.pop() {
+            if upstream.insert(name.as_str()) {
+                open.extend(self.members.get(name.as_str()).into_iter().flat_map(|member| &member.producers));
+            }
+        }
+        let importers = self.members.iter().filter(|(name, other)| {
+            other.namespace == own.namespace
+                && other.producers.contains(deployment)
+                && !upstream.contains(&***name)
+        });
+        importers.map(|(name, _)| name.clone()).collect()
+    }
+
+    /// The inner error says why there is no such export. The outer one is for when that is not known yet.
+    fn find(
+        &self,
+        namespace: &str,
+        from: &ImportSource,
+        standing: Standing,
+    ) -> Result<Result<&Offer, &'static str>, ()> {
+        let offers = match (self.members.get(from.bundle.as_str()), standing) {
+            (Some(member), _) if member.namespace != namespace => {
+                return Ok(Err("the bundle of that name here is from another namespace"));
+            }
+            (Some(Member { offers: Some(offers), .. }), _) => offers.as_slice(),
+            (None, Standing::Ready) => &[],
+            (None, Standing::Absent) => return Ok(Err("that bundle is not deployed to this cluster")),
+            _ => return Err(()),
+        };
+        Ok(match offers.iter().find(|offer| offer.name == from.export) {
+            Some(offer) if offer.within == from.within => Ok(offer),
+            Some(_) => Err("that bundle is an installation, whose exports only its siblings see"),
+            None => Err("that bundle has no such export on this cluster"),
+        })
+    }
+
+    /// A default stands in for what is known to be missing, and never for what is late or wrong.
+    /// `defaulted` are the imports that have theirs now.
+    pub fn resolve(
+        &self,
+        wiring: &Wiring,
+        defaulted: &[String],
+        standing: impl Fn(&str) -> Standing,
+    ) -> Result<Imported, Unmet> {
+        let (mut imported, mut awaited) = (Imported::default(), None);
+        for (import, from) in wiring.imports.iter().filter_map(|import| Some((import, import.producer()?))) {
+            let invalid = |why: &str| Unmet::Invalid(format!("import {}, from {from}: {why}", import.name));
+            let found = self.find(&wiring.namespace, from, standing(&from.bundle));
+            let value = match (found, &import.default) {
+                (Ok(Ok(offer)), _) => (offer.value.clone().map_err(|why| invalid(&why))?, offer.is_secret),
+                (_, Some(default)) if found.is_ok() || defaulted.contains(&import.name) => {
+                    imported.defaulted.push(import.name.clone());
+                    (default.0.clone(), false)
+                }
+                (Ok(Err(why)), _) => return Err(invalid(why)),
+                (Err(()), _) => {
+                    awaited = Some(from.bundle.clone());
+                    continue;
+                }
+            };
+            let schema = Schema::new(&import.schema).map_err(|why| invalid(&format!("its schema {why}")))?;
+            schema.check(&value.0).map_err(|why| invalid(&format!("the value {why}")))?;
+            imported.values.insert(import.name.clone(), value);
+        }
+        awaited.map_or(Ok(imported), |bundle| Err(Unmet::Waiting(bundle)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{from_value, json};
+
+    use super::*;
+
+    fn importing(from: &str, namespace: &str) -> Wiring {
+        let import = json!({"name": "a", "from": {"bundle": from, "export": "x"}, "default": "spare", "schema": {"minLength": 3}});
+        Wiring::of(&from_value(json!({"imports": [import]})).unwrap(), namespace)
+    }
+
+    fn with_db(offers: Option<(&str, &str, Result<&str, &str>)>) -> Exchange {
+        let (mut exchange, db) = (Exchange::default(), Wiring { namespace: "n".into(), ..Wiring::default() });
+        exchange.join(&"db".into(), [&db; 2]);
+        if let Some((name, within, value)) = offers {
+            let value = value.map(Value::from).map_err(String::from);
+            exchange.offer(
+                "db",
+                vec![Offer { name: name.into(), within: within.into(), value, is_secret: true }],
+            );
+        }
+        exchange
+    }
+
+    #[test]
+    fn a_default_is_for_what_is_missing_and_not_for_what_is_late_or_wrong() {
+        let outcome = |exchange: Exchange, namespace, defaulted: &[String], standing| match exchange.resolve(
+            &importing("db", namespace),
+            defaulted,
+            |_| standing,
+        ) {
+            Ok(imported) => imported.values["a"].0.as_str().unwrap().to_owned(),
+            Err(unmet) => format!("{unmet:?}"),
+        };
+        let (waits, offered) =
+            (r#"Waiting("db")"#, |name, within, value| with_db(Some((name, within, value))));
+        for (exchange, standing, expected) in [
+            (Exchange::default(), Standing::Absent, "spare"),
+            (Exchange::default(), Standing::Ready, "spare"),
+            (Exchange::default(), Standing::Unknown, waits),
+            (with_db(None), Standing::Absent, waits),
+            (offered("x", "", Ok("real")), Standing::Absent, "real"),
+            (offered("y", "", Ok("real")), Standing::Ready, "spare"),
+            (offered("x", "parent", Ok("real")), Standing::Ready, "spare"),
+            (
+                offered("x", "", Err("it is gone")),
+                Standing::Ready,
+                r#"Invalid("import a, from export x of bundle db: it is gone")"#,
+            ),
+            (
+                offered("x", "", Ok("pw")),
+                Standing::Ready,
+                r#"Invalid("import a, from export x of bundle db: the value breaks the rule minLength: 3")"#,
+            ),
+        ] {
+            assert_eq!(outcome(exchange, "n", &[], standing), expected);
+        }
+        assert_eq!(outcome(Exchange::default(), "n", &["a".into()], Standing::Unknown), "spare");
+        assert_eq!(outcome(offered("x", "", Ok("real")), "other", &[], Standing::Ready), "spare");
+    }
+
+    #[test]
+    fn a_removal_waits_for_no_other_tenant_and_for_no_cycle() {
+        let mut exchange = with_db(None);
+        exchange.join(&"shop".into(), [&importing("db", "n"); 2]);
+        exchange.join(&"stranger".into(), [&importing("db", "other"); 2]);
+        assert_eq!(exchange.importers_of("db"), ["shop".into()]);
+        exchange.join(&"db".into(), [&importing("shop", "n"); 2]);
+        assert_eq!((exchange.importers_of("db"), exchange.importers_of("shop")), (vec![], vec![]));
+    }
+}

@@ -1,0 +1,164 @@
+//! Reads the deployment's exports from its live objects, and offers them to the others.
+
+use pinnace_crds::{AnyValue, DeploymentReport, Export, ExportStatus, ObjectRef};
+use pinnace_wiring::{Objects, Schema};
+use tokio::time::Instant;
+
+use super::Deployment;
+use super::progress::{Finding, Retry};
+use super::report::non_ready;
+use crate::cluster::lookout::Lookout;
+use crate::cluster::{ApiError, redact};
+use crate::decide::exchange::{Imported, Offer, Unmet};
+use crate::decide::readiness::Health;
+
+#[derive(Default)]
+pub(super) struct Exporting {
+    pub lookout: Lookout,
+    /// They have been read since anything last happened that could change them.
+    pub is_fresh: bool,
+    retry: Retry,
+}
+
+impl Deployment {
+    fn is_producing(&self) -> bool {
+        let is_sound = |progress: &super::Progress| {
+            matches!(progress.finding, Finding::InSync | Finding::Drifted(..) | Finding::Missing(_))
+                && progress.health == Health::Ready
+        };
+        self.record.current.is_good
+            && self.record.operation.is_none()
+            && self.is_fully_applied()
+            && self.progress.iter().all(is_sound)
+    }
+
+    /// A chart may make its password in a hook.
+    fn source_of(&self, export: &Export) -> Result<&ObjectRef, String> {
+        let current = &self.record.current;
+        let hooks =
+            current.hooks.iter().map(|entry| &entry.id).filter(|id| !current.managed().any(|own| own == *id));
+        let mut own = Vec::from_iter(current.managed().chain(hooks));
+        own.dedup();
+        let place = Objects::from(&export.from).find(own.iter().copied(), &current.policy.namespace)?;
+        own.get(place).copied().ok_or_else(String::new)
+    }
+
+    fn sources(&self) -> Vec<ObjectRef> {
+        let mut ids = Vec::new();
+        for id in
+            self.record.current.policy.wiring.exports.iter().filter_map(|export| self.source_of(export).ok())
+        {
+            ids.extend((!ids.contains(id)).then(|| id.clone()));
+        }
+        ids
+    }
+
+    /// They are examined first, so that an edit which is about to be repaired reaches no importer.
+    pub(super) fn note_exports_touched(&mut self) {
+        let sources = self.sources();
+        let objects = self.record.current.objects.iter().zip(&mut self.progress);
+        objects
+            .filter(|(entry, _)| sources.contains(&entry.id))
+            .for_each(|(_, progress)| progress.look_again());
+        self.exporting.is_fresh = false;
+    }
+
+    pub(super) fn exports_due(&self) -> Option<Instant> {
+        self.exporting.retry.due().filter(|_| !self.exporting.is_fresh && self.is_producing())
+    }
+
+    pub(super) async fn offer(&mut self) {
+        let sources = self.sources();
+        self.exporting.lookout.follow(&self.context.api, sources);
+        let wiring = &self.record.current.policy.wiring;
+        if self.exporting.is_fresh
+            || wiring.namespace.is_empty()
+            || self.exporting.retry.is_waiting()
+            || !self.is_producing()
+        {
+            return;
+        }
+        let passes_on = wiring.exports.iter().any(|export| !export.from.import.is_empty());
+        let imported = match passes_on.then(|| self.resolve(wiring)) {
+            Some(Err(Unmet::Waiting(_))) => return,
+            Some(Err(Unmet::Invalid(why))) => Err(why),
+            imported => Ok(imported.and_then(Result::ok).unwrap_or_default()),
+        };
+        let outcome = Box::pin(self.read_exports(&imported)).await;
+        self.exporting.retry.note(outcome.is_err());
+        match outcome {
+            Ok(offers) => {
+                self.exporting.is_fresh = true;
+                if self.context.exchange.lock().offer(&self.name, offers) {
+                    self.context.exchange_changed.send_replace(());
+                }
+            }
+            Err(error) => tracing::warn!("cannot read the exports: {error}"),
+        }
+    }
+
+    /// It fails only for a cause that may pass.
+    async fn read_exports(&self, imported: &Result<Imported, String>) -> Result<Vec<Offer>, ApiError> {
+        let policy = &self.record.current.policy;
+        let (api, mut offers, mut secrets) =
+            (self.context.api_for(policy), Vec::new(), Vec::from_iter(self.secrets.iter().cloned()));
+        // Each object is read once, so that a user's name and password are from the same moment.
+        let mut objects = Vec::new();
+        for id in self.sources() {
+            let live = match api.get(&id).await {
+                Err(error) if error.may_pass() => return Err(error),
+                Err(error) => Err(format!("cannot be read: {}", error.explain(&[]))),
+                Ok(live) => live.ok_or("does not exist".to_owned()),
+            };
+            objects.push((id, live));
+        }
+        for export in &policy.wiring.exports {
+            let found = match policy.wiring.imports.iter().find(|import| import.name == export.from.import) {
+                Some(import) => imported.as_ref().map_err(String::clone).map(|imported| {
+                    let literal = || (import.value().cloned().unwrap_or_default(), false);
+                    imported.values.get(&import.name).cloned().unwrap_or_else(literal)
+                }),
+                None => self.source_of(export).and_then(|id| {
+                    let live = objects
+                        .iter()
+                        .find(|(other, _)| other == id)
+                        .map_or(Err(String::new()), |(_, live)| live.clone());
+                    let value = live
+                        .and_then(|live| pinnace_wiring::read(export, live))
+                        .map_err(|why| format!("{id} {why}"))?;
+                    Ok((value, id.api_version == "v1" && id.kind == "Secret"))
+                }),
+            };
+            let is_secret = found.as_ref().is_ok_and(|(_, is_secret)| *is_secret);
+            let value = found.and_then(|(value, _)| {
+                if is_secret {
+                    redact::collect_leaves(&value, &mut secrets);
+                }
+                let schema =
+                    Schema::new(&export.schema).map_err(|why| format!("the export's schema {why}"))?;
+                schema.check(&value).map(|()| value).map_err(|why| format!("the value {why}"))
+            });
+            offers.push(Offer { name: export.name.clone(), within: export.within.clone(), value, is_secret });
+        }
+        // A URL in a ConfigMap may have the password in it.
+        for offer in &mut offers {
+            let text = offer.value.as_ref().map(ToString::to_string).unwrap_or_default();
+            offer.is_secret |= redact::without(text.clone(), &secrets) != text;
+        }
+        Ok(offers)
+    }
+
+    /// An export without a value keeps its deployment from being ready, and so stops a rollout.
+    pub(super) fn describe_exports(&self, report: &mut DeploymentReport) {
+        let exchange = self.context.exchange.lock();
+        for Offer { name, value, is_secret, .. } in exchange.offers_of(&self.name) {
+            let message = self.without_secrets(value.as_ref().err().cloned().unwrap_or_default());
+            if value.is_err() && !report.pending {
+                let object = ObjectRef { kind: "export".into(), name: name.clone(), ..ObjectRef::default() };
+                report.non_ready_status.insert(0, non_ready(&object, String::new(), true, message.clone()));
+            }
+            let value = value.clone().ok().filter(|_| !is_secret).map(AnyValue);
+            report.exports.push(ExportStatus { name: name.clone(), value, secret: *is_secret, message });
+        }
+    }
+}
