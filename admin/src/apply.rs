@@ -7,7 +7,7 @@ use axum::body::Body;
 use axum::extract::{Path, State};
 use axum::http::HeaderMap;
 use pinnace_admission::{Admission, edits};
-use pinnace_bundle::{Graph, Owner, Unmatched};
+use pinnace_bundle::{Graph, Owner, Stake, Unmatched};
 use pinnace_crds::{Bundle, BundleSpec, Kind, labels};
 use pinnace_store::Record;
 use serde_json::{Value, json};
@@ -48,7 +48,7 @@ pub(crate) async fn apply(
         let Bundle { metadata, spec, .. } = record.decode()?;
         if metadata.deletion_timestamp.is_empty() && Owner::of(&metadata.labels) != Some(Owner::Apply(&owner))
         {
-            graph.add(&record.name, &spec, false);
+            graph.add(&record.name, &spec, Stake::Foreign);
         }
     }
     owned.retain(|record| record.labels().is_ok_and(|labels| labels.get(labels::APPLIED_AS) == Some(&owner)));
@@ -101,7 +101,7 @@ pub(crate) async fn apply(
         let spec: BundleSpec =
             serde_json::from_value(fields.map(|(key, field)| (key, field.clone())).collect())?;
         unmatched.add(&name, &spec);
-        graph.add(&name, &spec, true);
+        graph.add(&name, &spec, Stake::New);
         let references = spec.depends_on.into_iter().filter(|reference| !reference.name.is_empty());
         dependencies.extend(references.map(|reference| (name.clone(), reference.name)));
         let outcome = match old {

@@ -35,23 +35,28 @@ fn unknown<'a>(what: &str, name: &str, known: impl Iterator<Item = &'a str>) -> 
     format!("{what} {name}{}", hint.unwrap_or_default())
 }
 
-/// Where and how carefully to deploy is the parent's to say. What to render is the blueprint's.
-fn handed_down(parent: &DeploymentOptions, installation: &Installation) -> DeploymentOptions {
+/// Where and how carefully to deploy is the parent's to say. What to render is the blueprint's, and so is what it will not have deleted.
+fn handed_down(
+    parent: &DeploymentOptions,
+    installation: &Installation,
+    blueprint: &DeploymentOptions,
+) -> DeploymentOptions {
     let own =
         |parents: &String| if installation.namespace.is_empty() { parents.clone() } else { String::new() };
+    let unless_refused = |parents: Option<bool>, own: Option<bool>| parents.filter(|_| own != Some(false));
     DeploymentOptions {
         namespace: own(&parent.namespace),
         default_namespace: own(&parent.default_namespace),
         namespace_labels: parent.namespace_labels.clone(),
         namespace_annotations: parent.namespace_annotations.clone(),
         create_namespace: parent.create_namespace,
-        delete_namespace: parent.delete_namespace,
+        delete_namespace: unless_refused(parent.delete_namespace, blueprint.delete_namespace),
         service_account: parent.service_account.clone(),
         correct_drift: parent.correct_drift.clone(),
         force_sync_generation: parent.force_sync_generation,
-        keep_resources: parent.keep_resources,
-        delete_crd_resources: parent.delete_crd_resources,
-        delete_data_resources: parent.delete_data_resources,
+        keep_resources: parent.keep_resources.filter(|_| blueprint.keep_resources != Some(true)),
+        delete_crd_resources: unless_refused(parent.delete_crd_resources, blueprint.delete_crd_resources),
+        delete_data_resources: unless_refused(parent.delete_data_resources, blueprint.delete_data_resources),
         ..DeploymentOptions::default()
     }
 }
@@ -172,7 +177,7 @@ impl Parent<'_> {
         };
         let mut own = DeploymentOptions {
             imports: bound(options)?,
-            ..merge(&child.spec.options, &handed_down(options, installation))
+            ..merge(&child.spec.options, &handed_down(options, installation, &child.spec.options))
         };
         let home = [&installation.namespace, &options.namespace, &options.default_namespace]
             .into_iter()
@@ -182,16 +187,25 @@ impl Parent<'_> {
             *if is_forced { &mut own.namespace } else { &mut own.default_namespace } = home.clone();
         }
         own.exports.iter_mut().for_each(|export| export.within = self.name.into());
+        for Target { options: varied, .. } in &mut child.spec.targets {
+            *varied = merge(varied, &handed_down(options, installation, &merge(&child.spec.options, varied)));
+            if home.is_some() {
+                (varied.namespace, varied.default_namespace) = Default::default();
+            }
+        }
         for target in targets {
             let mut imports = bound(&merge(options, &target.options))?;
             imports.retain(|import| !own.imports.contains(import));
-            let options = DeploymentOptions { imports, ..handed_down(&target.options, installation) };
+            let options = DeploymentOptions {
+                imports,
+                ..handed_down(&target.options, installation, &child.spec.options)
+            };
             child.spec.targets.push(Target { options, ..target.clone() });
             child.spec.target_customization_mode = parent.spec.target_customization_mode;
         }
         let literals = own.imports.iter().filter(|import| import.value().is_some()).cloned().collect();
         let literals = DeploymentOptions { imports: literals, ..DeploymentOptions::default() };
-        if let Some(error) = wiring::check(&literals, &literals, "", Stage::Bundle).pop() {
+        if let Some(error) = wiring::check(&literals, &[], Stage::Bundle).pop() {
             return Err(error.message);
         }
 

@@ -1,5 +1,6 @@
 //! Flattens a directory's `installations` into ordinary bundles.
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use pinnace_crds::{Bundle, BundleResource, FLEET_FILES, Import, MAX_CONTENT_BYTES, labels};
@@ -18,29 +19,50 @@ const MAX_BYTES: usize = 2 * MAX_CONTENT_BYTES;
 #[derive(Debug)]
 pub struct Idle {
     /// The one that its bundle would have.
-    pub name: String,
+    name: String,
+    pub folder: String,
     pub why: String,
     real: PathBuf,
+}
+
+impl Idle {
+    /// Why these bundles must not be removed, if one of them was this directory's, or was installed by it.
+    pub fn objection<'a>(&self, mut dropped: impl Iterator<Item = &'a String>) -> Option<String> {
+        // Of a long name, only the start is kept.
+        let start = String::from_iter(format!("{}-", self.name).chars().take(56));
+        let first = dropped.find(|name| **name == self.name || name.starts_with(&start))?;
+        Some(format!("{}, which removes bundle {first}", self.why))
+    }
 }
 
 /// What a reader has seen of them.
 #[derive(Default)]
 pub struct Blueprints {
     implied: Vec<Idle>,
-    installed: Vec<PathBuf>,
+    /// The real paths that installations name, each with whether it has been read.
+    named: HashMap<PathBuf, bool>,
+    /// Of all installations together, also those that then failed.
+    count: usize,
+    bytes: usize,
 }
 
 impl Blueprints {
     pub(crate) fn note(&mut self, name: &str, directory: &Path, real: PathBuf, import: &str) {
         let why = format!(
-            "{}: import {import} is unbound, so this is a blueprint, and nothing installs it; give the import a from, or set blueprint: true",
+            "{}: import {import} is unbound, so this is a blueprint, and nothing installs it; give the import a from, \
+             list the folder in a parent's installations, or set blueprint: true",
             directory.display()
         );
-        self.implied.push(Idle { name: name.into(), why, real });
+        self.implied.push(Idle { name: name.into(), folder: directory.display().to_string(), why, real });
     }
 
     pub fn take_idle(&mut self) -> Vec<Idle> {
-        self.implied.drain(..).filter(|idle| !self.installed.contains(&idle.real)).collect()
+        self.implied.drain(..).filter(|idle| !self.named.contains_key(&idle.real)).collect()
+    }
+
+    /// Whether an installation names the directory, even if that is no blueprint.
+    pub fn has(&self, directory: &Path) -> bool {
+        !self.named.is_empty() && directory.canonicalize().is_ok_and(|real| self.named.contains_key(&real))
     }
 }
 
@@ -98,6 +120,11 @@ impl Family<'_> {
             .try_for_each(|options| parent.wire(options))
             .map_err(|why| ReadError::at(&file, why))?;
         self.chain.push(self.repository.resolve(&built.directory)?);
+        for real in
+            installations.iter().flat_map(|it| self.repository.resolve(&built.directory.join(&it.blueprint)))
+        {
+            self.reader.blueprints.named.entry(real).or_default();
+        }
         for installation in &installations {
             let refuse =
                 |why: String| ReadError::at(&file, format!("installation {}: {why}", installation.name));
@@ -112,17 +139,6 @@ impl Family<'_> {
             trim(&mut built.bundle);
         }
         self.bundles.push(built);
-        let files = self.bundles.iter().flat_map(|built| &built.bundle.spec.resources);
-        if self.bundles.len() > 1
-            && (self.bundles.len() > MAX_BUNDLES
-                || files.map(|file| file.content.len()).sum::<usize>() > MAX_BYTES)
-        {
-            let limits = format!(
-                "installations may come to at most {MAX_BUNDLES} bundles, and {} MiB",
-                MAX_BYTES >> 20
-            );
-            return Err(ReadError::at(&file, limits));
-        }
         Ok(())
     }
 
@@ -133,11 +149,23 @@ impl Family<'_> {
         installation: &Installation,
     ) -> Result<Draft, String> {
         let path = &installation.blueprint;
-        let real = self.repository.resolve(&home.join(path)).map_err(|error| error.0)?;
+        let advise = |ReadError(why)| match why.contains("leads out of /") {
+            true => format!("{why}, which is the limit unless a git work tree is around it"),
+            false => why,
+        };
+        let real = self.repository.resolve(&home.join(path)).map_err(advise)?;
         if self.chain.contains(&real) {
             return Err(format!("the installations have a cycle, since {path} leads to this one"));
         } else if self.chain.len() > MAX_NESTING {
             return Err(format!("installations may be nested at most {MAX_NESTING} deep"));
+        }
+        let Blueprints { count, bytes, .. } = &mut self.reader.blueprints;
+        *count += 1;
+        if *count > MAX_BUNDLES || *bytes > MAX_BYTES {
+            return Err(format!(
+                "installations may come to at most {MAX_BUNDLES} bundles, and {} MiB",
+                MAX_BYTES >> 20
+            ));
         }
         // For messages, where it leads to the same place.
         let tidy = pinnace_render::tree::resolve(&home.to_string_lossy(), path).map(PathBuf::from);
@@ -147,7 +175,7 @@ impl Family<'_> {
         let place = fleet_file_in(&directory).ok_or(format!("{path} is not a folder with a fleet.yaml"))?;
         // Each installation, and the search for bundles, reads it again.
         let (known, is_first) =
-            (self.reader.warnings.len(), !self.reader.blueprints.installed.contains(&real));
+            (self.reader.warnings.len(), self.reader.blueprints.named.insert(real, true) != Some(true));
         let mut budget = MAX_CONTENT_BYTES;
         let file = self.reader.parse(self.repository, &place, &mut budget).map_err(|error| error.0)?;
         if !file.is_blueprint() {
@@ -167,7 +195,9 @@ impl Family<'_> {
             budget,
         );
         self.reader.warnings.truncate(if is_first { usize::MAX } else { known });
-        self.reader.blueprints.installed.push(real);
-        draft.map_err(|error| error.0)
+        let draft = draft.map_err(|error| error.0)?;
+        self.reader.blueprints.bytes +=
+            draft.built.bundle.spec.resources.iter().map(|file| file.content.len()).sum::<usize>();
+        Ok(draft)
     }
 }

@@ -15,19 +15,18 @@ pub fn check(spec: &BundleSpec) -> Vec<FieldError> {
     let mut errors = Vec::new();
     check_options(&spec.options, "", &mut errors);
     check_dependencies(&spec.depends_on, &mut errors);
-    errors.extend(wiring::check(&spec.options, &spec.options, "", Stage::Bundle));
+    let targets = spec
+        .targets
+        .iter()
+        .enumerate()
+        .map(|(index, target)| (format!("targets[{index}]."), &target.options));
+    errors.extend(wiring::check(&spec.options, &Vec::from_iter(targets), Stage::Bundle));
     let unbound =
         |name| format!("{name} is unbound: it needs a from, since only a directory can be a blueprint");
     errors.extend(wiring::unbound(spec).map(|name| FieldError::new("imports", unbound(name))));
     spec.rollout_strategy.iter().for_each(|strategy| check_strategy(strategy, &mut errors));
     for (index, target) in spec.targets.iter().enumerate() {
         check_options(&target.options, &format!("targets[{index}]."), &mut errors);
-        errors.extend(wiring::check(
-            &target.options,
-            &spec.options,
-            &format!("targets[{index}]."),
-            Stage::Bundle,
-        ));
         check_criteria(&target.criteria, &format!("targets[{index}]."), &mut errors);
     }
     for (index, restriction) in spec.target_restrictions.iter().enumerate() {

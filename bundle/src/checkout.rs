@@ -76,6 +76,10 @@ impl Checkout {
         Ok(Self { repository: Repository::around(directory)?, commit: "uncommitted".into(), _folder: None })
     }
 
+    pub fn root(&self) -> &Path {
+        self.repository.root()
+    }
+
     /// Gives the paths in a message as the repository has them.
     pub fn show(&self, message: &str) -> String {
         let root = self.repository.root().to_string_lossy();

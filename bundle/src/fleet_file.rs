@@ -117,7 +117,7 @@ impl FleetFile {
         }
         check_options(&self.options, "", &mut errors);
         check_dependencies(&self.depends_on, &mut errors);
-        errors.extend(wiring::check(&self.options, &self.options, "", Stage::File));
+        let mut customizations = Vec::new();
         match self.installations.len() > MAX_BUNDLES {
             true => {
                 errors.push(FieldError::new("installations", format!("there may be at most {MAX_BUNDLES}")))
@@ -130,15 +130,11 @@ impl FleetFile {
         {
             for (index, target) in targets.iter().enumerate() {
                 check_options(&target.options, &format!("{key}[{index}]."), &mut errors);
-                errors.extend(wiring::check(
-                    &target.options,
-                    &self.options,
-                    &format!("{key}[{index}]."),
-                    Stage::File,
-                ));
+                customizations.push((format!("{key}[{index}]."), &target.options));
                 check_criteria(&target.criteria, &format!("{key}[{index}]."), &mut errors);
             }
         }
+        errors.extend(wiring::check(&self.options, &customizations, Stage::File));
         // As under Fleet, an entry without an image is passed over.
         for (index, scan) in self.image_scans.iter().enumerate().filter(|(_, scan)| !scan.image.is_empty()) {
             let prefix = format!("imageScans[{index}].");

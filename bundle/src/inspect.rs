@@ -4,7 +4,7 @@
 
 use std::collections::BTreeSet;
 
-use pinnace_crds::DeploymentOptions;
+use pinnace_crds::{DeploymentOptions, Import};
 use pinnace_render::{Error, Release, Render, Renderer};
 use pinnace_wiring::Objects;
 
@@ -21,6 +21,13 @@ pub fn inspect(built: &Built, found: &mut Vec<String>) -> Result<bool, ReadError
     let (mut has_objects, mut own_warnings) = (false, BTreeSet::new());
     for options in crate::variants(spec) {
         warnings.extend(Recipe::new(options.clone()).flaw().map(|flaw| format!("{directory}: {flaw}")));
+        let is_unused = |import: &&Import| {
+            import.to.is_none() && options.exports.iter().all(|it| it.from.import != import.name)
+        };
+        let unused = options.imports.iter().filter(is_unused);
+        warnings.extend(unused.map(|import| {
+            format!("{directory}: import {} has no to, so its value goes nowhere", import.name)
+        }));
         has_objects |= options.allow_empty == Some(true) || !options.exports.is_empty();
         let style = (
             options.yaml.clone(),

@@ -49,4 +49,4 @@ pub use targeting::{
 pub use unmatched::{Unmatched, why_untargeted};
 pub use values::{ClusterFacts, Recipe, ValuesError};
 pub use weigh::{Part, Weighed, describe_criteria, parts, weigh, why_not};
-pub use wiring::{Graph, Misfits, Wire, complete_names, wires};
+pub use wiring::{Graph, Misfits, Stake, Wire, complete_names, wires};

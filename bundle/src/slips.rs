@@ -42,6 +42,11 @@ fn judge(file: &FleetFile, unknown: &UnknownField) -> Slip {
     let is_in_selector =
         ["clusterselector.", "clustergroupselector."].iter().any(|selector| path.contains(selector));
 
+    let is_wiring_key = unknown.nearest.as_deref().is_some_and(|like| {
+        ["blueprint", "exports", "imports", "installations"].contains(&like)
+            && like.len().abs_diff(key.len()) < 2
+    });
+
     let say = |effect: &str| {
         FieldError::new(&unknown.path, format!("unknown key {key:?}{effect}{}", unknown.hint()))
     };
@@ -50,7 +55,9 @@ fn judge(file: &FleetFile, unknown: &UnknownField) -> Slip {
             &unknown.path,
             format!("{key} is not supported yet, and has no effect"),
         ))
-    } else if ["imports[", "exports[", "installations["].iter().any(|list| path.contains(list)) {
+    } else if ["imports[", "exports[", "installations["].iter().any(|list| path.contains(list))
+        || is_wiring_key
+    {
         Slip::Error(say(""))
     } else if own.is_some_and(|entry| entry.has_no_criteria()) {
         Slip::Error(say(", and without it the entry matches no cluster"))

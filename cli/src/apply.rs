@@ -4,9 +4,9 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail};
 use http::Method;
-use pinnace_bundle::{Built, Graph, Idle, Reader};
+use pinnace_bundle::{Built, Graph, Idle, Reader, Stake};
 use pinnace_crds::{API_VERSION, Bundle, Kind, LabelSelector, TargetMatch, duration, labels, support};
 use serde_json::{Value, json};
 
@@ -89,7 +89,7 @@ pub async fn read(
     let (mut bundles, idle) = fetching.read(targets.given(), read).await?;
     let (mut has_objects, mut graph, mut said) = (false, Graph::default(), HashSet::new());
     for built in &mut bundles {
-        graph.add(&built.bundle.metadata.name, &built.bundle.spec, true);
+        graph.add(&built.bundle.metadata.name, &built.bundle.spec, Stake::New);
         let mut warnings = Vec::new();
         let outcome = pinnace_bundle::inspect(built, &mut warnings);
         if !built.image_scans.is_empty() {
@@ -122,10 +122,15 @@ pub async fn read(
 }
 
 /// A bundle that has lost an import's `from` would otherwise be removed.
-pub fn refuse_idle(idle: &[Idle], owned: &[String]) -> Result<()> {
-    for Idle { name, why, .. } in idle {
-        ensure!(!owned.contains(name), "{why}, which removes bundle {name}");
-        warn(why);
+pub fn refuse_idle<'a>(
+    idle: &[Idle],
+    owned: &[String],
+    new: impl Iterator<Item = &'a Bundle> + Clone,
+) -> Result<()> {
+    for idle in idle {
+        let dropped = owned.iter().filter(|name| new.clone().all(|bundle| bundle.metadata.name != **name));
+        idle.objection(dropped).map_or(Ok(()), |why| Err(anyhow!(why)))?;
+        warn(&idle.why);
     }
     Ok(())
 }
@@ -134,14 +139,14 @@ pub async fn run(arguments: Arguments) -> Result<()> {
     let Arguments { name, dir, targets, wait, timeout, output, fetching, connection } = arguments;
     let (mut bundles, idle) = read(&name, &dir, &targets, fetching).await?;
     if let Some(output) = output {
-        refuse_idle(&idle, &[])?;
+        idle.iter().for_each(|idle| warn(&idle.why));
         skip_empty(&mut bundles, &[]);
         return write(&bundles, connection.namespace.as_deref(), &output);
     }
 
     let client = connection.open().await?;
     let owned = client.bundles_labelled(labels::APPLIED_AS, &name).await?;
-    refuse_idle(&idle, &owned)?;
+    refuse_idle(&idle, &owned, bundles.iter().map(|built| &built.bundle))?;
     skip_empty(&mut bundles, &owned);
     let has_kept = keep_targets(&client, &owned, &mut bundles).await?;
     let goes_to_default = |name: &str| {

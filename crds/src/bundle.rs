@@ -124,6 +124,11 @@ pub enum CustomizationMode {
 
 impl BundleSpec {
     /// For any cluster.
+    pub fn is_wired(&self) -> bool {
+        self.options.is_wired() || self.targets.iter().any(|target| target.options.is_wired())
+    }
+
+    /// For any cluster.
     pub fn has_exports(&self) -> bool {
         !self.options.exports.is_empty()
             || self.targets.iter().any(|target| !target.options.exports.is_empty())

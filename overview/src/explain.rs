@@ -26,7 +26,7 @@ struct Case {
     /// The caller sees all of those.
     is_in_sight: bool,
     groups: Vec<ClusterGroup>,
-    /// Those of its namespace, if it has exports.
+    /// Those of its namespace, if it has imports or exports.
     neighbours: Vec<Bundle>,
 }
 
@@ -72,11 +72,7 @@ impl Case {
             [namespace.to_owned()].into_iter().chain(mapped.map(|other| other.name)).collect();
         let stand_in = stand_in(view, &bundle).await?.map(|(spec, _)| spec);
         Ok(Self {
-            neighbours: if bundle.spec.has_exports() {
-                view.each(Some(namespace)).await?
-            } else {
-                Vec::new()
-            },
+            neighbours: if bundle.spec.is_wired() { view.each(Some(namespace)).await? } else { Vec::new() },
             stand_in,
             repo,
             is_in_sight: reach.iter().all(|namespace| audience.sees(namespace)),

@@ -150,9 +150,16 @@ pub(crate) fn read_all(plan: &Plan, checkout: &Checkout, fetcher: Fetcher) -> Re
         // They go first, since only the first few are shown.
         reading.warnings.splice(..0, withheld);
     }
+    // Its parent has the fault. A blueprint that has lost its mark by a slip must not go to the clusters by itself.
+    reading.bundles.retain(|_, (folder, _)| {
+        reading.faults.is_empty() || !reader.blueprints.has(&checkout.root().join(folder))
+    });
     reading.complete(plan);
     reading.idle = reader.blueprints.take_idle();
-    reading.idle.iter_mut().for_each(|idle| idle.why = checkout.show(&idle.why));
+    reading
+        .idle
+        .iter_mut()
+        .for_each(|idle| (idle.folder, idle.why) = (checkout.show(&idle.folder), checkout.show(&idle.why)));
     reading.warnings.extend(reader.warnings.iter().map(|warning| checkout.show(warning)));
     Ok(reading)
 }

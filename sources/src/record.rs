@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use pinnace_bundle::{Graph, Idle, Owner};
+use pinnace_bundle::{Graph, Owner, Stake};
 use pinnace_crds::{Bundle, Digest, Files, Kind, ObjectMeta, labels};
 use pinnace_store::{Actor, Error, Record, Result, Transaction};
 use serde_json::Value;
@@ -29,20 +29,22 @@ pub(crate) async fn record(
             Owner::of(&metadata.labels) == Some(owner) && !reading.bundles.contains_key(&record.name);
         match metadata.deletion_timestamp.is_empty() {
             true if is_dropped && reading.faults.is_empty() => dropped.push(record.name.clone()),
-            true => graph.add(&record.name, &spec, false),
+            true => graph.add(&record.name, &spec, if is_dropped { Stake::Kept } else { Stake::Foreign }),
             false => {}
         }
         stored.insert(record.name.clone(), (metadata, record));
     }
-    reading.bundles.iter().for_each(|(name, (_, bundle))| graph.add(name, &bundle.spec, true));
+    reading.bundles.iter().for_each(|(name, (_, bundle))| graph.add(name, &bundle.spec, Stake::New));
     let misfits = graph.check(&Vec::from_iter(dropped.iter().map(String::as_str)));
     reading.withhold(misfits.faults);
+    reading.bundles.retain(|name, _| !misfits.held.contains(name));
     let Reading { commit, bundles, scans, faults, warnings, missing, passed_over, idle } = reading;
     warnings.extend(misfits.warnings);
-    for Idle { name, why, .. } in idle.drain(..) {
-        match dropped.contains(&name) {
-            true => faults.push((name, why)),
-            false => warnings.push(why),
+    // What cannot be read may well install them.
+    for idle in idle.iter().take(if faults.is_empty() { usize::MAX } else { 0 }) {
+        match idle.objection(dropped.iter()) {
+            Some(why) => faults.push((idle.folder.clone(), why)),
+            None => warnings.push(idle.why.clone()),
         }
     }
     let actor = Actor { name: format!("gitrepo:{}", plan.metadata.name), ..Actor::default() };

@@ -87,7 +87,6 @@ fn a_blueprint_is_installed_twice_and_only_the_right_app_follows_a_new_password(
     set_password(north, "the-third-password");
     site.restart_agent("");
     await_password(north, "the-third-password");
-    assert_eq!(versions(south), before);
 
     set_password(north, "too-short");
     site.upstream.restart("").unwrap();
@@ -98,6 +97,7 @@ fn a_blueprint_is_installed_twice_and_only_the_right_app_follows_a_new_password(
     set_password(north, "the-fourth-password");
     await_password(north, "the-fourth-password");
     site.run_pods(north, "shops-north-app");
+    assert_eq!(versions(south), before);
 
     passwords.extend(
         ["the-second-password", "the-third-password", "too-short", "the-fourth-password"].map(String::from),
@@ -192,6 +192,75 @@ fn manifests_follow_an_export_and_its_removal_waits_for_them() {
 }
 
 #[test]
+fn a_deployed_importer_follows_while_it_is_paused_or_its_next_version_is_stuck() {
+    let site = Site::new();
+    let follows = |port: &str| {
+        site.deploy("db", PRODUCER, &config_map("db", port));
+        await_field(&site.edge, "configmap shop", "/data/key", port);
+    };
+    site.deploy("db", PRODUCER, &config_map("db", "1"));
+    site.deploy("shop", IMPORT, &config_map("shop", ""));
+    let next = format!("{}\n---\n{}", config_map("shop", ""), config_map("new", "1"));
+    site.publish("shop", &format!("{IMPORT}paused: true"), &next);
+    follows("2");
+    site.publish("shop", &format!("{IMPORT}dependsOn: [{{name: late}}]"), &next);
+    site.await_message("shop", &["Pending", "bundle late"]);
+    follows("3");
+    follows("4");
+    await_names(&site.edge, "configmaps", &["db", "kube-root-ca.crt", "shop"]);
+    site.deploy("late", "", &config_map("late", "1"));
+    site.await_ready("shop");
+    await_names(&site.edge, "configmaps", &["db", "kube-root-ca.crt", "late", "new", "shop"]);
+    follows("5");
+}
+
+#[test]
+fn no_slip_in_a_repository_removes_an_installation_or_ships_a_blueprint_or_half_a_change() {
+    let (hub, forge) = (Hub::new(""), Forge::start());
+    let _box = hub.caller("box", json!({}));
+    let (db, shop) =
+        (format!("blueprint: true\n{PRODUCER}"), IMPORT.replace("  from: {bundle: db, export: port}\n", ""));
+    let parent = "installations:
+- {name: db, blueprint: ../db}
+- {name: shop, blueprint: ../shop, bindings: {port: {installation: db, export: port}}}
+";
+    let good = [
+        ("site/fleet.yaml", parent),
+        ("db/fleet.yaml", &db),
+        ("shop/fleet.yaml", &shop),
+        ("other/fleet.yaml", ""),
+    ];
+    let objects = ["db", "shop", "other"].map(|name| (format!("{name}/a.yaml"), config_map(name, "1")));
+    forge.push(&[&good[..], &objects.each_ref().map(|(path, text)| (path.as_str(), text.as_str()))].concat());
+    forge.follow(&hub.admin, "git", json!({}));
+    await_names(&hub.admin, "bundles", &["git-other", "git-site-db", "git-site-shop"]);
+    let stored = || {
+        hub.admin
+            .run("get bundles -o jsonpath={..metadata.name}{..metadata.generation}{..deletionTimestamp}")
+            .unwrap()
+    };
+    let before = stored();
+    for (file, text, why) in [
+        (
+            "site/fleet.yaml",
+            parent.replace("installations:", "installation:"),
+            "did you mean \"installations\"?",
+        ),
+        (
+            "site/fleet.yaml",
+            format!("{parent}imports: [{{name: title, default: a}}]"),
+            "which removes bundle git-site-db",
+        ),
+        ("db/fleet.yaml", PRODUCER.into(), "set blueprint: true"),
+        ("db/fleet.yaml", db.replace("name: port", "name: door"), "has no export port, only door"),
+    ] {
+        forge.push(&[&good[..], &[(file, text.as_str())]].concat());
+        await_repo(&hub.admin, "git", "ReadFailed", &[why]);
+        assert_eq!(stored(), before, "{why}");
+    }
+}
+
+#[test]
 fn a_kustomization_takes_defaults_and_template_values_and_no_secret_shows_by_another_way() {
     let site = Site::new();
     let imports = "imports:
@@ -218,8 +287,7 @@ correctDrift: {enabled: false}";
     );
 
     let exports = "exports:
-- {name: url, from: {kind: ConfigMap, jsonPath: .data.key}}
-- {name: password, from: {kind: Secret, jsonPath: .data.password}}";
+- {name: url, from: {kind: ConfigMap, jsonPath: .data.key}}";
     let secret = "{apiVersion: v1, kind: Secret, metadata: {name: db}, stringData: {password: hunter22}}";
     let url = "db://me:hunter22@${host}";
     site.publish_files("db", exports, &[("a.yaml", &config_map("db", url)), ("b.yaml", secret)]);

@@ -111,6 +111,7 @@ impl Destination {
             Objects::deserialize(Value::Object(rest)).map_err(|error| error.to_string())?,
             Path::parse(&field)?,
         );
+        let path = path.fit(&objects.kind)?;
         match path.keys().as_slice() {
             _ if objects.kind.is_empty() => Err(FORMS.into()),
             ["apiVersion" | "kind" | "status", ..] | ["metadata"] => {

@@ -6,8 +6,10 @@ mod destination;
 mod path;
 mod read;
 mod schema;
+mod vetting;
 
 pub use destination::{Destination, Objects, place_in_object, place_in_values};
 pub use path::Path;
 pub use read::read;
 pub use schema::{Schema, allowed_types, clash, read_as};
+pub use vetting::weight;

@@ -89,6 +89,20 @@ impl Path {
         self.0.iter().map(|step| if let Step::Key(key) = step { key.as_str() } else { "" }).collect()
     }
 
+    /// Refuses what no ConfigMap or Secret can have, where a dot in a key is an easy slip.
+    pub fn fit(self, kind: &str) -> Result<Self, String> {
+        match self.keys().as_slice() {
+            _ if !["ConfigMap", "Secret"].contains(&kind) => Ok(()),
+            [part @ ("data" | "stringData" | "binaryData"), key @ ..] if key.len() > 1 => Err(format!(
+                "{part} has only text under its keys; for a key with dots, write {part}['{}']",
+                key.join(".")
+            )),
+            ["data" | "stringData" | "binaryData" | "metadata" | "type" | "immutable", ..] => Ok(()),
+            keys => Err(format!("a {kind} has no field {}", keys.join("."))),
+        }
+        .map(|()| self)
+    }
+
     /// A null counts as nothing.
     pub fn get<'a>(&self, root: &'a Value) -> Option<&'a Value> {
         let found = self.0.iter().try_fold(root, |value, step| match step {

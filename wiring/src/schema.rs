@@ -4,7 +4,6 @@ use boon::{Compiler, ErrorKind, SchemaIndex, Schemas, SchemeUrlLoader, Validatio
 use pinnace_crds::AnyObject;
 use serde_json::{Value, json};
 
-const MAX_BYTES: usize = 16 << 10;
 const ADDRESS: &str = "urn:pinnace:schema";
 const ALL_TYPES: [&str; 7] = ["array", "boolean", "integer", "null", "number", "object", "string"];
 
@@ -14,17 +13,6 @@ pub struct Schema {
     compiled: Option<(Schemas, SchemaIndex)>,
 }
 
-fn refers(value: &Value) -> bool {
-    match value {
-        Value::Object(map) => map.iter().any(|(key, child)| {
-            ["$ref", "$dynamicRef", "$recursiveRef"].contains(&key.as_str()) && child.is_string()
-                || refers(child)
-        }),
-        Value::Array(items) => items.iter().any(refers),
-        _ => false,
-    }
-}
-
 /// The rule itself, below those that only group others.
 fn innermost<'a, 's, 'v>(error: &'a ValidationError<'s, 'v>) -> &'a ValidationError<'s, 'v> {
     let is_group = !matches!(error.kind, ErrorKind::AnyOf | ErrorKind::OneOf(_) | ErrorKind::Contains);
@@ -32,16 +20,12 @@ fn innermost<'a, 's, 'v>(error: &'a ValidationError<'s, 'v>) -> &'a ValidationEr
 }
 
 impl Schema {
-    /// References are refused: they could read files, or make a small schema take without end.
     pub fn new(schema: &AnyObject) -> Result<Self, String> {
         let source = Value::Object(schema.0.clone());
         if schema.0.is_empty() {
             return Ok(Self { source, compiled: None });
-        } else if source.to_string().len() > MAX_BYTES {
-            return Err(format!("may take at most {} KiB", MAX_BYTES >> 10));
-        } else if refers(&source) {
-            return Err("may have no $ref; write the rules out, or use a YAML anchor".into());
         }
+        crate::vetting::vet(&source)?;
         let (mut compiler, mut schemas) = (Compiler::new(), Schemas::new());
         compiler.use_loader(Box::new(SchemeUrlLoader::new()));
         compiler.enable_format_assertions();
@@ -64,6 +48,11 @@ impl Schema {
 
     /// The error follows the value's name in a sentence.
     pub fn check(&self, value: &Value) -> Result<(), String> {
+        self.check_as(value, false)
+    }
+
+    /// Of a secret, it does not name the keys either.
+    pub fn check_as(&self, value: &Value, is_secret: bool) -> Result<(), String> {
         let Some((schemas, index)) = &self.compiled else { return Ok(()) };
         let Err(error) = schemas.validate(value, *index) else { return Ok(()) };
         let broken = innermost(&error);
@@ -77,10 +66,12 @@ impl Schema {
             }
             (_, None) => keyword.into(),
         };
-        match broken.instance_location.to_string().as_str() {
-            "" => Err(format!("breaks the rule {rule}")),
-            place => Err(format!("at {place} breaks the rule {rule}")),
-        }
+        let place =
+            Some(broken.instance_location.to_string()).filter(|place| !place.is_empty() && !is_secret);
+        Err(format!(
+            "{}breaks the rule {rule}",
+            place.map(|place| format!("at {place} ")).unwrap_or_default()
+        ))
     }
 }
 
@@ -118,7 +109,8 @@ fn clash_at(given: &[&Value], wanted: &[&Value], place: &str) -> Option<String> 
     }
     let keys =
         wanted.iter().filter_map(|part| part["properties"].as_object()).flat_map(|fields| fields.keys());
-    let mut below = keys
+    let mut below = std::collections::BTreeSet::from_iter(keys)
+        .into_iter()
         .map(|key| (["properties", key.as_str()].to_vec(), key.as_str()))
         .chain([(["items"].to_vec(), "[]")]);
     below.find_map(|(route, step)| {
@@ -181,13 +173,23 @@ mod tests {
     }
 
     #[test]
+    fn usual_patterns_are_taken() {
+        let schema = any(json!({"pattern": r"^[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?(:\d{1,5})?$"}));
+        assert_eq!(Schema::new(&schema).unwrap().check(&json!("db.shop:5432")), Ok(()));
+    }
+
+    #[test]
     fn a_schema_reads_nothing_and_must_be_one() {
         for (schema, why) in [
             (json!({"items": {"$ref": "file:///etc/hostname"}}), "no $ref"),
             (json!({"$schema": "file:///etc/hostname"}), "is not a JSON Schema"),
             (json!({"type": "text"}), "at /type"),
             (json!({"pattern": "("}), "pattern"),
-            (json!({"title": "x".repeat(MAX_BYTES)}), "at most 16 KiB"),
+            (json!({"title": "x".repeat(16 << 10)}), "at most 16 KiB"),
+            (json!({"properties": {"a": {"minlength": 1}}}), "did you mean minLength?"),
+            (json!({"pattern": "(.{100}){100}"}), "size limit"),
+            (json!({"patternProperties": {r"\pL{100}": {}}}), "cannot have the pattern"),
+            (json!({"format": "regex"}), "format: regex"),
         ] {
             let error = Schema::new(&any(schema)).err().unwrap();
             assert!(error.contains(why), "{error}");
@@ -214,5 +216,8 @@ mod tests {
             "the export's .port is of type string, and the import takes integer"
         );
         assert!(of(json!({"enum": ["a"]}), json!({"enum": ["b"]})).is_some());
+        let repeats = vec![json!({"properties": {"a": {}}}); 9];
+        let deep = (0..15).fold(json!({}), |inner, _| json!({"properties": {"a": inner}, "allOf": repeats}));
+        assert_eq!(of(deep.clone(), deep), None);
     }
 }

@@ -25,9 +25,12 @@ pub struct ValuesError {
 impl Values {
     pub fn digest(&self, imported: &Imported) -> Digest {
         let mut bytes = serde_json::to_vec(&self.layers).unwrap_or_default();
-        if !imported.values.is_empty() {
-            bytes.extend(serde_json::to_vec(&imported.values).unwrap_or_default());
-        }
+        bytes.extend(
+            imported
+                .values
+                .iter()
+                .flat_map(|(name, (value, _))| json!([name, value]).to_string().into_bytes()),
+        );
         Digest::of(bytes)
     }
 }

@@ -5,7 +5,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use pinnace_crds::{BundleRef, Dependency, DeploymentOptions, Export, Import, ImportSource, State};
+use pinnace_crds::{BundleRef, Dependency, DeploymentOptions, Digest, Export, Import, ImportSource, State};
 use pinnace_wiring::Schema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -136,14 +136,14 @@ impl Imported {
 }
 
 impl Exchange {
-    /// `wirings` are those of the releases that it has or is about to get. Returns whether that is news.
-    pub fn join(&mut self, deployment: &Arc<str>, wirings: [&Wiring; 2]) -> bool {
-        let Some(wiring) = wirings.into_iter().find(|wiring| !wiring.namespace.is_empty()) else {
+    /// `wirings` are those of the releases that it is about to get, has, or may roll back to. Returns whether that is news.
+    pub fn join(&mut self, deployment: &Arc<str>, wirings: &[&Wiring]) -> bool {
+        let Some(wiring) = wirings.iter().find(|wiring| !wiring.namespace.is_empty()) else {
             return self.members.remove(deployment).is_some();
         };
         let member = self.members.entry(deployment.clone()).or_default();
         member.namespace.clone_from(&wiring.namespace);
-        let producers = BTreeSet::from_iter(wirings.into_iter().flat_map(Wiring::producers).cloned());
+        let producers = BTreeSet::from_iter(wirings.iter().flat_map(|wiring| wiring.producers()).cloned());
         std::mem::replace(&mut member.producers, producers) != member.producers
     }
 
@@ -154,6 +154,19 @@ impl Exchange {
 
     pub fn offers_of(&self, deployment: &str) -> &[Offer] {
         self.members.get(deployment).and_then(|member| member.offers.as_deref()).unwrap_or_default()
+    }
+
+    /// It changes with anything that these producers offer.
+    pub fn digest_of<'a>(
+        &self,
+        producers: impl Iterator<Item = &'a String>,
+        standing: impl Fn(&str) -> Standing,
+    ) -> Digest {
+        let each = producers.map(|name| match self.members.get(name.as_str()) {
+            Some(member) => format!("{name} {:?}", member.offers),
+            None => format!("{name} {}", standing(name) as u8),
+        });
+        Digest::of(String::from_iter(each))
     }
 
     /// None of those that it imports from in turn, or two that have come to import from each other could never go.
@@ -221,7 +234,7 @@ impl Exchange {
                 }
             };
             let schema = Schema::new(&import.schema).map_err(|why| invalid(&format!("its schema {why}")))?;
-            schema.check(&value.0).map_err(|why| invalid(&format!("the value {why}")))?;
+            schema.check_as(&value.0, value.1).map_err(|why| invalid(&format!("the value {why}")))?;
             imported.values.insert(import.name.clone(), value);
         }
         awaited.map_or(Ok(imported), |bundle| Err(Unmet::Waiting(bundle)))
@@ -241,7 +254,7 @@ mod tests {
 
     fn with_db(offers: Option<(&str, &str, Result<&str, &str>)>) -> Exchange {
         let (mut exchange, db) = (Exchange::default(), Wiring { namespace: "n".into(), ..Wiring::default() });
-        exchange.join(&"db".into(), [&db; 2]);
+        exchange.join(&"db".into(), &[&db]);
         if let Some((name, within, value)) = offers {
             let value = value.map(Value::from).map_err(String::from);
             exchange.offer(
@@ -292,10 +305,10 @@ mod tests {
     #[test]
     fn a_removal_waits_for_no_other_tenant_and_for_no_cycle() {
         let mut exchange = with_db(None);
-        exchange.join(&"shop".into(), [&importing("db", "n"); 2]);
-        exchange.join(&"stranger".into(), [&importing("db", "other"); 2]);
+        exchange.join(&"shop".into(), &[&importing("db", "n")]);
+        exchange.join(&"stranger".into(), &[&importing("db", "other")]);
         assert_eq!(exchange.importers_of("db"), ["shop".into()]);
-        exchange.join(&"db".into(), [&importing("shop", "n"); 2]);
+        exchange.join(&"db".into(), &[&importing("shop", "n")]);
         assert_eq!((exchange.importers_of("db"), exchange.importers_of("shop")), (vec![], vec![]));
     }
 }

@@ -258,7 +258,8 @@ impl Examination<'_> {
         let mut ownership = self.ownership(live);
         // What we once set with a plain patch would otherwise outlive its declaration.
         ownership.take_from(&[MANAGER]);
-        if adoption == Adoption::Take {
+        // Each `helm upgrade` of the agent makes Helm an owner again.
+        if adoption == Adoption::Take || self.examiner.policy.is_own {
             ownership.take_from_predecessors();
         }
         // It only changes hands, so drift that may not be repaired stays.

@@ -1,7 +1,9 @@
 //! Reads the deployment's exports from its live objects, and offers them to the others.
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use pinnace_crds::{AnyValue, DeploymentReport, Export, ExportStatus, ObjectRef};
 use pinnace_wiring::{Objects, Schema};
+use serde_json::Value;
 use tokio::time::Instant;
 
 use super::Deployment;
@@ -12,11 +14,27 @@ use crate::cluster::{ApiError, redact};
 use crate::decide::exchange::{Imported, Offer, Unmet};
 use crate::decide::readiness::Health;
 
+/// A shorter value in a Secret is more likely a port or a user's name, which another export may have by chance.
+const SHORTEST_PASSWORD: usize = 8;
+
+fn is_secret(id: &ObjectRef) -> bool {
+    id.api_version == "v1" && id.kind == "Secret"
+}
+
+fn passwords_in(secret: &Value) -> Vec<String> {
+    let values = secret["data"].as_object().into_iter().flat_map(|data| data.values());
+    let plain =
+        values.filter_map(|encoded| String::from_utf8(BASE64_STANDARD.decode(encoded.as_str()?).ok()?).ok());
+    plain.map(|text| text.trim().to_owned()).filter(|text| text.len() >= SHORTEST_PASSWORD).collect()
+}
+
 #[derive(Default)]
 pub(super) struct Exporting {
     pub lookout: Lookout,
     /// They have been read since anything last happened that could change them.
     pub is_fresh: bool,
+    /// Why they could not be read just now. Meanwhile no importer starts a new version on the old ones.
+    pub trouble: Option<String>,
     retry: Retry,
 }
 
@@ -33,11 +51,14 @@ impl Deployment {
     }
 
     /// A chart may make its password in a hook.
-    fn source_of(&self, export: &Export) -> Result<&ObjectRef, String> {
+    fn own_objects(&self) -> impl Iterator<Item = &ObjectRef> {
         let current = &self.record.current;
-        let hooks =
-            current.hooks.iter().map(|entry| &entry.id).filter(|id| !current.managed().any(|own| own == *id));
-        let mut own = Vec::from_iter(current.managed().chain(hooks));
+        let hooks = current.hooks.iter().map(|entry| &entry.id);
+        current.managed().chain(hooks.filter(|id| !current.managed().any(|own| own == *id)))
+    }
+
+    fn source_of(&self, export: &Export) -> Result<&ObjectRef, String> {
+        let (current, mut own) = (&self.record.current, Vec::from_iter(self.own_objects()));
         own.dedup();
         let place = Objects::from(&export.from).find(own.iter().copied(), &current.policy.namespace)?;
         own.get(place).copied().ok_or_else(String::new)
@@ -64,18 +85,19 @@ impl Deployment {
     }
 
     pub(super) fn exports_due(&self) -> Option<Instant> {
-        self.exporting.retry.due().filter(|_| !self.exporting.is_fresh && self.is_producing())
+        self.exporting.retry.due().filter(|_| self.exporting.trouble.is_some())
     }
 
     pub(super) async fn offer(&mut self) {
         let sources = self.sources();
         self.exporting.lookout.follow(&self.context.api, sources);
         let wiring = &self.record.current.policy.wiring;
-        if self.exporting.is_fresh
-            || wiring.namespace.is_empty()
-            || self.exporting.retry.is_waiting()
-            || !self.is_producing()
-        {
+        let is_due = !self.exporting.is_fresh && !wiring.namespace.is_empty() && self.is_producing();
+        if is_due && self.exporting.retry.is_waiting() {
+            return;
+        }
+        self.exporting.trouble = None;
+        if !is_due {
             return;
         }
         let passes_on = wiring.exports.iter().any(|export| !export.from.import.is_empty());
@@ -93,7 +115,7 @@ impl Deployment {
                     self.context.exchange_changed.send_replace(());
                 }
             }
-            Err(error) => tracing::warn!("cannot read the exports: {error}"),
+            Err(error) => self.exporting.trouble = Some(format!("its exports cannot be read: {error}")),
         }
     }
 
@@ -126,7 +148,7 @@ impl Deployment {
                     let value = live
                         .and_then(|live| pinnace_wiring::read(export, live))
                         .map_err(|why| format!("{id} {why}"))?;
-                    Ok((value, id.api_version == "v1" && id.kind == "Secret"))
+                    Ok((value, is_secret(id)))
                 }),
             };
             let is_secret = found.as_ref().is_ok_and(|(_, is_secret)| *is_secret);
@@ -136,14 +158,28 @@ impl Deployment {
                 }
                 let schema =
                     Schema::new(&export.schema).map_err(|why| format!("the export's schema {why}"))?;
-                schema.check(&value).map(|()| value).map_err(|why| format!("the value {why}"))
+                schema.check_as(&value, is_secret).map(|()| value).map_err(|why| format!("the value {why}"))
             });
             offers.push(Offer { name: export.name.clone(), within: export.within.clone(), value, is_secret });
         }
-        // A URL in a ConfigMap may have the password in it.
+        // A URL in a ConfigMap may have a password in it, also one that has just been replaced.
+        let is_public = |offer: &Offer| !offer.is_secret && offer.value.is_ok();
+        for id in
+            Vec::from_iter(self.own_objects().filter(|id| is_secret(id) && offers.iter().any(is_public)))
+        {
+            match api.get(id).await {
+                Err(error) if error.may_pass() => return Err(error),
+                live => secrets.extend(passwords_in(&live.ok().flatten().unwrap_or_default())),
+            }
+        }
+        let exchange = self.context.exchange.lock();
         for offer in &mut offers {
             let text = offer.value.as_ref().map(ToString::to_string).unwrap_or_default();
-            offer.is_secret |= redact::without(text.clone(), &secrets) != text;
+            let was_secret = exchange
+                .offers_of(&self.name)
+                .iter()
+                .any(|old| old.is_secret && old.value.is_ok() && old.value == offer.value);
+            offer.is_secret |= was_secret || redact::without(text.clone(), &secrets) != text;
         }
         Ok(offers)
     }

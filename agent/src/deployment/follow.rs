@@ -13,13 +13,18 @@ use crate::state::StateError;
 
 impl Deployment {
     pub(super) async fn take_in(&mut self) -> Result<(), StateError> {
+        self.check_producers();
         self.check_values().await;
         self.note_importers();
         let wanted = self.wanted().await?;
+        if self.refresh(wanted).await? {
+            return Ok(());
+        }
         let earlier = self.intake.take_if(|intake| Some(intake.wanted) != wanted);
         if earlier.is_some() {
             self.note_awaited(Vec::new());
             self.unswept.get_or_insert_default();
+            self.values.must_look |= std::mem::take(&mut self.values.has_looked_aside);
         }
         let Some(wanted) = wanted else { return Ok(()) };
         let mut intake = match self.intake.take() {
@@ -32,7 +37,10 @@ impl Deployment {
             ),
         };
         match self.work_on(&mut intake).await {
-            Ok(true) => return Ok(()),
+            Ok(true) => {
+                self.values.must_look |= std::mem::take(&mut self.values.has_looked_aside);
+                return Ok(());
+            }
             Ok(false) => {}
             Err(failure) => intake.note(failure),
         }
@@ -45,6 +53,37 @@ impl Deployment {
         }
         self.intake = Some(intake);
         Ok(())
+    }
+
+    /// Renders the deployed version with new imports, while a newer one is stuck. Returns whether that is under way.
+    async fn refresh(&mut self, wanted: Option<Wanted>) -> Result<bool, StateError> {
+        let deployed = self.record.latest().version.filter(|_| self.have_values_changed && self.is_held_up());
+        if let Some(version) = deployed.filter(|_| self.observing.is_none() && !self.has_lost_source) {
+            let intake = Intake::start(
+                Wanted::Version(version),
+                self.context.upstream.clone(),
+                self.held(None).await?,
+                None,
+            );
+            self.values.parked = self.intake.replace(intake).map(Box::new);
+        }
+        let Some(is_wanted) = self.values.parked.as_ref().map(|parked| Some(parked.wanted) == wanted) else {
+            return Ok(false);
+        };
+        let Some(mut intake) = self.intake.take().filter(|_| is_wanted) else {
+            self.unpark(true);
+            return Ok(false);
+        };
+        match self.work_on(&mut intake).await {
+            Ok(false) if intake.is_quietly_under_way() => self.intake = Some(intake),
+            Ok(is_done) => self.unpark(!is_done),
+            Err(failure) => {
+                intake.note(failure);
+                tracing::warn!("the deployed version cannot follow its imports: {}", intake.error);
+                self.unpark(intake.is_momentary);
+            }
+        }
+        Ok(self.values.parked.is_some())
     }
 
     /// What must be taken in to follow the instruction. What needs no download is done here.
@@ -62,6 +101,7 @@ impl Deployment {
         let latest = self.record.latest();
         let must_remake = self.has_lost_render && latest.inputs == self.record.current.inputs;
         let (latest, is_stale) = (latest.version, self.have_values_changed || must_remake);
+        let again = latest.filter(|_| is_stale && self.record.latest().source.is_some()).map(Wanted::Version);
         match self.instruction.clone() {
             Instruction::Deploy(order) => {
                 // A bundle of the same name takes an orphan up, even if its version then fails.
@@ -80,7 +120,7 @@ impl Deployment {
             }
             // Left halfway, a bad version would have nobody to undo it.
             Instruction::Remove(_) if self.record.is_upgrading_the_agent() => Ok(None),
-            Instruction::Remove(_) if self.lingering.is_some() => Ok(None),
+            Instruction::Remove(_) if self.lingering.is_some() => Ok(again),
             Instruction::Remove(order) if self.record.uid == order.uid && !self.is_removal_ordered() => {
                 let current = &self.record.current;
                 if !order.is_for_orphan()
@@ -93,9 +133,7 @@ impl Deployment {
                     .map(|()| None)
             }
             Instruction::Remove(_) => Ok(None),
-            Instruction::Unknown | Instruction::Unmentioned => {
-                Ok(latest.filter(|_| is_stale && self.record.latest().source.is_some()).map(Wanted::Version))
-            }
+            Instruction::Unknown | Instruction::Unmentioned => Ok(again),
         }
     }
 
@@ -134,7 +172,7 @@ impl Deployment {
 
         let is_new = self.record.latest().version != Some(version);
         let wiring = Wiring::of(&options, &bundle_namespace);
-        intake.has_imports = wiring.producers().next().is_some();
+        intake.producers = wiring.producers().cloned().collect();
         let (mut awaited, mut causes) = {
             let claims = self.context.claims.lock();
             depends_on.extend(wiring.dependencies(|producer| claims.state_of(producer).is_some()));
@@ -149,7 +187,9 @@ impl Deployment {
         intake.is_pending = !causes.is_empty();
         intake.waiting = match dependencies::cycle(&self.context.claims.lock(), &self.name) {
             _ if !intake.is_pending => String::new(),
-            Some(cycle) if intake.has_imports => format!("its imports and dependsOn have a cycle: {cycle}"),
+            Some(cycle) if !intake.producers.is_empty() => {
+                format!("its imports and dependsOn have a cycle: {cycle}")
+            }
             Some(cycle) => format!("dependsOn has a cycle: {cycle}"),
             None => format!("it waits for {}{}", causes.join(", and for "), wiring.awaiting(&causes)),
         };

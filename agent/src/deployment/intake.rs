@@ -66,7 +66,8 @@ pub(super) struct Intake {
     pub is_momentary: bool,
     pub forecast: Option<Forecast>,
     pub values_from: Vec<ValuesSource>,
-    pub has_imports: bool,
+    /// The bundles that it imports from.
+    pub producers: Vec<String>,
     /// It waits for `dependsOn`.
     pub is_pending: bool,
     pub waiting: String,
@@ -105,7 +106,7 @@ impl Intake {
             is_momentary: false,
             forecast: None,
             values_from: Vec::new(),
-            has_imports: false,
+            producers: Vec::new(),
             is_pending: false,
             waiting: String::new(),
             error: String::new(),
@@ -196,7 +197,7 @@ impl Intake {
                 self.retry.note(true);
                 error
             }
-            Failure::Final(error) if self.values_from.is_empty() && !self.has_imports => {
+            Failure::Final(error) if self.values_from.is_empty() && self.producers.is_empty() => {
                 self.payload = None;
                 error
             }

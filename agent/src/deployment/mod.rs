@@ -269,11 +269,12 @@ impl Deployment {
             current.prerequisites().chain(wanted.prerequisites()).map(ObjectKey::of).collect(),
         );
         drop(claims);
+        let releases = [wanted, current].into_iter().chain(self.record.fallback.as_deref());
         if self
             .context
             .exchange
             .lock()
-            .join(&self.name, [wanted, current].map(|release| &*release.policy.wiring))
+            .join(&self.name, &Vec::from_iter(releases.map(|release| &*release.policy.wiring)))
         {
             self.context.exchange_changed.send_replace(());
         }
@@ -347,8 +348,8 @@ impl Deployment {
 
     async fn sleep(&mut self) {
         let due = self.next_due();
-        let is_wired = self.has_imports() || self.lingering.is_some();
-        let waits_for_others = self.values.is_undecided
+        let is_wired = self.producers().next().is_some() || self.lingering.is_some();
+        let waits_for_others = self.values.undecided.is_some()
             || !self.record.dropped.is_empty()
             || self.record.operation.as_ref().is_some_and(|operation| operation.verb == Verb::Delete)
             || self.intake.as_ref().is_some_and(|intake| intake.is_pending)
@@ -360,7 +361,7 @@ impl Deployment {
             () = self.fleet_changes.next() => {}
             Some(()) = OptionFuture::from(self.intake.as_mut().map(Intake::advanced)) => {}
             () = self.values.lookout.signalled() => self.note_new_values(),
-            Ok(()) = self.exchange_changed.changed(), if is_wired => self.note_new_values(),
+            Ok(()) = self.exchange_changed.changed(), if is_wired => {}
             () = self.exporting.lookout.signalled() => self.note_exports_touched(),
             () = self.namespace.lookout.signalled() => self.namespace.due = Some(Instant::now()),
             Some(()) = OptionFuture::from(due.map(tokio::time::sleep_until)) => {}
@@ -371,7 +372,7 @@ impl Deployment {
                 misfits.for_each(|progress| progress.look_within(Duration::from_secs(2)));
             }
             Ok(()) = self.claims_changed.changed(), if waits_for_others => {
-                self.values.must_look |= self.values.is_undecided;
+                self.values.must_look |= self.values.undecided.is_some();
                 self.pruning.look_again();
                 self.progress.iter_mut().filter(|progress| progress.is_contested).for_each(Progress::look_again);
             }

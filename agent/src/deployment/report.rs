@@ -113,6 +113,10 @@ impl Deployment {
         let (mut errors, mut waits) = (Vec::new(), Vec::new());
         report.warnings.splice(..0, self.inbox.warnings());
         report.warnings.extend(self.option_warnings.iter().chain(&self.namespace.warnings).cloned());
+        let undecided = self.values.undecided.iter().filter(|_| self.intake.is_none());
+        report.warnings.extend(undecided.map(|producer| {
+            format!("it follows neither imports nor valuesFrom until bundle {producer} is ready")
+        }));
         if let Some(intake) = &self.intake {
             errors.extend(Some(intake.error.clone()).filter(|error| !error.is_empty()));
             waits.extend(Some(intake.waiting.clone()).filter(|wait| !wait.is_empty()));
@@ -127,7 +131,12 @@ impl Deployment {
         errors.extend(
             [&self.trouble, &self.operating.error, &self.namespace.error].into_iter().flatten().cloned(),
         );
-        waits.extend([&self.operating.waiting, &self.lingering].into_iter().flatten().cloned());
+        waits.extend(
+            [&self.operating.waiting, &self.lingering, &self.exporting.trouble]
+                .into_iter()
+                .flatten()
+                .cloned(),
+        );
         if let Some((id, why)) = &self.operating.late {
             report.non_ready_status.push(non_ready(id, String::new(), true, why.clone()));
         }

@@ -57,6 +57,16 @@ pub fn wires<'a>(
             note: String::new(),
         };
         wire.note(import.producer().and_then(|from| reported(&from.bundle, &from.export)));
+        if let Some(from) = import.producer().filter(|_| wire.value.is_none() && wire.note.is_empty()) {
+            let producer = neighbours.iter().find(|it| it.metadata.name == from.bundle);
+            wire.note = match producer.map(|it| in_any_variant(&it.spec, |it| it.exports)) {
+                None => "there is no such bundle".into(),
+                Some(exports) if exports.iter().all(|it| it.name != from.export) => {
+                    "that bundle has no such export".into()
+                }
+                Some(_) => String::new(),
+            };
+        }
         wire
     };
     let others = neighbours

@@ -13,9 +13,17 @@ pub struct Graph {
     pub is_whole: bool,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Stake {
+    /// It is about to be stored.
+    New,
+    /// It is from the same source, and stays as it is, since its folder cannot be read.
+    Kept,
+    Foreign,
+}
+
 struct Node {
-    /// It is about to be stored. The others stay as they are.
-    is_own: bool,
+    stake: Stake,
     imports: Vec<Import>,
     exports: Vec<Export>,
     depends_on: Vec<String>,
@@ -25,6 +33,8 @@ struct Node {
 pub struct Misfits {
     /// The bundles that must not be stored, with the reason.
     pub faults: Vec<(String, String)>,
+    /// The new ones that are wired to those. Stored alone, they would be half of a change.
+    pub held: BTreeSet<String>,
     /// What storing them does to others' bundles. To refuse that would leave no order in which to change both.
     pub warnings: Vec<String>,
 }
@@ -45,13 +55,13 @@ fn hint<'a>(word: &str, known: impl Iterator<Item = &'a String> + Clone) -> Opti
 }
 
 impl Graph {
-    /// One of its own replaces another's of that name.
-    pub fn add(&mut self, name: &str, spec: &BundleSpec, is_own: bool) {
-        if is_own || !self.nodes.contains_key(name) {
+    /// A new one replaces another of that name.
+    pub fn add(&mut self, name: &str, spec: &BundleSpec, stake: Stake) {
+        if stake == Stake::New || !self.nodes.contains_key(name) {
             let (imports, exports) =
                 (in_any_variant(spec, |it| it.imports), in_any_variant(spec, |it| it.exports));
             let depends_on = spec.depends_on.iter().map(|reference| reference.name.clone()).collect();
-            self.nodes.insert(name.into(), Node { is_own, imports, exports, depends_on });
+            self.nodes.insert(name.into(), Node { stake, imports, exports, depends_on });
         }
     }
 
@@ -59,39 +69,67 @@ impl Graph {
         self.nodes.values().any(|node| !node.imports.is_empty() || !node.exports.is_empty())
     }
 
+    fn is_new(&self, name: &str) -> bool {
+        self.nodes.get(name).is_some_and(|node| node.stake == Stake::New)
+    }
+
     /// `removed` are the bundles that the source no longer has.
     pub fn check(&self, removed: &[&str]) -> Misfits {
-        let mut misfits = Misfits::default();
+        let (mut misfits, mut neighbours) = (Misfits::default(), BTreeMap::<&str, Vec<&str>>::new());
+        let Misfits { faults, held, warnings } = &mut misfits;
         for (name, node) in &self.nodes {
             for (import, from) in node.imports.iter().filter_map(|import| Some((import, import.producer()?)))
             {
-                let why = self.misfit(import, from).map(|why| format!("import {}: {why}", import.name));
-                if node.is_own {
-                    misfits.faults.extend(why.map(|why| (name.clone(), why)));
-                } else if removed.contains(&from.bundle.as_str()) {
-                    misfits.warnings.push(format!(
+                let why = || self.misfit(import, from).map(|why| format!("import {}: {why}", import.name));
+                match (node.stake, self.is_new(&from.bundle)) {
+                    (Stake::New, is_new) => {
+                        faults.extend(why().map(|why| (name.clone(), why)));
+                        let like = (!self.nodes.contains_key(&from.bundle))
+                            .then(|| hint(&from.bundle, self.nodes.keys()));
+                        let like = like.flatten().filter(|_| self.is_whole && import.default.is_some());
+                        warnings.extend(like.map(|like| {
+                            format!(
+                                "bundle {name}: import {} gets its default, as there is no bundle {}{like}",
+                                import.name, from.bundle
+                            )
+                        }));
+                        for (one, other) in
+                            [(name, &from.bundle), (&from.bundle, name)].into_iter().filter(|_| is_new)
+                        {
+                            neighbours.entry(one).or_default().push(other);
+                        }
+                    }
+                    (Stake::Kept, true) => faults
+                        .extend(why().map(|why| {
+                            (from.bundle.clone(), format!("it would break bundle {name}: {why}"))
+                        })),
+                    (_, true) => warnings.extend(
+                        why().map(|why| format!("bundle {name} stays as it is deployed, and fails: {why}")),
+                    ),
+                    _ if removed.contains(&from.bundle.as_str()) => warnings.push(format!(
                         "bundle {name} imports from {}, whose removal waits for that to end",
                         from.bundle
-                    ));
-                } else if self.nodes.get(&from.bundle).is_some_and(|producer| producer.is_own) {
-                    misfits.warnings.extend(
-                        why.map(|why| format!("bundle {name} stays as it is deployed, and fails: {why}")),
-                    );
+                    )),
+                    _ => {}
                 }
             }
-            let cycle = self.cycle(name).filter(|_| node.is_own);
-            misfits
-                .faults
-                .extend(cycle.map(|cycle| (name.clone(), format!("its imports have a cycle: {cycle}"))));
+            let cycle = (node.stake == Stake::New).then(|| self.cycle(name)).flatten();
+            faults.extend(cycle.map(|cycle| (name.clone(), format!("its imports have a cycle: {cycle}"))));
         }
-        misfits.faults.dedup();
-        misfits.warnings.dedup();
+        faults.dedup();
+        warnings.dedup();
+        let mut open = Vec::from_iter(faults.iter().map(|(name, _)| name.as_str()));
+        while let Some(name) = open.pop() {
+            open.extend(
+                neighbours.remove(name).into_iter().flatten().filter(|other| held.insert((*other).into())),
+            );
+        }
         misfits
     }
 
     fn misfit(&self, import: &Import, from: &ImportSource) -> Option<String> {
         let (ImportSource { bundle, export, .. }, is_optional) = (from, import.default.is_some());
-        let Some(Node { exports, is_own, .. }) = self.nodes.get(bundle) else {
+        let Some(Node { exports, stake, .. }) = self.nodes.get(bundle) else {
             let hint = || {
                 hint(bundle, self.nodes.keys())
                     .unwrap_or("; deploy that first, or give the import a default".into())
@@ -101,7 +139,7 @@ impl Graph {
         let named = Vec::from_iter(exports.iter().filter(|it| it.name == *export));
         match named.first() {
             // Another source may add it later, but in this one it is a slip.
-            None if is_optional && !is_own => None,
+            None if is_optional && *stake != Stake::New => None,
             None => {
                 let all =
                     Vec::from_iter(BTreeSet::from_iter(exports.iter().map(|it| it.name.as_str()))).join(", ");
@@ -124,17 +162,22 @@ impl Graph {
 
     /// The shortest way from one of its imports back to it. `dependsOn` may be a part of that.
     fn cycle(&self, start: &str) -> Option<String> {
-        let (mut ways, mut seen) = (VecDeque::from([vec![start]]), BTreeSet::new());
-        while let Some(way) = ways.pop_front() {
-            let Some(node) = way.last().and_then(|last| self.nodes.get(*last)) else { continue };
+        let (mut open, mut reached_from) = (VecDeque::from([start]), BTreeMap::new());
+        while let Some(name) = open.pop_front() {
+            let Some(node) = self.nodes.get(name) else { continue };
             let producers = node.imports.iter().filter_map(Import::producer).map(|from| from.bundle.as_str());
-            for next in producers.chain(node.depends_on.iter().map(String::as_str).filter(|_| way.len() > 1))
+            for next in producers.chain(node.depends_on.iter().map(String::as_str).filter(|_| name != start))
             {
-                let longer = || [&way[..], &[next]].concat();
                 if next == start {
-                    return Some(longer().join(" -> "));
+                    let mut way = Vec::from_iter(std::iter::successors(Some(name), |step| {
+                        reached_from.get(step).copied()
+                    }));
+                    way.reverse();
+                    return Some(format!("{} -> {start}", way.join(" -> ")));
+                } else if !reached_from.contains_key(next) {
+                    reached_from.insert(next, name);
+                    open.push_back(next);
                 }
-                ways.extend(seen.insert(next).then(longer));
             }
         }
         None

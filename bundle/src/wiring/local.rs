@@ -22,7 +22,7 @@ impl LocalImports {
             let (found, source) = match &import.from {
                 // `pinnace render` stands in for it.
                 Some(from) if *from == ImportSource::default() => continue,
-                Some(from) if from.value.is_some() => (import.value(), from.to_string()),
+                Some(from) if from.value.is_some() => (import.value(), "a literal or a flag".into()),
                 Some(from) => {
                     (Path::parse(&from.template_value).map_err(refuse)?.get(&cluster), from.to_string())
                 }
@@ -36,7 +36,7 @@ impl LocalImports {
                 }
             };
             let schema = schema.as_ref().map_err(|why| refuse(format!("its schema {why}")))?;
-            schema.check(&value).map_err(|why| refuse(format!("the value from {source}, {why}")))?;
+            schema.check(&value).map_err(|why| refuse(format!("the value {why}; it is from {source}")))?;
             import.fill(value);
         }
         Ok(())

@@ -9,7 +9,7 @@ mod rules;
 mod tests;
 
 pub use describe::{Wire, wires};
-pub use graph::{Graph, Misfits};
+pub use graph::{Graph, Misfits, Stake};
 pub(crate) use local::LocalImports;
 pub use names::complete_names;
 use pinnace_crds::{BundleSpec, DeploymentOptions, Import};
@@ -18,7 +18,7 @@ pub(crate) use rules::{Stage, check, check_source};
 /// Each different entry that some cluster may get.
 fn in_any_variant<T: PartialEq>(spec: &BundleSpec, list: impl Fn(DeploymentOptions) -> Vec<T>) -> Vec<T> {
     let mut all = Vec::new();
-    if spec.options.is_wired() || spec.targets.iter().any(|target| target.options.is_wired()) {
+    if spec.is_wired() {
         for entry in crate::variants(spec).into_iter().flat_map(list) {
             all.extend((!all.contains(&entry)).then_some(entry));
         }

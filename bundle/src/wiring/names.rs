@@ -28,10 +28,14 @@ pub fn complete_names(mut bundles: Vec<(&str, &mut Bundle)>, unread: &[&str]) ->
             if known.iter().any(|(_, name)| *name == from.bundle) {
                 continue;
             }
-            let mut fitting = Vec::from_iter(
-                folders.iter().filter(|(folder, _)| Path::new(folder).ends_with(&from.bundle)),
-            );
-            let beside = Path::new(own).parent().unwrap_or(Path::new("")).join(&from.bundle);
+            let own = Path::new(own);
+            let relative = pinnace_render::tree::resolve(&own.to_string_lossy(), &from.bundle)
+                .filter(|_| from.bundle.starts_with('.'));
+            let fits = |folder: &str| {
+                relative.as_ref().map_or(Path::new(folder).ends_with(&from.bundle), |path| path == folder)
+            };
+            let mut fitting = Vec::from_iter(folders.iter().filter(|(folder, _)| fits(folder)));
+            let beside = own.parent().unwrap_or(Path::new("")).join(&from.bundle);
             if fitting.iter().any(|(folder, _)| Path::new(folder) == beside) {
                 fitting.retain(|(folder, _)| Path::new(folder) == beside);
             }

@@ -6,6 +6,9 @@ use pinnace_crds::{
 };
 use pinnace_wiring::{Destination, Path, Schema};
 
+const MAX_SCHEMA_BYTES: usize = 128 << 10;
+const MAX_PATTERNS: usize = 64;
+
 /// Where something is written.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Stage {
@@ -73,9 +76,10 @@ fn check_export(
         _ if stage == Stage::File && !export.within.is_empty() => {
             Err(("within", "is filled in for installations, and cannot be set".into()))
         }
-        [true, true, false, false, false] => {
-            Path::parse(json_path).map(drop).map_err(|why| ("from.jsonPath", why))
-        }
+        [true, true, false, false, false] => Path::parse(json_path)
+            .and_then(|path| path.fit(kind))
+            .map(drop)
+            .map_err(|why| ("from.jsonPath", why)),
         [false, false, true, false, false] if has_import(import) => Ok(()),
         [false, false, true, false, false] => Err(("from.import", format!("there is no import {import}"))),
         [false, false, false, true, true] if stage == Stage::File => Ok(()),
@@ -86,8 +90,40 @@ fn check_export(
     }
 }
 
-/// `options` are a customization of `base`, or the same.
+/// `targets` are the customizations, each with the start of its errors' paths.
 pub(crate) fn check(
+    base: &DeploymentOptions,
+    targets: &[(String, &DeploymentOptions)],
+    stage: Stage,
+) -> Vec<FieldError> {
+    let all = || {
+        [("", base)].into_iter().chain(targets.iter().map(|(prefix, options)| (prefix.as_str(), *options)))
+    };
+    let schemas = all().flat_map(|(_, it)| {
+        it.imports.iter().map(|it| &it.schema).chain(it.exports.iter().map(|it| &it.schema))
+    });
+    let (bytes, patterns) =
+        schemas.map(pinnace_wiring::weight).fold((0, 0), |sum, next| (sum.0 + next.0, sum.1 + next.1));
+    if bytes > MAX_SCHEMA_BYTES || patterns > MAX_PATTERNS {
+        let rule = format!(
+            "a bundle's schemas may have at most {} KiB and {MAX_PATTERNS} patterns together",
+            MAX_SCHEMA_BYTES >> 10
+        );
+        return vec![FieldError::new("imports", rule)];
+    }
+    all().flat_map(|(prefix, options)| check_options(options, base, prefix, stage)).collect()
+}
+
+/// The first place that an earlier import goes to as well.
+fn contested(import: &Import, earlier: &[Import]) -> Option<String> {
+    let places = |import: &Import| {
+        Vec::from_iter(Destination::of(import).unwrap_or_default().iter().map(ToString::to_string))
+    };
+    let taken = Vec::from_iter(earlier.iter().flat_map(places));
+    places(import).into_iter().find(|place| taken.contains(place))
+}
+
+fn check_options(
     options: &DeploymentOptions,
     base: &DeploymentOptions,
     prefix: &str,
@@ -102,7 +138,10 @@ pub(crate) fn check(
     let of_imports = imports.iter().enumerate().map(|(index, import)| {
         let is_repeat = imports.iter().take(index).any(|other| other.name == import.name);
         let named = check_name(&import.name, is_repeat).map_err(|rule| ("name", rule.into()));
-        ("imports", index, named.and_then(|()| check_import(import, stage)))
+        let contested = contested(import, imports.get(..index).unwrap_or_default());
+        let is_free =
+            contested.map_or(Ok(()), |place| Err(("to", format!("another import goes to {place} already"))));
+        ("imports", index, named.and_then(|()| check_import(import, stage)).and(is_free))
     });
     let of_exports = exports.iter().enumerate().map(|(index, export)| {
         let is_repeat = exports.iter().take(index).any(|other| other.name == export.name);

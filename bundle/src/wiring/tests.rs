@@ -6,7 +6,7 @@ use pinnace_crds::{BundleSpec, Cluster};
 use serde_json::{Value, from_value, json};
 
 use crate::tests::{folder, reader};
-use crate::{Graph, Recipe};
+use crate::{Graph, Recipe, Stake};
 
 const OBJECT: &str = "{apiVersion: v1, kind: ConfigMap, metadata: {name: a}}";
 const DB: &str =
@@ -26,7 +26,7 @@ fn read(fleet_files: &[(&str, &str)]) -> Result<BTreeMap<String, BundleSpec>, St
     for built in reader().read_all("r", root.path()).map_err(|error| error.0)? {
         crate::inspect(&built, &mut Vec::new()).map_err(|error| error.0)?;
         assert_eq!(crate::check(&built.bundle.spec), []);
-        graph.add(&built.bundle.metadata.name, &built.bundle.spec, true);
+        graph.add(&built.bundle.metadata.name, &built.bundle.spec, Stake::New);
         all.extend(
             crate::is_worth_making(&built.bundle).then_some((built.bundle.metadata.name, built.bundle.spec)),
         );
@@ -46,6 +46,9 @@ fn source(spec: &BundleSpec) -> Value {
 fn a_folder_names_its_bundle_and_a_sibling_comes_first() {
     let (near, far) =
         (importing("{bundle: db, export: port}", ""), importing("{bundle: b/db, export: port}", ""));
+    let relative =
+        read(&[("a/db", DB), ("a/shop", &importing("{bundle: ../db, export: port}", ""))]).unwrap();
+    assert_eq!(source(&relative["r-a-shop"])["bundle"], "r-a-db");
     let all = read(&[("a/db", DB), ("b/db", DB), ("a/shop", &near), ("a/till", &far)]).unwrap();
     assert_eq!(
         [&source(&all["r-a-shop"])["bundle"], &source(&all["r-a-till"])["bundle"]],
@@ -142,6 +145,15 @@ fn each_mistake_is_named() {
             &[("shop", "imports: [{name: a, from: {value: 1}, to: {kind: Secret, field: data.a}}]")],
             "the bundle has no Secret",
         ),
+        (&[("db", &DB.replace(".data.port", ".data.a.conf"))], "write data['a.conf']"),
+        (
+            &[("shop", "imports: [{name: a, from: {value: 1}, to: {kind: Secret, field: dta.a}}]")],
+            "a Secret has no field dta.a",
+        ),
+        (
+            &[("shop", "imports: [{name: a, to: x}, {name: b, to: [z, x]}]")],
+            "another import goes to the Helm value x",
+        ),
         (&[("db", &DB.replace("ConfigMap", "Service"))], "export port: the bundle has no Service"),
         (&[("", &install("")), ("app", APP)], "installation i: import port: it is unbound"),
         (
@@ -221,6 +233,6 @@ fn a_template_value_is_checked_for_each_cluster() {
     assert!(
         outcome(json!({"tills": [{"id": "x"}]}))
             .unwrap_err()
-            .contains("at tills[0].id, breaks the rule type")
+            .contains("since its type is string; it is from the cluster's templateValues, at tills[0].id")
     );
 }

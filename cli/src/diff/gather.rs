@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::{Result, anyhow, ensure};
-use pinnace_bundle::{Fetcher, Graph, Owner};
+use pinnace_bundle::{Fetcher, Graph, Owner, Stake};
 use pinnace_crds::{
     Bundle, BundleNamespaceMapping, BundleSpec, Cluster, ClusterGroup, GitRepo, Kind, Namespace, labels,
 };
@@ -69,7 +69,7 @@ async fn from_repo(
         );
         warn(format!("spec.paths: {path:?} has no bundle"));
     }
-    apply::refuse_idle(&preview.idle, owned)?;
+    apply::refuse_idle(&preview.idle, owned, preview.bundles.iter())?;
     preview.bundles.retain(|bundle| apply::is_worth_sending(bundle, owned));
     Ok(preview.bundles)
 }
@@ -105,7 +105,7 @@ pub async fn bundles(
                 refuse_a_slip(client, &name).await?;
             }
             let (mut built, idle) = apply::read(&name, dir, targets, fetching).await?;
-            apply::refuse_idle(&idle, &owned)?;
+            apply::refuse_idle(&idle, &owned, built.iter().map(|built| &built.bundle))?;
             apply::skip_empty(&mut built, &owned);
             keep_targets(client, &owned, &mut built).await?;
             (Owner::Apply(&name), built.into_iter().map(|built| built.bundle).collect())
@@ -152,8 +152,8 @@ pub async fn bundles(
 async fn check_wiring(client: &Client, pairs: &[Pair]) -> Result<()> {
     let (mut before, mut after) = (Graph::default(), Graph::default());
     for Pair { name, old, new, .. } in pairs {
-        old.iter().for_each(|old| before.add(name, &old.spec, true));
-        new.iter().for_each(|new| after.add(name, &new.spec, true));
+        old.iter().for_each(|old| before.add(name, &old.spec, Stake::New));
+        new.iter().for_each(|new| after.add(name, &new.spec, Stake::New));
     }
     if !before.is_wired() && !after.is_wired() {
         return Ok(());
@@ -162,7 +162,7 @@ async fn check_wiring(client: &Client, pairs: &[Pair]) -> Result<()> {
         Vec::from_iter(pairs.iter().filter(|pair| pair.new.is_none()).map(|pair| pair.name.as_str()));
     for Bundle { metadata, spec, .. } in client.all(&client.namespace).await? {
         if metadata.deletion_timestamp.is_empty() && !removed.contains(&metadata.name.as_str()) {
-            after.add(&metadata.name, &spec, false);
+            after.add(&metadata.name, &spec, Stake::Foreign);
         }
     }
     after.is_whole = true;
