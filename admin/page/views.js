@@ -271,7 +271,15 @@ async function explain({ steps: [, namespace = "", name = ""], query, signal }) 
     /** A slip in the cluster's name must leave its field in place. @param {unknown} error @returns {Explanation} */
     (error) => {
       if (!(error instanceof Refusal) || !query.cluster || ![404, 409].includes(error.status)) throw error;
-      return { summary: error.message, remarks: [], entries: [], deployment: null, waitsFor: [], options: [], wiring: [] };
+      return {
+        summary: error.message,
+        remarks: [],
+        entries: [],
+        deployment: null,
+        waitsFor: [],
+        options: [],
+        wiring: [],
+      };
     },
   );
   const options = it.options.map(({ path, value, origin }) => [

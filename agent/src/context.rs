@@ -39,8 +39,6 @@ pub struct Context {
     pub claims_changed: watch::Sender<()>,
     /// Where both are held, this is locked before the claims.
     pub exchange: Mutex<Exchange>,
-    /// Fires when an import may have changed, or who imports from whom.
-    pub exchange_changed: watch::Sender<()>,
     /// Fires when a CRD has been written.
     pub schemas_changed: watch::Sender<()>,
     /// Fires when someone else may have touched the agent's Secrets.

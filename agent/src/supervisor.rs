@@ -111,7 +111,6 @@ async fn act(
         claims: Default::default(),
         claims_changed: Default::default(),
         exchange: Default::default(),
-        exchange_changed: Default::default(),
         schemas_changed: Default::default(),
         kept: kept.into(),
         status: settings.status,
@@ -328,7 +327,6 @@ impl Supervisor {
             }
         }
         self.context.claims_changed.send_replace(());
-        self.context.exchange_changed.send_replace(());
     }
 
     fn start(&mut self, name: Arc<str>, record: Option<Record>, instruction: Instruction) {

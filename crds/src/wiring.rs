@@ -6,7 +6,9 @@ use crate::{AnyObject, AnyValue};
 
 pub const MAX_IMPORTS: usize = 100;
 pub const MAX_EXPORTS: usize = 32;
-pub const MAX_EXPORT_BYTES: usize = 256 << 10;
+pub const MAX_EXPORT_BYTES: usize = 64 << 10;
+/// Of all that one bundle takes from others.
+pub const MAX_IMPORTED_BYTES: usize = 128 << 10;
 /// A longer value is left out of the status.
 pub const MAX_SHOWN_EXPORT_BYTES: usize = 512;
 

@@ -215,6 +215,41 @@ fn a_deployed_importer_follows_while_it_is_paused_or_its_next_version_is_stuck()
 }
 
 #[test]
+fn a_rotated_value_outlasts_a_rename_and_a_producer_that_is_down_after_a_restart_holds_up_no_other() {
+    let mut site = Site::new();
+    let rotating = format!(
+        "{PRODUCER}diff: {{comparePatches: [{{kind: ConfigMap, name: db, jsonPointers: [/data/key]}}]}}"
+    );
+    let importer = |producer: &str| {
+        let other =
+            "- {name: other, from: {bundle: web, export: name}, to: {kind: ConfigMap, field: data.other}}";
+        IMPORT.replace("bundle: db", &format!("bundle: {producer}")) + other
+    };
+    site.deploy("db", &rotating, &config_map("db", "1"));
+    site.deploy(
+        "web",
+        "exports: [{name: name, from: {kind: Deployment, jsonPath: .metadata.name}}]",
+        &workload("web", "", ""),
+    );
+    site.run_pods(&site.edge, "web");
+    site.deploy("shop", &importer("db"), &config_map("shop", ""));
+
+    site.edge.run("delete pods --all").unwrap();
+    site.await_status("web", "/display/state", "NotReady");
+    site.agent.kill();
+    site.edge.run(r#"patch configmap db -p {"data":{"key":"2"}}"#).unwrap();
+    site.restart_agent("");
+    await_field(&site.edge, "configmap shop", "/data", json!({"key": "2", "other": "web"}));
+
+    site.run_pods(&site.edge, "web");
+    site.admin.run("delete bundle db --wait=false").unwrap();
+    site.deploy("store", &rotating, &config_map("db", "1"));
+    site.publish("shop", &importer("store"), &config_map("shop", ""));
+    await_names(&site.admin, "bundledeployments -A", &["shop", "store", "web"]);
+    site.await_status("store", "/exports/0/value", 2);
+}
+
+#[test]
 fn no_slip_in_a_repository_removes_an_installation_or_ships_a_blueprint_or_half_a_change() {
     let (hub, forge) = (Hub::new(""), Forge::start());
     let _box = hub.caller("box", json!({}));

@@ -26,10 +26,7 @@ impl Values {
     pub fn digest(&self, imported: &Imported) -> Digest {
         let mut bytes = serde_json::to_vec(&self.layers).unwrap_or_default();
         bytes.extend(
-            imported
-                .values
-                .iter()
-                .flat_map(|(name, (value, _))| json!([name, value]).to_string().into_bytes()),
+            imported.0.iter().flat_map(|(name, (value, _))| json!([name, value]).to_string().into_bytes()),
         );
         Digest::of(bytes)
     }

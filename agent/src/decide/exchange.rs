@@ -1,11 +1,13 @@
 //! What the cluster's deployments export, and what that makes of another's imports.
 //!
-//! It is only in memory. After a restart each producer reads its exports again, and until then no importer changes.
+//! Offers are only in memory. After a restart each producer reads its exports again, and until then its importers keep their values.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use pinnace_crds::{BundleRef, Dependency, DeploymentOptions, Digest, Export, Import, ImportSource, State};
+use pinnace_crds::{
+    BundleRef, Dependency, DeploymentOptions, Digest, Export, Import, ImportSource, MAX_IMPORTED_BYTES, State,
+};
 use pinnace_wiring::Schema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -22,11 +24,9 @@ pub struct Wiring {
     /// Those from other bundles, and those that an export passes on.
     pub imports: Vec<Import>,
     pub exports: Vec<Export>,
-    /// The imports that were rendered with their defaults.
+    /// What the release was rendered with.
     #[serde(skip_serializing_if = "is_default")]
-    pub defaulted: Vec<String>,
-    #[serde(skip_serializing_if = "is_default")]
-    pub has_secrets: bool,
+    pub imported: Imported,
 }
 
 /// An export, as it was last read.
@@ -60,12 +60,9 @@ pub enum Standing {
     Unknown,
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Imported {
-    /// By the imports' names, each with whether it is secret.
-    pub values: BTreeMap<String, (Value, bool)>,
-    pub defaulted: Vec<String>,
-}
+/// By the imports' names, each with whether it is secret.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Imported(pub BTreeMap<String, (Value, bool)>);
 
 #[derive(Debug, PartialEq)]
 pub enum Unmet {
@@ -95,6 +92,17 @@ impl Wiring {
 
     pub fn producers(&self) -> impl Iterator<Item = &String> {
         self.imports.iter().filter_map(Import::producer).map(|from| &from.bundle)
+    }
+
+    pub fn has_secrets(&self) -> bool {
+        self.imported.0.values().any(|(_, is_secret)| *is_secret)
+    }
+
+    /// What it has for an import of this name and source.
+    pub fn value_of(&self, import: &Import) -> Option<(Value, bool)> {
+        let is_same = self.imports.iter().any(|own| (&own.name, &own.from) == (&import.name, &import.from));
+        let literal = || Some((import.value()?.clone(), false));
+        self.imported.0.get(&import.name).filter(|_| is_same).cloned().or_else(literal)
     }
 
     /// The end of a sentence with these causes of waiting, which names the imports behind them.
@@ -127,7 +135,7 @@ impl Imported {
     /// What no message may show.
     pub fn secrets(&self) -> Vec<String> {
         let mut secrets = Vec::new();
-        self.values
+        self.0
             .values()
             .filter(|(_, is_secret)| *is_secret)
             .for_each(|(value, _)| redact::collect_leaves(value, &mut secrets));
@@ -136,15 +144,14 @@ impl Imported {
 }
 
 impl Exchange {
-    /// `wirings` are those of the releases that it is about to get, has, or may roll back to. Returns whether that is news.
-    pub fn join(&mut self, deployment: &Arc<str>, wirings: &[&Wiring]) -> bool {
+    /// `wirings` are those of the releases that it is about to get, has, or may roll back to.
+    pub fn join(&mut self, deployment: &Arc<str>, wirings: &[&Wiring]) {
         let Some(wiring) = wirings.iter().find(|wiring| !wiring.namespace.is_empty()) else {
-            return self.members.remove(deployment).is_some();
+            return drop(self.members.remove(deployment));
         };
         let member = self.members.entry(deployment.clone()).or_default();
         member.namespace.clone_from(&wiring.namespace);
-        let producers = BTreeSet::from_iter(wirings.iter().flat_map(|wiring| wiring.producers()).cloned());
-        std::mem::replace(&mut member.producers, producers) != member.producers
+        member.producers = wirings.iter().flat_map(|wiring| wiring.producers()).cloned().collect();
     }
 
     /// Returns whether that is news.
@@ -186,23 +193,23 @@ impl Exchange {
         importers.map(|(name, _)| name.clone()).collect()
     }
 
-    /// The inner error says why there is no such export. The outer one is for when that is not known yet.
+    /// The error says why there is no such export. None while that is not known.
     fn find(
         &self,
         namespace: &str,
         from: &ImportSource,
         standing: Standing,
-    ) -> Result<Result<&Offer, &'static str>, ()> {
+    ) -> Option<Result<&Offer, &'static str>> {
         let offers = match (self.members.get(from.bundle.as_str()), standing) {
             (Some(member), _) if member.namespace != namespace => {
-                return Ok(Err("the bundle of that name here is from another namespace"));
+                return Some(Err("the bundle of that name here is from another namespace"));
             }
             (Some(Member { offers: Some(offers), .. }), _) => offers.as_slice(),
             (None, Standing::Ready) => &[],
-            (None, Standing::Absent) => return Ok(Err("that bundle is not deployed to this cluster")),
-            _ => return Err(()),
+            (None, Standing::Absent) => return Some(Err("that bundle is not deployed to this cluster")),
+            _ => return None,
         };
-        Ok(match offers.iter().find(|offer| offer.name == from.export) {
+        Some(match offers.iter().find(|offer| offer.name == from.export) {
             Some(offer) if offer.within == from.within => Ok(offer),
             Some(_) => Err("that bundle is an installation, whose exports only its siblings see"),
             None => Err("that bundle has no such export on this cluster"),
@@ -210,32 +217,35 @@ impl Exchange {
     }
 
     /// A default stands in for what is known to be missing, and never for what is late or wrong.
-    /// `defaulted` are the imports that have theirs now.
+    /// What is late keeps the value that it has in `deployed`.
     pub fn resolve(
         &self,
         wiring: &Wiring,
-        defaulted: &[String],
+        deployed: &Wiring,
         standing: impl Fn(&str) -> Standing,
     ) -> Result<Imported, Unmet> {
-        let (mut imported, mut awaited) = (Imported::default(), None);
+        let (mut imported, mut awaited, mut bytes) = (Imported::default(), None, 0);
         for (import, from) in wiring.imports.iter().filter_map(|import| Some((import, import.producer()?))) {
             let invalid = |why: &str| Unmet::Invalid(format!("import {}, from {from}: {why}", import.name));
-            let found = self.find(&wiring.namespace, from, standing(&from.bundle));
-            let value = match (found, &import.default) {
-                (Ok(Ok(offer)), _) => (offer.value.clone().map_err(|why| invalid(&why))?, offer.is_secret),
-                (_, Some(default)) if found.is_ok() || defaulted.contains(&import.name) => {
-                    imported.defaulted.push(import.name.clone());
-                    (default.0.clone(), false)
-                }
-                (Ok(Err(why)), _) => return Err(invalid(why)),
-                (Err(()), _) => {
-                    awaited = Some(from.bundle.clone());
-                    continue;
+            let value = match (self.find(&wiring.namespace, from, standing(&from.bundle)), &import.default) {
+                (Some(Ok(offer)), _) => (offer.value.clone().map_err(|why| invalid(&why))?, offer.is_secret),
+                (Some(Err(_)), Some(default)) => (default.0.clone(), false),
+                (Some(Err(why)), None) => return Err(invalid(why)),
+                (None, _) => {
+                    let Some(value) = deployed.value_of(import) else {
+                        awaited = Some(from.bundle.clone());
+                        continue;
+                    };
+                    value
                 }
             };
+            bytes += value.0.to_string().len();
+            if bytes > MAX_IMPORTED_BYTES {
+                return Err(invalid(&format!("with it the imports exceed {} KiB", MAX_IMPORTED_BYTES >> 10)));
+            }
             let schema = Schema::new(&import.schema).map_err(|why| invalid(&format!("its schema {why}")))?;
             schema.check_as(&value.0, value.1).map_err(|why| invalid(&format!("the value {why}")))?;
-            imported.values.insert(import.name.clone(), value);
+            imported.0.insert(import.name.clone(), value);
         }
         awaited.map_or(Ok(imported), |bundle| Err(Unmet::Waiting(bundle)))
     }
@@ -267,12 +277,12 @@ mod tests {
 
     #[test]
     fn a_default_is_for_what_is_missing_and_not_for_what_is_late_or_wrong() {
-        let outcome = |exchange: Exchange, namespace, defaulted: &[String], standing| match exchange.resolve(
+        let outcome = |exchange: Exchange, namespace, deployed: &Wiring, standing| match exchange.resolve(
             &importing("db", namespace),
-            defaulted,
+            deployed,
             |_| standing,
         ) {
-            Ok(imported) => imported.values["a"].0.as_str().unwrap().to_owned(),
+            Ok(imported) => imported.0["a"].0.as_str().unwrap().to_owned(),
             Err(unmet) => format!("{unmet:?}"),
         };
         let (waits, offered) =
@@ -296,10 +306,18 @@ mod tests {
                 r#"Invalid("import a, from export x of bundle db: the value breaks the rule minLength: 3")"#,
             ),
         ] {
-            assert_eq!(outcome(exchange, "n", &[], standing), expected);
+            assert_eq!(outcome(exchange, "n", &Wiring::default(), standing), expected);
         }
-        assert_eq!(outcome(Exchange::default(), "n", &["a".into()], Standing::Unknown), "spare");
-        assert_eq!(outcome(offered("x", "", Ok("real")), "other", &[], Standing::Ready), "spare");
+        let deployed = |from| Wiring {
+            imported: Imported([("a".into(), (json!("last"), false))].into()),
+            ..importing(from, "n")
+        };
+        assert_eq!(outcome(with_db(None), "n", &deployed("db"), Standing::Unknown), "last");
+        assert_eq!(outcome(with_db(None), "n", &deployed("former"), Standing::Unknown), waits);
+        assert_eq!(
+            outcome(offered("x", "", Ok("real")), "other", &Wiring::default(), Standing::Ready),
+            "spare"
+        );
     }
 
     #[test]

@@ -125,6 +125,6 @@ impl Policy {
 
     /// Whether any object could hold a value that came from a Secret.
     pub fn has_secret_values(&self) -> bool {
-        self.wiring.has_secrets || self.values_from.iter().any(|source| source.id.kind == "Secret")
+        self.wiring.has_secrets() || self.values_from.iter().any(|source| source.id.kind == "Secret")
     }
 }

@@ -46,7 +46,6 @@ impl Deployment {
             waits: intake.is_pending,
             is_own: false,
             wiring: Default::default(),
-            imported: Default::default(),
         }
     }
 
@@ -132,6 +131,13 @@ impl Deployment {
             (record.name, record.uid) = (order.name.clone(), order.uid.clone());
         }
         self.secrets.extend(secrets);
+        let [before, after] =
+            [&self.record.current, record.wanted()].map(|release| &release.policy.wiring.imported.0);
+        for name in
+            after.keys().filter(|name| before.get(*name).is_some_and(|old| Some(old) != after.get(*name)))
+        {
+            tracing::info!("import {name} has changed");
+        }
         self.note_strays(strays).await?;
         self.commit(record).await?;
         self.has_lost_render &= !is_remake;

@@ -262,8 +262,11 @@ impl Examination<'_> {
         if adoption == Adoption::Take || self.examiner.policy.is_own {
             ownership.take_from_predecessors();
         }
-        // It only changes hands, so drift that may not be repaired stays.
-        if self.entry.is_inherited && (marks::is_held(live) || !self.examiner.policy.repair) {
+        // It only changes hands, so drift that may not be repaired stays, and so does what is no drift.
+        let policy = self.examiner.policy;
+        if self.entry.is_inherited
+            && (marks::is_held(live) || !policy.repair || !policy.compare_patches.is_empty())
+        {
             let (api, mut labels) = (self.examiner.api, Value::Null);
             if let Some(patch) = ownership.patch() {
                 api.patch(&self.entry.id, &patch).await?;

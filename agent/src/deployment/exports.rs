@@ -11,7 +11,7 @@ use super::progress::{Finding, Retry};
 use super::report::non_ready;
 use crate::cluster::lookout::Lookout;
 use crate::cluster::{ApiError, redact};
-use crate::decide::exchange::{Imported, Offer, Unmet};
+use crate::decide::exchange::Offer;
 use crate::decide::readiness::Health;
 
 /// A shorter value in a Secret is more likely a port or a user's name, which another export may have by chance.
@@ -100,19 +100,13 @@ impl Deployment {
         if !is_due {
             return;
         }
-        let passes_on = wiring.exports.iter().any(|export| !export.from.import.is_empty());
-        let imported = match passes_on.then(|| self.resolve(wiring)) {
-            Some(Err(Unmet::Waiting(_))) => return,
-            Some(Err(Unmet::Invalid(why))) => Err(why),
-            imported => Ok(imported.and_then(Result::ok).unwrap_or_default()),
-        };
-        let outcome = Box::pin(self.read_exports(&imported)).await;
+        let outcome = Box::pin(self.read_exports()).await;
         self.exporting.retry.note(outcome.is_err());
         match outcome {
             Ok(offers) => {
                 self.exporting.is_fresh = true;
                 if self.context.exchange.lock().offer(&self.name, offers) {
-                    self.context.exchange_changed.send_replace(());
+                    self.context.claims_changed.send_replace(());
                 }
             }
             Err(error) => self.exporting.trouble = Some(format!("its exports cannot be read: {error}")),
@@ -120,7 +114,7 @@ impl Deployment {
     }
 
     /// It fails only for a cause that may pass.
-    async fn read_exports(&self, imported: &Result<Imported, String>) -> Result<Vec<Offer>, ApiError> {
+    async fn read_exports(&self) -> Result<Vec<Offer>, ApiError> {
         let policy = &self.record.current.policy;
         let (api, mut offers, mut secrets) =
             (self.context.api_for(policy), Vec::new(), Vec::from_iter(self.secrets.iter().cloned()));
@@ -136,10 +130,9 @@ impl Deployment {
         }
         for export in &policy.wiring.exports {
             let found = match policy.wiring.imports.iter().find(|import| import.name == export.from.import) {
-                Some(import) => imported.as_ref().map_err(String::clone).map(|imported| {
-                    let literal = || (import.value().cloned().unwrap_or_default(), false);
-                    imported.values.get(&import.name).cloned().unwrap_or_else(literal)
-                }),
+                Some(import) => {
+                    policy.wiring.value_of(import).ok_or(format!("import {} has no value", import.name))
+                }
                 None => self.source_of(export).and_then(|id| {
                     let live = objects
                         .iter()

@@ -210,8 +210,7 @@ impl Deployment {
             intake.values_from = Policy::of(&options).values_from;
             intake.prepare(Job {
                 is_own: is_agent,
-                wiring,
-                imported,
+                wiring: Wiring { imported, ..wiring }.into(),
                 ..self.job(version, content, options, intake)
             });
         }

@@ -72,7 +72,6 @@ pub struct Deployment {
     name: Arc<str>,
     instructions: watch::Receiver<Instruction>,
     claims_changed: watch::Receiver<()>,
-    exchange_changed: watch::Receiver<()>,
     schemas_changed: watch::Receiver<()>,
     state_suspected: watch::Receiver<()>,
     fleet_changes: fleet::Changes,
@@ -129,7 +128,6 @@ impl Deployment {
         let record = record.unwrap_or_default();
         let deployment = Self {
             claims_changed: context.claims_changed.subscribe(),
-            exchange_changed: context.exchange_changed.subscribe(),
             schemas_changed: context.schemas_changed.subscribe(),
             state_suspected: context.state_suspected.subscribe(),
             fleet_changes: context.fleet.changes(),
@@ -270,14 +268,10 @@ impl Deployment {
         );
         drop(claims);
         let releases = [wanted, current].into_iter().chain(self.record.fallback.as_deref());
-        if self
-            .context
+        self.context
             .exchange
             .lock()
-            .join(&self.name, &Vec::from_iter(releases.map(|release| &*release.policy.wiring)))
-        {
-            self.context.exchange_changed.send_replace(());
-        }
+            .join(&self.name, &Vec::from_iter(releases.map(|release| &*release.policy.wiring)));
         self.context
             .fleet
             .note_adopted(&self.name, self.record.origin.as_ref().and_then(|origin| origin.fleet.as_deref()));
@@ -349,7 +343,7 @@ impl Deployment {
     async fn sleep(&mut self) {
         let due = self.next_due();
         let is_wired = self.producers().next().is_some() || self.lingering.is_some();
-        let waits_for_others = self.values.undecided.is_some()
+        let waits_for_others = is_wired
             || !self.record.dropped.is_empty()
             || self.record.operation.as_ref().is_some_and(|operation| operation.verb == Verb::Delete)
             || self.intake.as_ref().is_some_and(|intake| intake.is_pending)
@@ -361,7 +355,6 @@ impl Deployment {
             () = self.fleet_changes.next() => {}
             Some(()) = OptionFuture::from(self.intake.as_mut().map(Intake::advanced)) => {}
             () = self.values.lookout.signalled() => self.note_new_values(),
-            Ok(()) = self.exchange_changed.changed(), if is_wired => {}
             () = self.exporting.lookout.signalled() => self.note_exports_touched(),
             () = self.namespace.lookout.signalled() => self.namespace.due = Some(Instant::now()),
             Some(()) = OptionFuture::from(due.map(tokio::time::sleep_until)) => {}
@@ -372,7 +365,6 @@ impl Deployment {
                 misfits.for_each(|progress| progress.look_within(Duration::from_secs(2)));
             }
             Ok(()) = self.claims_changed.changed(), if waits_for_others => {
-                self.values.must_look |= self.values.undecided.is_some();
                 self.pruning.look_again();
                 self.progress.iter_mut().filter(|progress| progress.is_contested).for_each(Progress::look_again);
             }

@@ -13,7 +13,7 @@ use super::forecast::Forecast;
 use super::inherit::Legacy;
 use crate::cluster::{Api, ApiError, core_ref, values};
 use crate::context::Context;
-use crate::decide::exchange::{Imported, Wiring};
+use crate::decide::exchange::Wiring;
 use crate::decide::policy::Policy;
 use crate::decide::release;
 use crate::state::{Inputs, Origin, Record, StateError};
@@ -78,8 +78,7 @@ pub(super) struct Job {
     pub waits: bool,
     /// It is the agent's own chart.
     pub is_own: bool,
-    pub wiring: Wiring,
-    pub imported: Imported,
+    pub wiring: Arc<Wiring>,
 }
 
 pub(super) struct Prepared {
@@ -108,10 +107,8 @@ pub(super) fn parse<T: DeserializeOwned>(packed: &Packed, what: &str) -> Result<
 
 impl Job {
     pub(super) async fn run(mut self) -> Result<Prepared, Failure> {
-        let (secrets, defaulted) = (self.imported.secrets(), self.imported.defaulted.clone());
-        let wiring =
-            Wiring { has_secrets: !secrets.is_empty(), defaulted, ..std::mem::take(&mut self.wiring) };
-        let mut policy = Policy { is_own: self.is_own, wiring: wiring.into(), ..Policy::of(&self.options) };
+        let mut policy =
+            Policy { is_own: self.is_own, wiring: self.wiring.clone(), ..Policy::of(&self.options) };
         let named = policy.service_account.take();
         let giver = self.find_giver().await?;
         let mut origin = self.record.origin.clone().or_else(|| giver.as_ref()?.origin.clone());
@@ -144,12 +141,12 @@ impl Job {
         let mut prepared = Prepared {
             inputs: Inputs {
                 bundle: release::bundle_inputs(self.version.content, &self.options, &policy),
-                values: values.digest(&self.imported),
+                values: values.digest(&self.wiring.imported),
             },
             only_observes: self.context.reason_to_observe(fleet).await.is_some() || self.waits,
             legacy: Legacy { origin, ..Legacy::default() },
             policy,
-            secrets: [values.secrets, secrets].concat(),
+            secrets: [values.secrets, self.wiring.imported.secrets()].concat(),
             revision: 0,
             is_upgrade: false,
             is_remake: false,
@@ -202,7 +199,13 @@ impl Job {
         }
         layers.into_iter().for_each(|layer| self.options.helm.values.merge(layer));
         for import in &mut self.options.imports {
-            self.imported.values.remove(&import.name).into_iter().for_each(|(value, _)| import.fill(value));
+            self.wiring
+                .imported
+                .0
+                .get(&import.name)
+                .cloned()
+                .into_iter()
+                .for_each(|(value, _)| import.fill(value));
         }
         let mut render = match found {
             Some(found) => self.adopt(api, prepared, found).await?,

@@ -113,10 +113,6 @@ impl Deployment {
         let (mut errors, mut waits) = (Vec::new(), Vec::new());
         report.warnings.splice(..0, self.inbox.warnings());
         report.warnings.extend(self.option_warnings.iter().chain(&self.namespace.warnings).cloned());
-        let undecided = self.values.undecided.iter().filter(|_| self.intake.is_none());
-        report.warnings.extend(undecided.map(|producer| {
-            format!("it follows neither imports nor valuesFrom until bundle {producer} is ready")
-        }));
         if let Some(intake) = &self.intake {
             errors.extend(Some(intake.error.clone()).filter(|error| !error.is_empty()));
             waits.extend(Some(intake.waiting.clone()).filter(|wait| !wait.is_empty()));

@@ -15,8 +15,6 @@ pub(super) struct ValuesWatch {
     pub lookout: Lookout,
     /// A watch has fired since the last look.
     pub must_look: bool,
-    /// A producer that had offered nothing yet at the last look.
-    pub undecided: Option<String>,
     /// Of what the producers offered when they were last heard of.
     offers: Option<Digest>,
     /// A newer version that is stuck, while the deployed one is rendered with new imports.
@@ -36,8 +34,10 @@ impl Deployment {
     }
 
     pub(super) fn resolve(&self, wiring: &Wiring) -> Result<Imported, Unmet> {
-        let defaulted = &self.record.current.policy.wiring.defaulted;
-        self.context.exchange.lock().resolve(wiring, defaulted, |producer| self.standing_of(producer))
+        self.context
+            .exchange
+            .lock()
+            .resolve(wiring, &self.record.current.policy.wiring, |producer| self.standing_of(producer))
     }
 
     pub(super) fn producers(&self) -> impl Iterator<Item = &String> {
@@ -75,7 +75,7 @@ impl Deployment {
     }
 
     pub(super) fn note_new_values(&mut self) {
-        (self.values.must_look, self.exporting.is_fresh) = (true, false);
+        self.values.must_look = true;
         self.intake.iter_mut().chain(self.values.parked.as_deref_mut()).for_each(Intake::note_new_values);
     }
 
@@ -104,9 +104,8 @@ impl Deployment {
         let latest = self.record.latest();
         let imported = self.resolve(&latest.policy.wiring);
         self.values.has_looked_aside |= self.intake.is_some();
-        self.values.undecided =
-            if let Err(Unmet::Waiting(producer)) = &imported { Some(producer.clone()) } else { None };
-        if self.values.undecided.is_some() {
+        // Only a version that has failed lacks a last value, and it waits for the producer's news.
+        if matches!(imported, Err(Unmet::Waiting(_))) {
             self.values.must_look = false;
             return;
         }
