@@ -39,6 +39,25 @@ impl Site {
     fn with(self, work: Work, namespace: &str) -> Result<Self> {
         work.publish(&self.admin, namespace).and_then(|()| work.await_ready(&self.admin)).map(|()| self)
     }
+
+    /// Adds two bundles, of which one imports a value from the other.
+    fn with_an_import(self) -> Result<Self> {
+        let (schema, name) = (json!({"type": "string", "pattern": "^[a-z]+$"}), "wired");
+        let export =
+            json!({"name": name, "from": {"kind": "ConfigMap", "jsonPath": ".data.key"}, "schema": schema});
+        let (from, to) =
+            (json!({"bundle": "exports", "export": name}), json!({"kind": "ConfigMap", "field": "data.key"}));
+        for (list, entry) in [
+            ("exports", export),
+            ("imports", json!({"name": name, "from": from, "to": to, "schema": schema})),
+        ] {
+            let object = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": list}, "data": {"key": list}});
+            let resources = json!([{"name": "a.json", "content": object.to_string()}]);
+            let spec = json!({"defaultNamespace": name, "targets": [{"clusterSelector": {}}], "resources": resources, list: [entry]});
+            self.admin.create("Bundle", list, spec).and_then(|()| self.admin.await_ready(list, 1))?;
+        }
+        Ok(self)
+    }
 }
 
 /// A chart of CRDs, as the largest real ones are. Each renders to half a megabyte.
@@ -125,6 +144,7 @@ pub fn measure(bench: &Bench, table: &mut Table) -> Result<()> {
 
     let tenfold =
         Site::start(folder, "tenfold", &edge)?.with(Work { applications: 10, ..work }, "tenfold")?;
+    let wired = Site::start(folder, "wired", &edge)?.with(work, "beside-wired")?.with_an_import()?;
     let large = Site::start(folder, "large", &edge)?.with(work, "large")?;
     std::thread::sleep(window.min(SETTLE));
     let (id, before) = (large.agent.id(), usage::resident(large.agent.id())?);
@@ -154,6 +174,12 @@ pub fn measure(bench: &Bench, table: &mut Table) -> Result<()> {
         usage::resident(tenfold.agent.id())?,
         "MiB",
         Target::AtMost(20.0),
+    );
+    table.add(
+        "Idle memory with an import and its schemas",
+        usage::resident(wired.agent.id())?,
+        "MiB",
+        Target::AtMost(14.0),
     );
     let above = format!("Above its idle memory, {} s after that render", window.as_secs());
     table.add(&above, usage::resident(id)? - before, "MiB", Target::AtMost(2.0));
