@@ -194,7 +194,9 @@ impl Family<'_> {
             file,
             budget,
         );
-        self.reader.warnings.truncate(if is_first { usize::MAX } else { known });
+        if !is_first {
+            self.reader.warnings.truncate(known);
+        }
         let draft = draft.map_err(|error| error.0)?;
         self.reader.blueprints.bytes +=
             draft.built.bundle.spec.resources.iter().map(|file| file.content.len()).sum::<usize>();

@@ -23,7 +23,10 @@ pub fn check(spec: &BundleSpec) -> Vec<FieldError> {
     errors.extend(wiring::check(&spec.options, &Vec::from_iter(targets), Stage::Bundle));
     let unbound =
         |name| format!("{name} is unbound: it needs a from, since only a directory can be a blueprint");
-    errors.extend(wiring::unbound(spec).map(|name| FieldError::new("imports", unbound(name))));
+    errors.extend(
+        wiring::unbound(&spec.options, spec.targets.iter().filter(|target| !target.do_not_deploy))
+            .map(|name| FieldError::new("imports", unbound(name))),
+    );
     spec.rollout_strategy.iter().for_each(|strategy| check_strategy(strategy, &mut errors));
     for (index, target) in spec.targets.iter().enumerate() {
         check_options(&target.options, &format!("targets[{index}]."), &mut errors);

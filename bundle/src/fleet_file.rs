@@ -5,8 +5,8 @@ use std::sync::LazyLock;
 
 use pinnace_crds::schema::{self, FieldError, Keys};
 use pinnace_crds::{
-    BundleRef, BundleSpec, CustomizationMode, DeploymentOptions, ImageScanSpec, RolloutStrategy, StringMap,
-    Target, TargetMatch, labels, names,
+    BundleRef, CustomizationMode, DeploymentOptions, ImageScanSpec, RolloutStrategy, StringMap, Target,
+    TargetMatch, labels, names,
 };
 use pinnace_yaml::KeyLines;
 use schemars::JsonSchema;
@@ -66,19 +66,8 @@ impl FleetFile {
         Ok(file)
     }
 
-    pub(crate) fn unbound(&self) -> Option<String> {
-        let imports_of = |options: &DeploymentOptions| DeploymentOptions {
-            imports: options.imports.clone(),
-            ..Default::default()
-        };
-        let targets = self.targets.iter().chain(&self.target_customizations);
-        let targets =
-            targets.map(|target| Target { options: imports_of(&target.options), ..Target::default() });
-        wiring::unbound(&BundleSpec {
-            options: imports_of(&self.options),
-            targets: targets.collect(),
-            ..BundleSpec::default()
-        })
+    pub(crate) fn unbound(&self) -> Option<&str> {
+        wiring::unbound(&self.options, self.targets.iter().chain(&self.target_customizations))
     }
 
     pub(crate) fn is_blueprint(&self) -> bool {

@@ -136,7 +136,7 @@ impl Reader {
             return self.flatten(repository, name, (directory, options), file, budget);
         } else if let Some(import) = file.unbound().filter(|_| !file.blueprint) {
             let name = if file.name.is_empty() { name } else { &file.name };
-            self.blueprints.note(name, directory, repository.resolve(directory)?, &import);
+            self.blueprints.note(name, directory, repository.resolve(directory)?, import);
         }
         // They come with its first installation.
         self.warnings.truncate(known);

@@ -41,7 +41,10 @@ pub(crate) async fn record(
     let Reading { commit, bundles, scans, faults, warnings, missing, passed_over, idle } = reading;
     warnings.extend(misfits.warnings);
     // What cannot be read may well install them.
-    for idle in idle.iter().take(if faults.is_empty() { usize::MAX } else { 0 }) {
+    if !faults.is_empty() {
+        idle.clear();
+    }
+    for idle in idle.iter() {
         match idle.objection(dropped.iter()) {
             Some(why) => faults.push((idle.folder.clone(), why)),
             None => warnings.push(idle.why.clone()),

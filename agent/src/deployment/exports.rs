@@ -160,6 +160,10 @@ impl Deployment {
         for id in
             Vec::from_iter(self.own_objects().filter(|id| is_secret(id) && offers.iter().any(is_public)))
         {
+            if let Some((_, read)) = objects.iter().find(|(other, _)| other == id) {
+                secrets.extend(read.iter().flat_map(passwords_in));
+                continue;
+            }
             match api.get(id).await {
                 Err(error) if error.may_pass() => return Err(error),
                 live => secrets.extend(passwords_in(&live.ok().flatten().unwrap_or_default())),

@@ -199,13 +199,9 @@ impl Job {
         }
         layers.into_iter().for_each(|layer| self.options.helm.values.merge(layer));
         for import in &mut self.options.imports {
-            self.wiring
-                .imported
-                .0
-                .get(&import.name)
-                .cloned()
-                .into_iter()
-                .for_each(|(value, _)| import.fill(value));
+            if let Some((value, _)) = self.wiring.imported.0.get(&import.name) {
+                import.fill(value.clone());
+            }
         }
         let mut render = match found {
             Some(found) => self.adopt(api, prepared, found).await?,

@@ -8,11 +8,13 @@ mod rules;
 #[cfg(test)]
 mod tests;
 
+use std::collections::HashSet;
+
 pub use describe::{Wire, wires};
 pub use graph::{Graph, Misfits, Stake};
 pub(crate) use local::LocalImports;
 pub use names::complete_names;
-use pinnace_crds::{BundleSpec, DeploymentOptions, Import};
+use pinnace_crds::{BundleSpec, DeploymentOptions, Target};
 pub(crate) use rules::{Stage, check, check_source};
 
 /// Each different entry that some cluster may get.
@@ -26,12 +28,15 @@ fn in_any_variant<T: PartialEq>(spec: &BundleSpec, list: impl Fn(DeploymentOptio
     all
 }
 
-/// The first that neither the bundle nor a customization gives a source.
-pub(crate) fn unbound(spec: &BundleSpec) -> Option<String> {
-    let all = in_any_variant(spec, |options| options.imports);
-    let is_bound =
-        |import: &&Import| all.iter().any(|other| other.name == import.name && other.from.is_some());
-    all.iter().find(|import| !is_bound(import)).map(|import| import.name.clone())
+/// The first import that neither the bundle nor a customization gives a source.
+pub(crate) fn unbound<'a>(
+    base: &'a DeploymentOptions,
+    targets: impl Iterator<Item = &'a Target>,
+) -> Option<&'a str> {
+    let imports =
+        Vec::from_iter(base.imports.iter().chain(targets.flat_map(|target| &target.options.imports)));
+    let bound: HashSet<_> = imports.iter().filter(|it| it.from.is_some()).map(|it| &it.name).collect();
+    imports.iter().find(|import| !bound.contains(&import.name)).map(|import| import.name.as_str())
 }
 
 pub(crate) fn each_options(spec: &mut BundleSpec) -> impl Iterator<Item = &mut DeploymentOptions> {

@@ -1,5 +1,7 @@
 //! The rules for one bundle's imports and exports.
 
+use std::collections::HashSet;
+
 use pinnace_crds::schema::FieldError;
 use pinnace_crds::{
     DeploymentOptions, Export, ExportSource, Import, ImportSource, MAX_EXPORTS, MAX_IMPORTS, names,
@@ -114,15 +116,6 @@ pub(crate) fn check(
     all().flat_map(|(prefix, options)| check_options(options, base, prefix, stage)).collect()
 }
 
-/// The first place that an earlier import goes to as well.
-fn contested(import: &Import, earlier: &[Import]) -> Option<String> {
-    let places = |import: &Import| {
-        Vec::from_iter(Destination::of(import).unwrap_or_default().iter().map(ToString::to_string))
-    };
-    let taken = Vec::from_iter(earlier.iter().flat_map(places));
-    places(import).into_iter().find(|place| taken.contains(place))
-}
-
 fn check_options(
     options: &DeploymentOptions,
     base: &DeploymentOptions,
@@ -135,10 +128,14 @@ fn check_options(
         let rule = format!("a bundle may have at most {MAX_IMPORTS} imports and {MAX_EXPORTS} exports");
         return vec![FieldError::new(format!("{prefix}{key}"), rule)];
     }
+    let mut taken = HashSet::new();
     let of_imports = imports.iter().enumerate().map(|(index, import)| {
         let is_repeat = imports.iter().take(index).any(|other| other.name == import.name);
         let named = check_name(&import.name, is_repeat).map_err(|rule| ("name", rule.into()));
-        let contested = contested(import, imports.get(..index).unwrap_or_default());
+        let places =
+            Vec::from_iter(Destination::of(import).unwrap_or_default().iter().map(ToString::to_string));
+        let contested = places.iter().find(|place| taken.contains(*place)).cloned();
+        taken.extend(places);
         let is_free =
             contested.map_or(Ok(()), |place| Err(("to", format!("another import goes to {place} already"))));
         ("imports", index, named.and_then(|()| check_import(import, stage)).and(is_free))
