@@ -1,0 +1,1 @@
+//! Values and manifests deploy as they were written, or are refused.

@@ -1,0 +1,1 @@
+//! Tokens, restrictions and viewers confine as their names promise.

@@ -1,0 +1,1 @@
+//! Nothing that the agent deletes takes data with it.

@@ -1,0 +1,1 @@
+//! Secrets are encrypted in the database and in backups, and revoked credentials stay revoked.

@@ -1,0 +1,1 @@
+//! No secret leaves a cluster, or reaches a bundle that may not read it.

@@ -1,0 +1,1 @@
+//! Large or costly input deploys or is set aside, and nothing crashes.

@@ -1,0 +1,1 @@
+//! A slip in a repository is refused, and what is deployed stays.

@@ -1,0 +1,1 @@
+//! Rollouts with default settings: waves, gates, and what sites get while they wait.
