@@ -1,18 +1,17 @@
 //! Builds JSON values from a YAML stream.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use granit_parser::{Event, Parser, ScalarStyle, StrInput, Tag};
 use serde_json::{Map, Value};
 
-use crate::{scalar, text};
+use crate::budget::{Budget, MAX_ALIAS_BYTES, entry_bytes, measure, value_bytes};
+use crate::{json, scalar, text};
 
 /// Low enough that every value also fits under serde_json's limit of 128 when it is wrapped.
 pub const MAX_DEPTH: usize = 100;
-/// How many bytes of values the anchors and aliases of one file may copy.
-const MAX_COPIED: usize = 32 << 20;
-const MAX_REPEATED: usize = 50;
+pub(crate) const MAX_REPEATED: usize = 50;
 /// A key with a longer path is found by the line of the one above it.
 const MAX_PATH: usize = 256;
 
@@ -49,65 +48,101 @@ pub struct RepeatedKey {
     pub key: String,
     pub line: usize,
     pub is_top_level: bool,
+    /// It may have had another value before, which is then lost.
+    pub differs: bool,
+}
+
+impl RepeatedKey {
+    /// The error as `file:line: message`.
+    pub fn in_file(&self, file: impl std::fmt::Display) -> String {
+        let Self { key, line, .. } = self;
+        format!(
+            "{file}:{line}: the key {key:?} is there twice, so the first would be lost; join the two, or remove one"
+        )
+    }
 }
 
 /// The line of each key, by a path such as `targets[0].name`.
 pub type KeyLines = BTreeMap<String, usize>;
 
-/// Reads every document of a stream, leaving out the empty ones.
+/// A file of one document, with what is needed to point at its keys.
+#[derive(Debug, Default)]
+pub struct Settings {
+    /// Null if the file has no document.
+    pub value: Value,
+    pub lines: KeyLines,
+    pub repeated: Vec<RepeatedKey>,
+    /// The paths of the values that have an anchor.
+    pub anchors: BTreeSet<String>,
+}
+
+/// What becomes of a value without quotes that looks like a number or a boolean.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Scalars {
+    Typed,
+    /// It stays text, so `0012` is not 10.
+    AsWritten,
+}
+
+/// Reads every document of a stream, leaving out the empty ones. The file has a budget to itself.
 pub fn read(bytes: &[u8]) -> Result<Vec<Document>, Error> {
-    let text = text::decode_text(bytes)?;
-    json_stream(&text).map_or_else(|| Reader::new(&text, None).documents(), Ok)
+    read_within(bytes, &mut Budget::default())
 }
 
-/// Like kubectl, this takes JSON objects one after another, which is not YAML.
-fn json_stream(text: &str) -> Option<Vec<Document>> {
-    let mut stream = serde_json::Deserializer::from_str(text).into_iter();
-    let (mut documents, mut line, mut counted) = (Vec::new(), 1, 0);
-    loop {
-        let rest = text.get(stream.byte_offset()..)?.trim_start();
-        if !rest.starts_with('{') {
-            return rest.is_empty().then_some(documents);
-        }
-        let start = text.len() - rest.len();
-        line += text.get(counted..start)?.matches('\n').count();
-        counted = start;
-        let value = stream.next()?.ok().filter(|value| measure(value).1 <= MAX_DEPTH)?;
-        documents.push(Document { value, line, repeated: Vec::new() });
+pub fn read_within(bytes: &[u8], budget: &mut Budget) -> Result<Vec<Document>, Error> {
+    let text = text::decode_text(bytes)?;
+    match json::stream(&text, budget) {
+        Some(documents) => Ok(documents),
+        None => Reader::new(&text, budget).documents(),
     }
 }
 
-/// Reads a file of settings: at most one document (null if there is none), with its keys' lines.
+/// Reads at most one document (null if there is none), with its keys' lines. The file has a budget to itself.
 pub fn read_one(bytes: &[u8]) -> Result<(Value, KeyLines), Error> {
+    read_one_within(bytes, &mut Budget::default())
+}
+
+pub fn read_one_within(bytes: &[u8], budget: &mut Budget) -> Result<(Value, KeyLines), Error> {
+    read_settings(bytes, Scalars::Typed, budget).map(|settings| (settings.value, settings.lines))
+}
+
+pub fn read_settings(bytes: &[u8], scalars: Scalars, budget: &mut Budget) -> Result<Settings, Error> {
     let text = text::decode_text(bytes)?;
-    let mut reader = Reader::new(&text, Some(KeyLines::new()));
-    let mut documents = reader.documents()?.into_iter();
-    let value = documents.next().map_or(Value::Null, |document| document.value);
-    match documents.next() {
-        Some(second) => Err(Error::new(second.line, "a second document starts here; only one is expected")),
-        None => Ok((value, reader.lines.unwrap_or_default())),
+    let mut reader = Reader { scalars, lines: Some(KeyLines::new()), ..Reader::new(&text, budget) };
+    let mut documents = reader.documents()?;
+    if let Some(second) = documents.get(1) {
+        return Err(Error::new(second.line, "a second document starts here; only one is expected"));
     }
+
+    let Some(Document { value, repeated, .. }) = documents.pop() else { return Ok(Settings::default()) };
+    Ok(Settings { value, lines: reader.lines.unwrap_or_default(), repeated, anchors: reader.anchored })
 }
 
 struct Reader<'a> {
     text: &'a str,
     parser: Parser<'a, StrInput<'a>>,
+    scalars: Scalars,
+    budget: &'a mut Budget,
     anchors: HashMap<usize, Value>,
-    copied: usize,
+    /// For the copies in `anchors`, which last only as long as the reader.
+    anchor_budget: Budget,
     lines: Option<KeyLines>,
+    anchored: BTreeSet<String>,
     path: String,
     repeated: Vec<RepeatedKey>,
 }
 
 impl<'a> Reader<'a> {
-    fn new(text: &'a str, lines: Option<KeyLines>) -> Self {
-        let parser = Parser::new_from_str(text);
+    fn new(text: &'a str, budget: &'a mut Budget) -> Self {
         Self {
             text,
-            parser,
+            parser: Parser::new_from_str(text),
+            scalars: Scalars::Typed,
+            budget,
             anchors: HashMap::new(),
-            copied: 0,
-            lines,
+            anchor_budget: Budget::new(2 * MAX_ALIAS_BYTES, usize::MAX),
+            lines: None,
+            anchored: BTreeSet::new(),
             path: String::new(),
             repeated: Vec::new(),
         }
@@ -156,21 +191,31 @@ impl<'a> Reader<'a> {
         if depth > MAX_DEPTH {
             return Err(too_deep(line));
         }
+        let length = if let Event::Scalar(text, ..) = &event { text.len() } else { 0 };
+        self.budget.spend(value_bytes(length), line)?;
+
         let (value, anchor) = match event {
-            Event::Scalar(text, style, anchor, tag) => {
-                (read_scalar(&text, style, tag.as_deref(), line)?, anchor)
-            }
+            Event::Scalar(text, style, anchor, tag) => match read_scalar(&text, style, tag.as_deref(), line)?
+            {
+                Value::Bool(_) | Value::Number(_) if self.scalars == Scalars::AsWritten => {
+                    (Value::from(&*text), anchor)
+                }
+                value => (value, anchor),
+            },
             Event::SequenceStart(_, anchor, _) => (self.sequence(depth)?, anchor),
             Event::MappingStart(_, anchor, _) => (self.mapping(depth)?, anchor),
             Event::Alias(anchor) => {
                 let value = self.anchors.get(&anchor);
                 let value = value.ok_or_else(|| Error::new(line, "an alias is inside its own anchor"))?;
-                return copy(value, &mut self.copied, line, depth);
+                return copy(value, self.budget, line, depth);
             }
             _ => return Err(Error::new(line, "a value is missing")),
         };
         if anchor != 0 {
-            self.anchors.insert(anchor, copy(&value, &mut self.copied, line, depth)?);
+            self.anchors.insert(anchor, copy(&value, &mut self.anchor_budget, line, depth)?);
+            if self.lines.is_some() && self.path.len() <= MAX_PATH {
+                self.anchored.insert(self.path.clone());
+            }
         }
         Ok(value)
     }
@@ -183,7 +228,7 @@ impl<'a> Reader<'a> {
             if matches!(event, Event::SequenceEnd) {
                 return Ok(Value::Array(items));
             }
-            self.enter(line, |path| path.push_str(&format!("[{}]", items.len())));
+            self.enter(line, |path| path.push_str(&format!("[{}]", items.len())))?;
             items.push(self.node(event, line, depth + 1)?);
             self.path.truncate(parent);
         }
@@ -199,7 +244,13 @@ impl<'a> Reader<'a> {
                 Event::Scalar(text, ScalarStyle::Plain, ..) => text == "<<",
                 _ => false,
             };
-            let key = match self.node(event, line, depth + 1)? {
+            self.budget.spend(entry_bytes(map.len()), line)?;
+
+            // Keys are the same however values are read, so that two readings of a file line up.
+            let scalars = std::mem::replace(&mut self.scalars, Scalars::Typed);
+            let key = self.node(event, line, depth + 1)?;
+            self.scalars = scalars;
+            let key = match key {
                 Value::String(key) => key,
                 key @ (Value::Bool(_) | Value::Number(_)) => key.to_string(),
                 Value::Null => return Err(Error::new(line, "a key is empty or null")),
@@ -211,7 +262,7 @@ impl<'a> Reader<'a> {
                 }
             };
             if !merges {
-                self.enter(line, |path| path.extend([if parent == 0 { "" } else { "." }, &key]));
+                self.enter(line, |path| path.extend([if parent == 0 { "" } else { "." }, &key]))?;
             }
             let (event, value_line) = self.next()?;
             let value = self.node(event, value_line, depth + 1)?;
@@ -220,20 +271,28 @@ impl<'a> Reader<'a> {
                 merge(&mut map, value, line)?;
             } else {
                 if !spelled.insert(key.clone()) && self.repeated.len() < MAX_REPEATED {
-                    self.repeated.push(RepeatedKey { key: key.clone(), line, is_top_level: depth == 0 });
+                    let differs = map.get(&key) != Some(&value);
+                    self.repeated.push(RepeatedKey {
+                        key: key.clone(),
+                        line,
+                        is_top_level: depth == 0,
+                        differs,
+                    });
                 }
                 map.insert(key, value);
             }
         }
     }
 
-    fn enter(&mut self, line: usize, step: impl FnOnce(&mut String)) {
+    fn enter(&mut self, line: usize, step: impl FnOnce(&mut String)) -> Result<(), Error> {
         if let Some(lines) = &mut self.lines {
             step(&mut self.path);
             if self.path.len() <= MAX_PATH {
+                self.budget.spend(value_bytes(self.path.len()), line)?;
                 lines.insert(self.path.clone(), line);
             }
         }
+        Ok(())
     }
 }
 
@@ -264,31 +323,13 @@ fn read_scalar(text: &str, style: ScalarStyle, tag: Option<&Tag>, line: usize) -
     scalar::resolve(text).map_err(|_| Error::new(line, "Kubernetes has no .inf or .nan; quote the value"))
 }
 
-fn copy(value: &Value, copied: &mut usize, line: usize, depth: usize) -> Result<Value, Error> {
+fn copy(value: &Value, budget: &mut Budget, line: usize, depth: usize) -> Result<Value, Error> {
     let (size, height) = measure(value);
-    *copied += size;
-    if *copied > MAX_COPIED {
-        return Err(Error::new(line, format!("aliases expand to more than {} MiB", MAX_COPIED >> 20)));
-    }
+    budget.spend_on_alias(size, line)?;
     if depth + height > MAX_DEPTH {
         return Err(too_deep(line));
     }
     Ok(value.clone())
-}
-
-/// A value's rough size in memory, and how many levels lie below it.
-pub fn measure(value: &Value) -> (usize, usize) {
-    let add = |(size, height): (usize, usize), (extra, child): (usize, &Value)| {
-        let (child_size, child_height) = measure(child);
-        (size + extra + child_size, height.max(child_height + 1))
-    };
-    let own = size_of::<Value>();
-    match value {
-        Value::String(text) => (own + text.len(), 0),
-        Value::Array(items) => items.iter().map(|item| (0, item)).fold((own, 0), add),
-        Value::Object(map) => map.iter().map(|(key, item)| (own + key.len(), item)).fold((own, 0), add),
-        _ => (own, 0),
-    }
 }
 
 fn too_deep(line: usize) -> Error {
@@ -338,6 +379,16 @@ mod tests {
         assert_eq!(documents.iter().map(|document| document.line).collect::<Vec<_>>(), [3, 6]);
         let (_, lines) = read_one(b"a: 1\nlist:\n- x: 1\n  z: 2\n").unwrap();
         assert_eq!(lines["list[0].z"], 4);
+    }
+
+    #[test]
+    fn settings_keep_spellings_anchors_and_repeated_keys() {
+        let text = b"a: &a {store: 0012, on: no}\nb: *a\nc: 1\nc: 1\nc: 2\n";
+        let settings = read_settings(text, Scalars::AsWritten, &mut Budget::default()).unwrap();
+
+        assert_eq!(settings.value["b"], json!({"store": "0012", "true": "no"}));
+        assert_eq!(Vec::from_iter(settings.anchors), ["a"]);
+        assert_eq!(Vec::from_iter(settings.repeated.iter().map(|it| it.differs)), [false, true]);
     }
 
     #[test]
