@@ -10,7 +10,7 @@ use crate::{Error, archive, kustomization, manifests, schemas};
 const MAX_SUBCHART_DEPTH: usize = 16;
 
 /// A file's path within the innermost chart that holds it.
-fn in_own_chart(mut name: &str) -> &str {
+pub(crate) fn in_own_chart(mut name: &str) -> &str {
     while let Some((_, inner)) = name.strip_prefix("charts/").and_then(|rest| rest.split_once('/')) {
         name = inner;
     }

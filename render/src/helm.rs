@@ -4,11 +4,12 @@ use std::ffi::OsString;
 use std::time::Duration;
 
 use pinnace_crds::DeploymentOptions;
+use pinnace_yaml::Budget;
 use serde_json::Value;
 
 use crate::scratch::Scratch;
 use crate::tool::Tool;
-use crate::{DEFAULT_TIMEOUT, Error, Render, Tree, manifests};
+use crate::{DEFAULT_TIMEOUT, Error, Render, Tree, hooks, manifests};
 
 /// What a chart is told of its release and its cluster.
 #[derive(Clone)]
@@ -56,11 +57,12 @@ pub(crate) fn crds(
     chart: &Tree,
     options: &DeploymentOptions,
     release: &Release,
+    budget: &mut Budget,
     render: &mut Render,
 ) -> Result<(), Error> {
     let mut tool = command(scratch, options, release, None)?;
     tool.command.args(["--include-crds", "--skip-schema-validation"]);
-    run(scratch, tool, chart, options, render)
+    run(scratch, tool, chart, options, budget, render)
 }
 
 pub(crate) fn template(
@@ -68,6 +70,7 @@ pub(crate) fn template(
     mut chart: Tree,
     options: &DeploymentOptions,
     release: &Release,
+    budget: &mut Budget,
     render: &mut Render,
 ) -> Result<(), Error> {
     // No flag sets the revision. But all templates share `.Release`, and the deepest file runs first.
@@ -83,7 +86,7 @@ pub(crate) fn template(
         ("--skip-schema-validation", options.helm.skip_schema_validation == Some(true)),
     ];
     tool.command.args(flags.iter().filter(|(_, is_set)| *is_set).map(|(flag, _)| flag));
-    run(scratch, tool, &chart, options, render)
+    run(scratch, tool, &chart, options, budget, render)
 }
 
 fn command(
@@ -127,6 +130,7 @@ fn run(
     tool: Tool,
     chart: &Tree,
     options: &DeploymentOptions,
+    budget: &mut Budget,
     render: &mut Render,
 ) -> Result<(), Error> {
     scratch.write_all("chart", chart)?;
@@ -136,6 +140,9 @@ fn run(
     for (_, events) in
         output.log.lines().filter_map(|line| line.split_once(r#""skipping unknown hooks" hookTypes="#))
     {
+        for event in events.trim_matches('"').split(',') {
+            hooks::refuse_slip("templates", &event.trim().to_lowercase()).map_err(Error::Invalid)?;
+        }
         render.warnings.push(format!("templates: an object is skipped, since Helm has no hook {events}"));
     }
     let output = String::from_utf8_lossy(&output.bytes);
@@ -143,7 +150,7 @@ fn run(
     let output = output.strip_suffix('\n').unwrap_or(&output);
     for part in output.trim_start().trim_start_matches("---\n# Source: ").split("\n---\n# Source: ") {
         let (source, text) = part.split_once('\n').unwrap_or_default();
-        manifests::read_output(source, format!("{text}\n").as_bytes(), render)?;
+        manifests::read_output_within(source, format!("{text}\n").as_bytes(), budget, render)?;
     }
     Ok(())
 }

@@ -2,12 +2,25 @@
 
 use std::fmt;
 
+use pinnace_crds::schema::nearest;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Render, Role};
+use crate::{Object, Render, Role};
 
 pub(crate) const ANNOTATION: &str = "helm.sh/hook";
+/// The last is Helm 2's. It is no slip, and older charts still have it.
+const EVENTS: [&str; 9] = [
+    "pre-install",
+    "post-install",
+    "pre-upgrade",
+    "post-upgrade",
+    "pre-rollback",
+    "post-rollback",
+    "pre-delete",
+    "post-delete",
+    "crd-install",
+];
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -43,6 +56,21 @@ impl Hook {
     pub fn is_on(object: &Value) -> bool {
         object["metadata"]["annotations"][ANNOTATION].is_string()
     }
+}
+
+/// Refuses an unknown event that is nearly a known one. Helm would drop its object.
+pub(crate) fn refuse_slip(source: &str, event: &str) -> Result<(), String> {
+    match nearest(event, EVENTS.into_iter()) {
+        Some(meant) if meant != event => {
+            Err(format!("{source}: Helm has no hook {event:?}; did you mean {meant:?}?"))
+        }
+        _ => Ok(()),
+    }
+}
+
+pub(crate) fn check(object: &Object) -> Result<(), String> {
+    let events = object.value["metadata"]["annotations"][ANNOTATION].as_str().unwrap_or_default();
+    events.split(',').try_for_each(|event| refuse_slip(&object.source, &event.trim().to_lowercase()))
 }
 
 /// Marks the hooks. Tests are dropped, and as under Helm, so is a hook with an event that is not known.

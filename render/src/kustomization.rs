@@ -1,7 +1,9 @@
 //! Finds every place where a kustomization, or a plugin's configuration, names a file, a folder or a URL.
 
-use serde_json::Value;
+use pinnace_yaml::Budget;
+use serde_json::{Value, json};
 
+use crate::manifests;
 use crate::tree::{self, Tree};
 
 pub const FILE_NAMES: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
@@ -26,6 +28,28 @@ pub fn file_in(files: &Tree, folder: &str) -> Option<String> {
     FILE_NAMES.iter().map(|name| tree::join(folder, name)).find(|path| files.contains_key(path))
 }
 
+/// Whether a file is a kustomization of the bundle's own. Charts often carry one among their CRDs.
+pub(crate) fn is_own_file(name: &str) -> bool {
+    FILE_NAMES.contains(&tree::split(name).1)
+        && !name.split('/').any(|part| matches!(part, ".chart" | "crds"))
+}
+
+/// Parses a kustomization. It is written anew for Kustomize, which so would not see a repeated key.
+pub fn read(name: &str, bytes: &[u8], budget: &mut Budget) -> Result<Value, String> {
+    let mut documents =
+        pinnace_yaml::read_within(bytes, budget).map_err(|error| error.in_file(name))?.into_iter();
+    let Some(document) = documents.next() else { return Ok(json!({})) };
+
+    if let Some(second) = documents.next() {
+        return Err(format!("{name}:{}: a second document starts here; only one is expected", second.line));
+    }
+    if !document.value.is_object() {
+        return Err(format!("{name}: a kustomization must be a map"));
+    }
+    manifests::refuse_repeated_keys(name, &document)?;
+    Ok(document.value)
+}
+
 /// Whether Kustomize could take this for a URL or a git address.
 pub fn is_remote(path: &str) -> bool {
     let path = path.to_lowercase();
@@ -44,6 +68,7 @@ fn fold(key: &str) -> String {
 
 /// Shows `visit` each reference of a kustomization, to check or to change.
 pub fn each_reference<E>(kustomization: &mut Value, visit: &mut Visitor<'_, E>) -> Result<(), E> {
+    let mut budget = Budget::default();
     for (key, value) in kustomization.as_object_mut().into_iter().flatten() {
         let key = fold(key);
         let reference = match key.as_str() {
@@ -57,7 +82,7 @@ pub fn each_reference<E>(kustomization: &mut Value, visit: &mut Visitor<'_, E>) 
         for entry in value.as_array_mut().into_iter().flatten() {
             let Value::String(entry) = entry else { continue };
             let is_inline = reference == Reference::Plugin
-                && pinnace_yaml::read(entry.as_bytes())
+                && pinnace_yaml::read_within(entry.as_bytes(), &mut budget)
                     .is_ok_and(|found| found.iter().any(|it| it.value.is_object()));
             if !is_inline {
                 visit(reference, entry)?;

@@ -4,7 +4,8 @@
 
 use std::collections::HashSet;
 
-use serde_json::{Value, json};
+use pinnace_yaml::{Budget, MAX_ALIAS_BYTES};
+use serde_json::Value;
 
 use crate::kustomization::{self, MAX_DEPTH, Reference};
 use crate::scratch::Scratch;
@@ -20,14 +21,15 @@ pub(crate) fn build(
     files: &Tree,
     folder: &str,
     from_helm: Option<Vec<Object>>,
+    budget: &mut Budget,
     render: &mut Render,
 ) -> Result<(), Error> {
     let used = files.iter().filter(|(name, _)| !name.starts_with(".chart/"));
     let mut files: Tree = used.map(|(name, bytes)| (name.clone(), bytes.clone())).collect();
-    let source = tree::join(folder, "kustomization.yaml");
+    let source = kustomization::file_in(&files, folder).unwrap_or_default();
     files.entry(tree::join(folder, HELM_OUTPUT)).or_default();
     if let Some(objects) = from_helm {
-        let mut top = read(&files, &source)?;
+        let mut top = read(&files, &source, &mut budget.clone())?;
         let mut resources = top["resources"].as_array().cloned().unwrap_or_default();
         let is_output = |entry: &Value| {
             entry.as_str().and_then(|path| tree::resolve("", path)).as_deref() == Some(HELM_OUTPUT)
@@ -44,17 +46,15 @@ pub(crate) fn build(
         ]);
     }
     scratch.write_all(COPY, &files)?;
-    let output = Check { scratch, files: &files, done: HashSet::new() }.build(folder, 0)?;
-    manifests::read_output(&source, &output, render)
+    let mut check =
+        Check { scratch, files: &files, done: HashSet::new(), budget: budget.clone(), plugin_bytes: 0 };
+    let output = check.build(folder, 0)?;
+    manifests::read_output_within(&source, &output, budget, render)
 }
 
-fn read(files: &Tree, name: &str) -> Result<Value, Error> {
+fn read(files: &Tree, name: &str, budget: &mut Budget) -> Result<Value, Error> {
     let bytes = files.get(name).map_or(&[][..], Vec::as_slice);
-    match pinnace_yaml::read_one(bytes).map_err(|error| Error::Invalid(error.in_file(name)))?.0 {
-        Value::Null => Ok(json!({})),
-        value if value.is_object() => Ok(value),
-        _ => Err(Error::Invalid(format!("{name}: a kustomization must be a map"))),
-    }
+    kustomization::read(name, bytes, budget).map_err(Error::Invalid)
 }
 
 struct Check<'a> {
@@ -62,6 +62,9 @@ struct Check<'a> {
     files: &'a Tree,
     /// The kustomizations that have been written anew.
     done: HashSet<String>,
+    budget: Budget,
+    /// The size of the plugins' configurations that have been written into them.
+    plugin_bytes: usize,
 }
 
 impl Check<'_> {
@@ -81,7 +84,7 @@ impl Check<'_> {
         } else if self.done.contains(&name) {
             return Ok(());
         }
-        let mut content = read(self.files, &name)?;
+        let mut content = read(self.files, &name, &mut self.budget)?;
         kustomization::each_reference(&mut content, &mut |reference, path| {
             self.follow(&name, reference, path, depth)
         })?;
@@ -136,8 +139,15 @@ impl Check<'_> {
 
     /// The checked configurations, to stand in place of the path to them.
     fn plugins(&mut self, from: &str, configurations: &[u8], depth: usize) -> Result<Option<String>, Error> {
-        kustomization::each_plugin_file(configurations, &mut |reference, path| {
+        let edited = kustomization::each_plugin_file(configurations, &mut |reference, path| {
             self.follow(from, reference, path, depth)
-        })
+        })?;
+
+        self.plugin_bytes += edited.as_ref().map_or(0, String::len);
+        if self.plugin_bytes > MAX_ALIAS_BYTES {
+            let limit = MAX_ALIAS_BYTES >> 20;
+            return Err(Error::Invalid(format!("{from}: the plugins' configurations take over {limit} MiB")));
+        }
+        Ok(edited)
     }
 }

@@ -5,6 +5,8 @@
 
 pub mod archive;
 mod chart;
+pub mod ciphertext;
+mod duplicates;
 mod helm;
 mod hooks;
 mod imports;
@@ -18,8 +20,11 @@ mod namespaces;
 mod normalise;
 mod object;
 mod overlays;
+mod patches;
 mod schemas;
 mod scratch;
+pub mod slice;
+mod sources;
 mod strategic;
 pub mod style;
 pub mod tool;
@@ -28,15 +33,18 @@ pub mod tree;
 use std::time::Duration;
 
 use pinnace_crds::DeploymentOptions;
+use pinnace_yaml::Budget;
 
 pub use helm::{Access, Release};
 pub use hooks::{Event, Hook};
 pub use installed::{Installed, Likeness};
 pub use keeping::{Leave, holds_data, reason_to_keep};
 pub use kinds::{Scope, defined_by, usual_scope};
-pub use namespaces::{fill_namespaces, namespace_metadata};
+pub use manifests::is_manifest_name;
+pub use namespaces::{POD_SECURITY, fill_namespaces, namespace_metadata};
 pub use object::{Object, ObjectKey, Role};
 pub use scratch::sweep_scratch;
+pub use sources::needs_strict_render;
 pub use tree::Tree;
 
 use crate::scratch::Scratch;
@@ -71,14 +79,24 @@ pub struct Renderer {
     options: DeploymentOptions,
     style: Style,
     warnings: Vec<String>,
+    /// Each pass over the files starts with a copy, and shares that among all that it reads.
+    budget: Budget,
 }
 
 impl Renderer {
-    pub fn new(mut files: Tree, mut options: DeploymentOptions) -> Result<Self, Error> {
+    pub fn new(files: Tree, options: DeploymentOptions) -> Result<Self, Error> {
+        Self::within(files, options, Budget::default())
+    }
+
+    /// The same, where `budget` limits the memory that the YAML of the whole render may take.
+    pub fn within(mut files: Tree, mut options: DeploymentOptions, budget: Budget) -> Result<Self, Error> {
         let mut warnings = Vec::new();
         let mut style = Style::of(&files, &options, &mut warnings)?;
+        sources::check(&files, &options, &style, &mut budget.clone(), &mut warnings)
+            .map_err(Error::Invalid)?;
         if style.is_raw() {
-            overlays::lay(&mut files, &options.yaml.overlays, &mut warnings).map_err(Error::Invalid)?;
+            overlays::lay(&mut files, &options.yaml.overlays, budget.clone(), &mut warnings)
+                .map_err(Error::Invalid)?;
             style.has_templates = manifests::has_templates(&files);
             // Without its values, a chart would leave out whatever they switch on.
             let misspelt =
@@ -90,7 +108,7 @@ impl Renderer {
             }
         }
         imports::into_values(&mut options, style.chart.is_some() || style.has_templates)?;
-        Ok(Self { files, options, style, warnings })
+        Ok(Self { files, options, style, warnings, budget })
     }
 
     /// Those that need no render.
@@ -122,7 +140,8 @@ impl Renderer {
         if let Some(folder) = &self.style.chart {
             let chart = chart::prepare(&self.files, folder, &mut Vec::new())?;
             if let Some(chart) = chart::crds_alone(chart) {
-                helm::crds(&Scratch::new(release.timeout)?, &chart, &self.options, release, &mut render)?;
+                let scratch = Scratch::new(release.timeout)?;
+                helm::crds(&scratch, &chart, &self.options, release, &mut self.budget.clone(), &mut render)?;
             }
         }
         for object in &mut render.objects {
@@ -135,33 +154,43 @@ impl Renderer {
     /// All objects, fit for server-side apply. Their namespaces are still as the files give them.
     pub fn render(&self, release: &Release, prerequisites: Vec<Object>) -> Result<Render, Error> {
         let mut render = Render { warnings: self.warnings.clone(), ..Render::default() };
+        let mut budget = self.budget.clone();
         if self.style.is_raw() {
-            manifests::read(&self.files, self.style.has_templates, &mut render)?;
+            manifests::read(&self.files, self.style.has_templates, &mut budget, &mut render)?;
         }
         if self.needs_tools() {
-            self.run_tools(release, &mut render)?;
+            self.run_tools(release, &mut budget, &mut render)?;
         }
         imports::into_objects(&self.options, &mut render.objects)?;
+        if !self.options.imports.is_empty() {
+            ciphertext::check_all(&render.objects).map_err(Error::Invalid)?;
+        }
+
         for object in &mut render.objects {
             normalise::normalise(object, &mut render.warnings)?;
+            hooks::check(object).map_err(Error::Invalid)?;
         }
         hooks::sort_out(&mut render);
+
+        duplicates::check(&render, &self.options).map_err(Error::Invalid)?;
+        namespaces::check_pod_security(&render.objects, &self.options).map_err(Error::Invalid)?;
         render.objects.splice(..0, prerequisites);
         Ok(render)
     }
 
-    fn run_tools(&self, release: &Release, render: &mut Render) -> Result<(), Error> {
+    fn run_tools(&self, release: &Release, budget: &mut Budget, render: &mut Render) -> Result<(), Error> {
         let scratch = Scratch::new(release.timeout)?;
         let chart = match &self.style.chart {
             Some(folder) => Some(chart::prepare(&self.files, folder, &mut render.warnings)?),
             None => self.style.has_templates.then(|| chart::around_templates(&self.files, &release.bundle)),
         };
         if let Some(chart) = chart {
-            helm::template(&scratch, chart, &self.options, release, render)?;
+            helm::template(&scratch, chart, &self.options, release, budget, render)?;
         }
         if let Some(folder) = &self.style.kustomization {
             let from_helm = self.style.chart.is_some().then(|| std::mem::take(&mut render.objects));
-            kustomize::build(&scratch, &self.files, folder, from_helm, render)?;
+            // Kustomize's output takes the place of Helm's.
+            kustomize::build(&scratch, &self.files, folder, from_helm, &mut self.budget.clone(), render)?;
         }
         Ok(())
     }

@@ -5,15 +5,34 @@ use std::collections::HashMap;
 use pinnace_crds::{DeploymentOptions, ObjectRef};
 use serde_json::{Value, json};
 
-use crate::{ObjectKey, Render, Role, Scope, defined_by};
+use crate::{Object, ObjectKey, Render, Role, Scope, defined_by};
 
-/// These decide what may run in a namespace, so as under Fleet, they are not the option's to set.
-const POD_SECURITY: &str = "pod-security.kubernetes.io/";
+/// These labels decide what may run in a namespace. A bundle that is confined to one must not choose that,
+/// so they go only on a Namespace that the bundle declares.
+pub const POD_SECURITY: &str = "pod-security.kubernetes.io/";
+
+pub(crate) fn pod_security_labels(options: &DeploymentOptions) -> impl Iterator<Item = &String> {
+    options.namespace_labels.keys().filter(|key| key.starts_with(POD_SECURITY))
+}
+
+/// Refuses objects that would deploy without a pod-security label that the options ask for.
+pub(crate) fn check_pod_security(objects: &[Object], options: &DeploymentOptions) -> Result<(), String> {
+    let namespace = options.release_namespace();
+    let is_declared = objects.iter().any(|object| object.is("", "Namespace") && object.id.name == namespace);
+
+    match pod_security_labels(options).next() {
+        Some(key) if !is_declared => Err(format!(
+            "fleet.yaml: namespaceLabels: {key} is set only on a Namespace that the bundle declares; add a manifest \
+             for the Namespace {namespace}, or set the label elsewhere and remove it here"
+        )),
+        _ => Ok(()),
+    }
+}
 
 /// The labels and annotations that the options give the deployment's namespace, as its `metadata`.
 pub fn namespace_metadata(options: &DeploymentOptions) -> Option<Value> {
     let (mut labels, annotations) = (options.namespace_labels.clone(), &options.namespace_annotations);
-    labels.retain(|key, _| !key.starts_with(POD_SECURITY) && key != "kubernetes.io/metadata.name");
+    labels.retain(|key, _| key != "kubernetes.io/metadata.name");
     let parts =
         [("labels", &labels), ("annotations", annotations)].into_iter().filter(|(_, map)| !map.is_empty());
     Some(Value::from_iter(parts.map(|(key, map)| (key, json!(map)))))
@@ -80,18 +99,12 @@ pub fn fill_namespaces(
             None => render.objects.push(object),
         }
     }
-    for key in options.namespace_labels.keys().filter(|key| key.starts_with(POD_SECURITY)) {
-        render.warnings.push(format!(
-            "namespaceLabels: {key} is not set; declare the Namespace with that label instead"
-        ));
-    }
     forbidden.map_or(Ok(()), Err)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::Object;
 
     fn fill(objects: &[(&str, &str)], options: Value) -> Result<Vec<Value>, String> {
         let object = |(kind, namespace): &(&str, &str)| {

@@ -1,102 +1,174 @@
 //! Lays the folders under `overlays/` over raw manifests.
 
 use pinnace_crds::MAX_CONTENT_BYTES;
-use serde::Deserialize;
+use pinnace_crds::schema::nearest;
+use pinnace_yaml::{Budget, Document};
 use serde_json::Value;
 
 use crate::tree::{self, Tree};
-use crate::{kinds, strategic};
+use crate::{manifests, patches};
 
-const MAX_STEPS: usize = 10_000;
+/// In a file's name, this makes it a patch.
+const PATCH: &str = "_patch.";
 
-/// Takes work off what all the overlays of a render may do. A JSON Patch can double a document with each step.
-fn spend(budget: &mut usize, bytes: usize) -> Result<(), String> {
-    let too_much = || format!("the overlays handle more than {} MiB in all", MAX_CONTENT_BYTES >> 20);
-    budget.checked_sub(bytes).map(|left| *budget = left).ok_or_else(too_much)
+/// The folder that an entry of `yaml.overlays` means.
+pub(crate) fn folder_of(overlay: &str) -> String {
+    tree::resolve("overlays", overlay).unwrap_or_else(|| format!("overlays/{overlay}"))
 }
 
-pub(crate) fn lay(files: &mut Tree, overlays: &[String], warnings: &mut Vec<String>) -> Result<(), String> {
-    let budget = &mut { MAX_CONTENT_BYTES };
+/// The file that one of an overlay adds, replaces or patches.
+pub(crate) fn target_of(name: &str) -> String {
+    let (folder, file) = tree::split(name);
+    tree::join(folder, &file.replacen(PATCH, ".", 1))
+}
+
+fn is_patch(name: &str) -> bool {
+    tree::split(name).1.contains(PATCH)
+}
+
+/// Whether any patch, or any file that it may be for, has several documents.
+pub(crate) fn patch_streams(files: &Tree, overlays: &[String]) -> bool {
+    let folders: Vec<String> = overlays.iter().map(|overlay| folder_of(overlay)).collect();
+    let mut budget = Budget::default();
+    let mut is_stream = |name: &String| {
+        files.get(name).is_some_and(|bytes| {
+            pinnace_yaml::read_within(bytes, &mut budget).is_ok_and(|found| found.len() > 1)
+        })
+    };
+
+    folders.iter().any(|folder| {
+        tree::below(files, folder).filter(|(name, _)| is_patch(name)).any(|(name, _)| {
+            let target = target_of(name);
+            is_stream(&tree::join(folder, name))
+                || is_stream(&target)
+                || folders.iter().any(|other| is_stream(&tree::join(other, &target)))
+        })
+    })
+}
+
+pub(crate) fn lay(
+    files: &mut Tree,
+    overlays: &[String],
+    mut budget: Budget,
+    warnings: &mut Vec<String>,
+) -> Result<(), String> {
+    let mut work = MAX_CONTENT_BYTES;
     for overlay in overlays {
-        let folder = tree::resolve("overlays", overlay).unwrap_or_else(|| format!("overlays/{overlay}"));
-        let own = tree::below(files, &folder).map(|(name, bytes)| (name.to_owned(), bytes.clone()));
-        let (patches, whole): (Vec<_>, Vec<_>) =
-            own.partition(|(name, _)| tree::split(name).1.contains("_patch."));
-        let size = patches.iter().chain(&whole).map(|(name, bytes)| name.len() + bytes.len()).sum();
-        spend(budget, size).map_err(|why| format!("{folder}: {why}"))?;
-        if patches.is_empty() && whole.is_empty() {
+        let folder = folder_of(overlay);
+        let size = tree::below(files, &folder).map(|(name, bytes)| name.len() + bytes.len()).sum();
+        patches::spend(&mut work, size).map_err(|why| format!("{folder}: {why}"))?;
+        // Reading a directory tells a slip from an overlay that only other bundles have.
+        if size == 0 {
             warnings.push(format!("{folder}: there is no such overlay, so it is skipped"));
         }
+
+        let own = tree::below(files, &folder).map(|(name, bytes)| (name.to_owned(), bytes.clone()));
+        let (patches, whole): (Vec<_>, Vec<_>) = own.partition(|(name, _)| is_patch(name));
         for (name, bytes) in whole {
-            // An empty file is how an overlay removes objects, so it is no cause for a warning.
-            match pinnace_yaml::read(&bytes).is_ok_and(|documents| documents.is_empty()) {
-                true => files.remove(&name),
-                false => files.insert(name, bytes),
-            };
+            put(files, &folder, name, bytes, &mut budget)?;
         }
         for (name, bytes) in patches {
-            let (source, (inner, file)) = (tree::join(&folder, &name), tree::split(&name));
-            let target = tree::join(inner, &file.replacen("_patch.", ".", 1));
-            let base =
-                files.get_mut(&target).ok_or_else(|| format!("{source}: there is no {target} to patch"))?;
-            let Some(patch) = first_document(&source, &bytes, warnings)? else { continue };
-            let mut object = first_document(&target, base, warnings)?.unwrap_or_default();
-            spend(budget, base.len())
-                .and_then(|()| apply(&mut object, patch, budget))
-                .map_err(|why| format!("{source}: cannot patch {target}: {why}"))?;
-            *base = pinnace_yaml::write(&object).into_bytes();
+            patch(files, &tree::join(&folder, &name), &target_of(&name), &bytes, &mut budget, &mut work)?;
         }
     }
     Ok(())
 }
 
-fn first_document(name: &str, bytes: &[u8], warnings: &mut Vec<String>) -> Result<Option<Value>, String> {
-    let mut documents = pinnace_yaml::read(bytes).map_err(|error| error.in_file(name))?.into_iter();
-    let first = documents.next();
-    warnings.extend(documents.next().map(|second| {
-        format!(
-            "{name}:{}: patching keeps only a file's first document, so those from here on are dropped",
-            second.line
-        )
-    }));
-    Ok(first.map(|document| document.value))
+/// Adds or replaces a file. An empty one removes it.
+fn put(
+    files: &mut Tree,
+    folder: &str,
+    name: String,
+    bytes: Vec<u8>,
+    budget: &mut Budget,
+) -> Result<(), String> {
+    // The render reports a file that is no YAML, unless a later overlay replaces it.
+    let Ok(documents) = pinnace_yaml::read_within(&bytes, budget) else {
+        files.insert(name, bytes);
+        return Ok(());
+    };
+    let source = tree::join(folder, &name);
+    let is_manifest_file = manifests::is_manifest_name(&name);
+
+    if documents.is_empty() {
+        if files.remove(&name).is_none()
+            && is_manifest_file
+            && let Some(meant) = nearest(tree::split(&name).1, manifests_beside(files, &name))
+        {
+            return Err(format!("{source}: there is no {name} to remove; did you mean {meant}?"));
+        }
+        return Ok(());
+    }
+
+    let holds_manifests = documents.iter().any(|document| manifests::is_like_one(&document.value));
+    if is_manifest_file && !holds_manifests && !name.starts_with("templates/") {
+        refuse_stray_patch(files, &source, &name, budget)?;
+    }
+    files.insert(name, bytes);
+    Ok(())
 }
 
-fn apply(object: &mut Value, patch: Value, budget: &mut usize) -> Result<(), String> {
-    let group = object["apiVersion"].as_str().unwrap_or_default().rsplit_once('/').unwrap_or_default().0;
-    match patch {
-        Value::Array(steps) if steps.len() > MAX_STEPS => {
-            Err(format!("a JSON Patch may have at most {MAX_STEPS} steps"))
+/// A patch whose name lacks `_patch` would be skipped, or would take the place of what it is meant to patch.
+fn refuse_stray_patch(files: &Tree, source: &str, name: &str, budget: &mut Budget) -> Result<(), String> {
+    let (folder, file) = tree::split(name);
+    let as_patch = |other: &str| {
+        let (stem, ending) = other.rsplit_once('.')?;
+        let is_meant =
+            other == file || nearest(file, [format!("{stem}{PATCH}{ending}").as_str()].into_iter()).is_some();
+        let bytes = files.get(&tree::join(folder, other)).filter(|_| is_meant)?;
+        let documents = pinnace_yaml::read_within(bytes, budget).ok()?;
+        let has_manifests = documents.iter().any(|document| manifests::is_like_one(&document.value));
+        has_manifests.then(|| format!("{stem}{PATCH}{ending}"))
+    };
+
+    match manifests_beside(files, name).find_map(as_patch) {
+        Some(meant) => {
+            Err(format!("{source}: the file holds no manifest; if it is a patch, name it {meant}"))
         }
-        Value::Array(steps) => steps.iter().enumerate().try_for_each(|(index, step)| {
-            let failed =
-                |why: &dyn std::fmt::Display| format!("step {} at {}: {why}", index + 1, step["path"]);
-            let mut step = step.clone();
-            let placed =
-                step["from"].as_str().and_then(|from| object.pointer(from)).unwrap_or(&step["value"]);
-            let (size, height) = pinnace_yaml::measure(placed);
-            spend(budget, size)?;
-            if height + step["path"].as_str().map_or(0, |path| path.matches('/').count())
-                > pinnace_yaml::MAX_DEPTH
-            {
-                return Err(failed(&"it nests values too deeply"));
-            }
-            // Go's patcher replaces a key that is not there yet.
-            let parent = step["path"].as_str().and_then(|path| object.pointer(path.rsplit_once('/')?.0));
-            if step["op"] == "replace" && parent.is_some_and(Value::is_object) {
-                step["op"] = "add".into();
-            }
-            let step = json_patch::PatchOperation::deserialize(step)
-                .map_err(|_| failed(&"it is no JSON Patch operation"))?;
-            json_patch::patch(object, &[step]).map_err(|error| failed(&error.kind))
-        }),
-        Value::Object(patch) if kinds::is_built_in(group) => strategic::merge(object, patch),
-        Value::Object(_) => {
-            json_patch::merge(object, &patch);
-            Ok(())
-        }
-        _ => Err("a patch is a map, or a list of JSON Patch steps".into()),
+        None => Ok(()),
     }
+}
+
+/// The names of the manifest files that are directly in the same folder.
+fn manifests_beside<'a>(files: &'a Tree, name: &str) -> impl Iterator<Item = &'a str> + use<'a> {
+    let names = tree::below(files, tree::split(name).0).map(|(other, _)| other);
+    names.filter(|other| !other.contains('/') && manifests::is_manifest_name(other))
+}
+
+fn patch(
+    files: &mut Tree,
+    source: &str,
+    target: &str,
+    bytes: &[u8],
+    budget: &mut Budget,
+    work: &mut usize,
+) -> Result<(), String> {
+    let base = files.get_mut(target).ok_or_else(|| format!("{source}: there is no {target} to patch"))?;
+    let patches = documents(source, bytes, budget)?;
+    if patches.is_empty() {
+        return Ok(());
+    }
+
+    patches::spend(work, base.len()).map_err(|why| format!("{source}: {why}"))?;
+    let mut objects: Vec<Value> =
+        documents(target, base, budget)?.into_iter().map(|document| document.value).collect();
+    if objects.is_empty() {
+        objects.push(Value::Null);
+    }
+    patches::apply_all(&mut objects, patches, work)
+        .map_err(|(line, why)| format!("{source}:{line}: cannot patch {target}: {why}"))?;
+
+    // `$patch: delete` leaves an empty map.
+    objects.retain(|object| object.as_object().is_none_or(|fields| !fields.is_empty()));
+    *base = objects.iter().map(pinnace_yaml::write).collect::<Vec<_>>().join("---\n").into_bytes();
+    Ok(())
+}
+
+/// Writing a patched file anew would hide its repeated keys.
+fn documents(name: &str, bytes: &[u8], budget: &mut Budget) -> Result<Vec<Document>, String> {
+    let documents = pinnace_yaml::read_within(bytes, budget).map_err(|error| error.in_file(name))?;
+    documents.iter().try_for_each(|document| manifests::refuse_repeated_keys(name, document))?;
+    Ok(documents)
 }
 
 #[cfg(test)]
@@ -107,7 +179,12 @@ mod tests {
 
     fn laid(files: &[(&str, &str)], overlays: &[&str]) -> Result<(Tree, Vec<String>), String> {
         let (mut files, mut warnings) = (tree::of(files), Vec::new());
-        lay(&mut files, &overlays.iter().map(|name| name.to_string()).collect::<Vec<_>>(), &mut warnings)?;
+        lay(
+            &mut files,
+            &overlays.iter().map(|name| name.to_string()).collect::<Vec<_>>(),
+            Budget::default(),
+            &mut warnings,
+        )?;
         files.retain(|name, _| !name.starts_with("overlays/"));
         Ok((files, warnings))
     }
@@ -162,21 +239,52 @@ mod tests {
     }
 
     #[test]
-    fn a_patch_that_cannot_work_or_drops_documents_says_so() {
-        let with = |name, patch| laid(&[("a.yaml", "a: 1\n---\nb: 2\n"), (name, patch)], &["x"]);
+    fn a_patch_that_cannot_work_says_so() {
+        let with = |name, patch| laid(&[("a.yaml", "a: 1"), (name, patch)], &["x"]).unwrap_err();
+
         assert_eq!(
-            with("overlays/x/b_patch.yaml", "a: 2").unwrap_err(),
+            with("overlays/x/b_patch.yaml", "a: 2"),
             "overlays/x/b_patch.yaml: there is no b.yaml to patch"
         );
+        assert!(with("overlays/x/a_patch.yaml", "[{op: remove, path: /z}]").contains(r#"step 1 at "/z""#));
+        assert!(with("overlays/x/a_patch.yaml", "[3]").contains("no JSON Patch"));
         assert!(
-            with("overlays/x/a_patch.yaml", "[{op: remove, path: /z}]")
-                .unwrap_err()
-                .contains(r#"step 1 at "/z""#)
+            with("overlays/x/a_patch.yaml", "a: 2\na: 3").starts_with("overlays/x/a_patch.yaml:2: the key")
         );
-        assert!(with("overlays/x/a_patch.yaml", "[3]").unwrap_err().contains("no JSON Patch"));
-        assert!(
-            with("overlays/x/a_patch.yaml", "a: 2").unwrap().1[0]
-                .starts_with("a.yaml:3: patching keeps only")
+    }
+
+    const TWO: &str = "{apiVersion: v1, kind: A, metadata: {name: one}, n0: 0}\n---\n\
+        {apiVersion: v1, kind: A, metadata: {name: two}, n0: 0}";
+
+    #[test]
+    fn each_patch_goes_to_its_own_document_and_none_is_lost() {
+        let with = |patch: &str| {
+            let (files, _) = laid(&[("a.yaml", TWO), ("overlays/x/a_patch.yaml", patch)], &["x"])?;
+            let documents = pinnace_yaml::read(&files["a.yaml"]).unwrap();
+            Ok::<_, String>(Value::from_iter(documents.iter().map(|document| document.value["n0"].clone())))
+        };
+
+        assert_eq!(with("{metadata: {name: two}, n0: 2}"), Ok(json!([0, 2])));
+        assert_eq!(
+            with("{metadata: {name: two}, n0: 2}\n---\n{metadata: {name: one}, n0: 1}"),
+            Ok(json!([1, 2]))
         );
+        assert_eq!(with("n0: 1\n---\nn0: 2"), Ok(json!([1, 2])));
+        assert_eq!(with("[]\n---\n[{op: add, path: /n0, value: 2}]"), Ok(json!([0, 2])));
+        assert_eq!(with("{metadata: {name: one}, $patch: delete}"), Ok(json!([0])));
+        assert!(with("n0: 1").unwrap_err().contains("several documents"));
+        assert!(with("{metadata: {name: tow}, n0: 1}").unwrap_err().contains("no document there"));
+    }
+
+    #[test]
+    fn a_slip_in_the_name_of_an_overlays_file_is_refused() {
+        let with = |name, content| laid(&[("shop.yaml", TWO), (name, content)], &["x"]).map(drop);
+
+        for name in ["overlays/x/shop_pacth.yaml", "overlays/x/shop-patch.yaml", "overlays/x/shop.yaml"] {
+            assert!(with(name, "n0: 1").unwrap_err().ends_with("name it shop_patch.yaml"), "{name}");
+        }
+        assert!(with("overlays/x/shpo.yaml", "").unwrap_err().ends_with("did you mean shop.yaml?"));
+        assert_eq!(with("overlays/x/notes.yaml", "owner: ann"), Ok(()));
+        assert_eq!(with("overlays/x/placeholder.yaml", ""), Ok(()));
     }
 }

@@ -3,7 +3,7 @@
 use pinnace_crds::{DeploymentOptions, Digest, HelmOptions};
 
 use crate::tree::{self, Tree};
-use crate::{Error, manifests};
+use crate::{Error, kustomization, manifests, overlays};
 
 pub const CHART_FILE: &str = "Chart.yaml";
 
@@ -86,13 +86,18 @@ impl Style {
             )));
         }
         let folder = kustomization_folder(dir);
-        let has = |name: &str| files.contains_key(&tree::join(&folder, name));
-        let misspelt = ["kustomization.yml", "Kustomization"].into_iter().find(|name| has(name));
-        let kustomization = has("kustomization.yaml").then(|| folder.clone());
-        if kustomization.is_none() && (!dir.is_empty() || misspelt.is_some()) {
-            let hint = misspelt.map(|name| format!("; {name} does not count")).unwrap_or_default();
-            let path = tree::join(dir.trim_end_matches('/'), "kustomization.yaml");
-            warnings.push(format!("{path}: there is no such file, so Kustomize does not run{hint}"));
+        let kustomization = kustomization::file_in(files, &folder).map(|_| folder.clone());
+        if kustomization.is_none() && !folder.is_empty() {
+            let path = tree::join(shown(dir).trim_end_matches('/'), "kustomization.yaml");
+            // Bundles may share their customizations, so one that has nothing for Kustomize goes without.
+            let is_meant = tree::below(files, &folder).next().is_some()
+                || files.keys().any(|name| kustomization::is_own_file(name));
+            if is_meant {
+                return Err(Error::Invalid(format!(
+                    "{path}: there is no such file; correct kustomize.dir, or remove it"
+                )));
+            }
+            warnings.push(format!("{path}: there is no such file, so Kustomize does not run"));
         }
         let style = Self { chart, kustomization, has_templates: false };
         if style.kustomization.is_none() && style.chart.as_ref().is_some_and(|folder| !folder.is_empty()) {
@@ -102,9 +107,15 @@ impl Style {
             }));
         }
         for overlay in options.yaml.overlays.iter().filter(|_| !style.is_raw()) {
-            warnings.push(format!(
-                "overlays/{overlay}: it has no effect, since overlays apply only to raw manifests"
-            ));
+            let overlay = overlays::folder_of(overlay);
+            let message = format!("{overlay}: it has no effect, since overlays apply only to raw manifests");
+            let is_in_use = [&style.kustomization, &style.chart].contains(&&Some(overlay.clone()));
+            if !is_in_use && tree::below(files, &overlay).next().is_some() {
+                return Err(Error::Invalid(format!(
+                    "{message}; use values or kustomize.dir, and take it out of yaml.overlays"
+                )));
+            }
+            warnings.push(message);
         }
         Ok(style)
     }

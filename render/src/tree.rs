@@ -51,6 +51,11 @@ pub fn split(path: &str) -> (&str, &str) {
     path.rsplit_once('/').unwrap_or(("", path))
 }
 
+/// The folders that a path lies in, from the outermost on, without the root.
+pub fn folders_above(path: &str) -> impl Iterator<Item = &str> {
+    path.match_indices('/').filter_map(|(slash, _)| path.get(..slash))
+}
+
 /// The files at any depth below a folder, by their paths from there.
 pub fn below<'a>(files: &'a Tree, folder: &str) -> impl Iterator<Item = (&'a str, &'a Vec<u8>)> + use<'a> {
     let prefix = join(folder, "");

@@ -92,6 +92,8 @@ impl Deployment {
                 })
                 .partition(|entry| entry["manager"] == manager.as_str());
             let mut wanted = metadata[part].as_object().cloned().unwrap_or_default();
+            // These go only on a Namespace that the bundle declares.
+            wanted.retain(|key, _| part != "labels" || !key.starts_with(pinnace_render::POD_SECURITY));
             wanted.retain(|key, value| {
                 let is_contested = live["metadata"][part][key] != *value
                     && others.iter().any(|entry| fields(entry).contains_key(&format!("f:{key}")));
