@@ -16,7 +16,7 @@ pub use edit::{Editor, Remark};
 pub use json::repeated_in_json;
 pub use read::{
     Document, Error, KeyLines, MAX_DEPTH, RepeatedKey, Scalars, Settings, read, read_one, read_one_within,
-    read_settings, read_within,
+    read_quoting, read_settings, read_within,
 };
 pub use text::decode_text;
 pub use write::{needs_escape, write, write_template};

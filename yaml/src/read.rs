@@ -82,6 +82,8 @@ pub enum Scalars {
     Typed,
     /// It stays text, so `0012` is not 10.
     AsWritten,
+    /// Every scalar but null reads as whether it has quotes or is a block of text.
+    Quoting,
 }
 
 /// Reads every document of a stream, leaving out the empty ones. The file has a budget to itself.
@@ -95,6 +97,12 @@ pub fn read_within(bytes: &[u8], budget: &mut Budget) -> Result<Vec<Document>, E
         Some(documents) => Ok(documents),
         None => Reader::new(&text, budget).documents(),
     }
+}
+
+/// The same documents, where each scalar value but null is `true` if it has quotes or is a block of text.
+pub fn read_quoting(bytes: &[u8], budget: &mut Budget) -> Result<Vec<Document>, Error> {
+    let text = text::decode_text(bytes)?;
+    Reader { scalars: Scalars::Quoting, ..Reader::new(&text, budget) }.documents()
 }
 
 /// Reads at most one document (null if there is none), with its keys' lines. The file has a budget to itself.
@@ -199,6 +207,9 @@ impl<'a> Reader<'a> {
             {
                 Value::Bool(_) | Value::Number(_) if self.scalars == Scalars::AsWritten => {
                     (Value::from(&*text), anchor)
+                }
+                value if self.scalars == Scalars::Quoting && !value.is_null() => {
+                    (Value::Bool(style != ScalarStyle::Plain), anchor)
                 }
                 value => (value, anchor),
             },
