@@ -41,6 +41,7 @@ impl Answers {
             options: Digest::of(&bundle.options),
             changes: Revisions::placed_at(bundle.generation),
             leaving: false,
+            rolled_back: false,
             unread: String::new(),
         };
         let revision: i64 = bundles.iter().map(|bundle| bundle.generation).sum();

@@ -12,6 +12,7 @@ pub(crate) struct Wanted {
     /// The bundle's namespace, where that is not the cluster's.
     pub source: Option<Shared<String>>,
     pub unread: Option<Arc<str>>,
+    pub rolled_back: bool,
     pub gate: Gate,
 }
 
@@ -69,7 +70,7 @@ impl Wanted {
         if is_due && self.gate == Gate::Open {
             (live, turn) = (Some(self.version), None);
         }
-        let course = Course { wait, turn, unread: self.unread.clone() };
+        let course = Course { wait, turn, unread: self.unread.clone(), rolled_back: self.rolled_back };
         Goal { generation: 1, live, staged: self.version, hold: self.hold.clone(), course }
     }
 }
@@ -120,6 +121,7 @@ pub(crate) fn next(situation: Situation<'_>, Moment { now, revision }: Moment) -
     }
     let is_at_rest = old.live == Some(old.staged)
         && !old.is_leaving()
+        && !old.course.rolled_back
         && report.is_some_and(|report| old.is_applied(report) && report.resource_counts.orphaned == 0);
     let changes =
         if is_at_rest { Revisions::default() } else { Revisions::clone(&current.changes) }.and(revision);
@@ -152,7 +154,14 @@ mod tests {
         report: Option<&DeploymentReport>,
     ) -> Step {
         let gate = if is_paused { Gate::Paused } else { Gate::Open };
-        let wanted = wanted.map(|version| Wanted { version, hold: None, source: None, unread: None, gate });
+        let wanted = wanted.map(|version| Wanted {
+            version,
+            hold: None,
+            source: None,
+            unread: None,
+            rolled_back: false,
+            gate,
+        });
         next(
             Situation {
                 current,

@@ -31,6 +31,9 @@ pub struct Course {
     /// A part of the bundle's repository that cannot be read. It might take over what this version drops.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub unread: Option<Arc<str>>,
+    /// The bundle is rolled back, so the staged version is not its newest.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub rolled_back: bool,
 }
 
 /// Besides a pause and a [`Hold`].

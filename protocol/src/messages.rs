@@ -124,6 +124,9 @@ pub struct Order {
     /// A part of its repository that the upstream cannot read. That might take over what it drops, so nothing is deleted.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub unread: String,
+    /// The bundle is rolled back. What it had taken over stays, and so does what its newest version might take over.
+    #[serde(default, rename = "rolledBack", skip_serializing_if = "std::ops::Not::not")]
+    pub rolled_back: bool,
 }
 
 impl Order {
@@ -131,7 +134,17 @@ impl Order {
     pub fn for_orphan(name: &str, uid: &str) -> Self {
         let (name, uid, nothing) = (name.into(), uid.into(), Digest::of(""));
         let (changes, leaving, unread) = Default::default();
-        Self { name, uid, generation: 0, content: nothing, options: nothing, changes, leaving, unread }
+        Self {
+            name,
+            uid,
+            generation: 0,
+            content: nothing,
+            options: nothing,
+            changes,
+            leaving,
+            unread,
+            rolled_back: false,
+        }
     }
 
     pub fn is_for_orphan(&self) -> bool {

@@ -55,6 +55,7 @@ impl Entry {
             options,
             changes: Revisions::clone(&self.changes),
             leaving: self.goal.is_leaving(),
+            rolled_back: self.goal.course.rolled_back && !self.is_removal && !self.goal.is_leaving(),
             unread: self
                 .goal
                 .course

@@ -291,6 +291,7 @@ mod tests {
             options: Digest::of(""),
             changes: Revisions::placed_at(first).and(last),
             leaving: false,
+            rolled_back: false,
             unread: String::new(),
         }
     }

@@ -140,6 +140,7 @@ impl Case<'_> {
             hold,
             source: (id.namespace != self.cluster.id.namespace).then(|| id.namespace.to_string().into()),
             unread: bundle.unread.clone(),
+            rolled_back: bundle.earlier.is_some(),
             gate: bundle.gate(self.cluster, self.name, version, is_partitioned),
         }
     }
