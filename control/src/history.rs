@@ -1,8 +1,8 @@
 //! A bundle's kept versions, and where the rollout of its newest stands. Both are stored in its status.
 
-use pinnace_crds::{BundleStatus, BundleVersion, Outcome, RolloutPhase};
+use pinnace_crds::{Bundle, BundleStatus, BundleVersion, Digest, Outcome, RolloutPhase};
 
-use crate::rollout::{Counts, Progress};
+use crate::rollout::{Counts, Progress, Trial};
 
 /// Besides these, the last good one is kept.
 const KEPT: usize = 10;
@@ -14,6 +14,19 @@ pub(crate) struct History {
     pub progress: Progress,
     /// The version that stands in for the newest, and why.
     pub rollback: Option<(i64, String)>,
+}
+
+/// The definitions that a bundle needs when it is first read: of the version that it is rolled back to, and of those
+/// that clusters may run while they wait for the newest.
+pub(crate) fn definitions_in_use(Bundle { metadata, status, .. }: &Bundle) -> Vec<Digest> {
+    let versions = &status.versions;
+    let last_good = versions.iter().rposition(|version| version.outcome == Some(Outcome::Good)).unwrap_or(0);
+    // The newest is the Bundle's own spec, unless that was edited since.
+    let end = versions.len().saturating_sub(usize::from(status.observed_generation == metadata.generation));
+
+    let former = versions.get(last_good..end).unwrap_or_default();
+    let earlier = versions.iter().find(|version| version.number == status.rollout.rolled_back_to);
+    former.iter().chain(earlier).filter_map(|version| version.definition).collect()
 }
 
 impl History {
@@ -42,11 +55,53 @@ impl History {
         BundleVersion::last_good(&self.versions, self.newest())
     }
 
-    /// When the first version after the last good one came.
-    pub(crate) fn trial_since(&self) -> i64 {
+    /// The number of the version that is rolled out.
+    pub(crate) fn current(&self) -> i64 {
+        self.rollback.as_ref().map_or(self.newest(), |(to, _)| *to)
+    }
+
+    /// The number of the version that a cluster may have without a turn.
+    pub(crate) fn baseline(&self) -> Option<i64> {
+        if self.rollback.is_some() || self.progress.is_complete {
+            Some(self.current())
+        } else {
+            self.last_good().map(|good| good.number)
+        }
+    }
+
+    /// Whether a cluster may stay on this former version until its turn: it is the last good one, or came after that.
+    pub(crate) fn may_stand_in(&self, number: i64) -> bool {
+        let last_good = self.last_good().map_or(0, |good| good.number);
+        let is_sound = self.find(number).is_some() && !self.is_rolled_back(number);
+        is_sound && number >= last_good && number != self.current() && !self.progress.is_complete
+    }
+
+    pub(crate) fn is_rolled_back(&self, number: i64) -> bool {
+        self.find(number).is_some_and(|version| version.outcome == Some(Outcome::RolledBack))
+    }
+
+    pub(crate) fn trial(&self) -> Trial {
+        let created = |version: Option<&BundleVersion>| {
+            version.and_then(|version| pinnace_store::read_time(&version.created)).unwrap_or(0)
+        };
         let good = self.last_good().map(|good| good.number);
         let first = self.versions.iter().find(|version| good.is_some_and(|good| version.number > good));
-        first.and_then(|first| pinnace_store::read_time(&first.created)).unwrap_or(0)
+        Trial {
+            after: good.unwrap_or(0),
+            since: created(first),
+            newest: self.newest(),
+            newest_since: created(self.versions.last()),
+        }
+    }
+
+    /// The good versions that a rollback went back behind are good no longer, or waiting clusters would get them again.
+    fn end_rollback(&mut self) {
+        let Some((to, _)) = self.rollback.take() else { return };
+        for version in &mut self.versions {
+            if version.number > to && version.outcome == Some(Outcome::Good) {
+                version.outcome = Some(Outcome::RolledBack);
+            }
+        }
     }
 
     /// Returns whether it is a new one. `counts` say how the one before fared.
@@ -59,6 +114,7 @@ impl History {
             let was_good = counts.waiting == 0 && counts.held <= counts.ready && counts.is_proven();
             newest.outcome.get_or_insert(if was_good { Outcome::Good } else { Outcome::Superseded });
         }
+        self.end_rollback();
         self.versions.push(version);
         if self.versions.len() > KEPT {
             let spared = self.last_good().map(|good| good.number);
@@ -66,12 +122,15 @@ impl History {
             self.versions.retain(|old| Some(old.number) == spared);
             self.versions.extend(recent);
         }
-        (self.progress, self.rollback) = (Progress::default(), None);
+        self.progress = Progress::default();
         true
     }
 
     /// Going to the newest starts its rollout anew.
     pub(crate) fn roll_back(&mut self, to: i64, reason: String) {
+        if to == self.newest() {
+            self.end_rollback();
+        }
         self.rollback = (to != self.newest()).then_some((to, reason));
         self.progress = Progress::default();
         let outcome = self.rollback.as_ref().map(|_| Outcome::RolledBack);

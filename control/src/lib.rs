@@ -10,6 +10,7 @@ mod fleet;
 mod history;
 mod index;
 mod placement;
+mod promotion;
 mod removals;
 mod rollout;
 mod rollup;

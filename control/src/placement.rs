@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use pinnace_crds::{Course, DeploymentReport, Goal, Hold, Revisions, Turn, Version, Wait};
+use pinnace_crds::{Course, DeploymentReport, Goal, Hold, Refresh, Revisions, Version, Wait};
 use pinnace_store::{Placement, Revision, Shared};
 
 pub(crate) struct Wanted {
@@ -14,6 +14,10 @@ pub(crate) struct Wanted {
     pub unread: Option<Arc<str>>,
     pub rolled_back: bool,
     pub gate: Gate,
+    /// The number of the bundle's version that the cluster runs, if that is known.
+    pub running: Option<i64>,
+    /// What it may have while the gate is shut.
+    pub refresh: Option<Refresh>,
 }
 
 /// What stands between the staged version and the cluster.
@@ -22,6 +26,8 @@ pub(crate) enum Gate {
     Open,
     Paused,
     Turn,
+    /// It runs the current version, so what differs is only a refresh.
+    Values,
     NoPartition,
 }
 
@@ -35,8 +41,6 @@ pub(crate) struct Situation<'a> {
     /// Otherwise a removal only waits.
     pub may_remove: bool,
     pub has_agent: bool,
-    /// When the cluster last polled, if it is offline.
-    pub away_since: Option<i64>,
 }
 
 #[derive(Debug, PartialEq)]
@@ -53,47 +57,61 @@ pub(crate) struct Moment {
     pub revision: Revision,
 }
 
-/// The turn that a cluster has had, as long as it has not reported on it.
-fn unanswered(goal: &Goal, report: Option<&DeploymentReport>) -> Option<Turn> {
-    goal.course.turn.filter(|_| report.is_none_or(|report| report.observed_generation != goal.generation))
-}
-
 impl Wanted {
     /// The generation is left to the caller.
-    fn goal(&self, mut live: Option<Version>, mut turn: Option<Turn>) -> Goal {
+    fn goal(&self, old: Option<&Goal>) -> Goal {
+        let live = old.and_then(|old| old.live);
         let is_due = live != Some(self.version) && self.hold.is_none();
         let wait = match self.gate {
             Gate::Turn if is_due => Some(Wait::ForTurn),
+            Gate::Values if is_due => Some(Wait::ForValues),
             Gate::NoPartition if is_due => Some(Wait::ForPartition),
             _ => None,
         };
+        let course =
+            Course { wait, unread: self.unread.clone(), rolled_back: self.rolled_back, ..Course::default() };
+        let mut goal = Goal { generation: 1, live, staged: self.version, hold: self.hold.clone(), course };
+
         if is_due && self.gate == Gate::Open {
-            (live, turn) = (Some(self.version), None);
+            goal.live = Some(self.version);
+            return goal;
         }
-        let course = Course { wait, turn, unread: self.unread.clone(), rolled_back: self.rolled_back };
-        Goal { generation: 1, live, staged: self.version, hold: self.hold.clone(), course }
+
+        if let Some(old) = old {
+            goal.course.turn = old.course.turn;
+            goal.course.refreshed.clone_from(&old.course.refreshed);
+        }
+        if !goal.is_current() {
+            goal.course.number = self.running;
+            goal.course.rolled_back |= old.is_some_and(|old| old.course.rolled_back);
+            goal.course.refresh = self.refresh_after(old).map(Box::new);
+        }
+        goal
+    }
+
+    /// One that was undone stays so for as long as it comes out the same.
+    fn refresh_after(&self, old: Option<&Goal>) -> Option<Refresh> {
+        let live = old.and_then(|old| old.live);
+        let refresh = self.refresh.filter(|refresh| Some(refresh.version) != live)?;
+        let former = old.and_then(|old| old.course.refresh.as_deref());
+        let is_undone = former.is_some_and(|former| former.is_undone && former.version == refresh.version);
+        Some(Refresh { is_undone, ..refresh })
     }
 }
 
 pub(crate) fn next(situation: Situation<'_>, Moment { now, revision }: Moment) -> Step {
-    let Situation { current, report, wanted, parting, may_remove, has_agent, away_since } = situation;
+    let Situation { current, report, wanted, parting, may_remove, has_agent } = situation;
     let Some(current) = current else {
         let Some(wanted) = wanted else { return Step::Stay };
         let (uid, changes) = (uuid::Uuid::new_v4(), Revisions::placed_at(revision).into());
-        let (goal, source) = (wanted.goal(None, None).into(), wanted.source);
+        let (goal, source) = (wanted.goal(None).into(), wanted.source);
         return Step::Place(Placement { uid, created_at: now, goal, changes, removed_at: 0, source });
     };
     let (old, mut source) = (&*current.goal, current.source.clone());
     let (goal, removed_at) = match wanted {
         // Placing a bundle again cancels its removal.
         Some(wanted) => {
-            // An agent polls again as soon as it hears. One that has not was gone already, and gets its turn anew.
-            let unheard =
-                unanswered(old, report).filter(|turn| away_since.is_some_and(|seen| seen < turn.at));
-            let mut goal = match unheard {
-                Some(turn) => wanted.goal(turn.before, None),
-                None => wanted.goal(old.live, old.course.turn),
-            };
+            let mut goal = wanted.goal(Some(old));
             goal.generation = old.generation + i64::from(goal.live != old.live || current.is_removal());
             source = wanted.source;
             (goal, 0)
@@ -106,8 +124,13 @@ pub(crate) fn next(situation: Situation<'_>, Moment { now, revision }: Moment) -
             return if is_confirmed { Step::Forget } else { Step::Stay };
         }
         None => {
-            let course =
-                Course { wait: (!may_remove).then_some(Wait::ForApproval), turn: None, ..old.course.clone() };
+            let course = Course {
+                wait: (!may_remove).then_some(Wait::ForApproval),
+                turn: None,
+                refresh: None,
+                refreshed: None,
+                ..old.course.clone()
+            };
             let (generation, staged) =
                 (old.generation + i64::from(may_remove), parting.unwrap_or(old.staged));
             (
@@ -126,15 +149,6 @@ pub(crate) fn next(situation: Situation<'_>, Moment { now, revision }: Moment) -
     let changes =
         if is_at_rest { Revisions::default() } else { Revisions::clone(&current.changes) }.and(revision);
     Step::Place(Placement { goal: goal.into(), changes: changes.into(), removed_at, source, ..*current })
-}
-
-/// Gives a deployment its turn. Its changes stay, since which others it changed with was settled when it was staged.
-pub(crate) fn promote(current: &Placement, report: Option<&DeploymentReport>, now: i64) -> Placement {
-    let old = &*current.goal;
-    let turn = Turn { at: now, before: unanswered(old, report).map_or(old.live, |turn| turn.before) };
-    let course = Course { wait: None, turn: Some(turn), ..old.course.clone() };
-    let goal = Goal { generation: old.generation + 1, live: Some(old.staged), course, ..old.clone() };
-    Placement { goal: goal.into(), ..current.clone() }
 }
 
 #[cfg(test)]
@@ -161,17 +175,11 @@ mod tests {
             unread: None,
             rolled_back: false,
             gate,
+            running: None,
+            refresh: None,
         });
         next(
-            Situation {
-                current,
-                report,
-                wanted,
-                parting: None,
-                may_remove: true,
-                has_agent: true,
-                away_since: None,
-            },
+            Situation { current, report, wanted, parting: None, may_remove: true, has_agent: true },
             Moment { now: 7, revision: current.map_or(1, |current| current.goal.generation + 1) },
         )
     }

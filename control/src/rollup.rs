@@ -103,9 +103,10 @@ impl Deployment {
     pub(crate) fn versions(&self) -> impl Iterator<Item = Version> {
         let goal = &self.placement.goal;
         let applied = self.report.as_ref().and_then(|report| report.applied_deployment_id.parse().ok());
-        [Some(goal.staged), goal.live, goal.course.turn.and_then(|turn| turn.before), applied]
-            .into_iter()
-            .flatten()
+        let before_turn = goal.course.turn.and_then(|turn| turn.before);
+        let before_refresh = goal.course.refreshed.as_ref().and_then(|refreshed| refreshed.before);
+        let refresh = goal.course.refresh.as_ref().map(|refresh| refresh.version);
+        [Some(goal.staged), goal.live, before_turn, before_refresh, refresh, applied].into_iter().flatten()
     }
 
     /// An offline cluster's objects are unknown.

@@ -7,7 +7,7 @@ use pinnace_crds::*;
 use pinnace_store::{Home, Shared};
 
 use crate::fleet::Id;
-use crate::rollout::{Key, Mark, Roll};
+use crate::rollout::{Key, Mark, Refreshes, Roll};
 use crate::rollup::{Deployment, ready_condition, worst};
 
 pub(crate) const NO_TARGETS: &str = "NoTargets";
@@ -18,6 +18,7 @@ pub(crate) type Transition = (Option<State>, Option<State>);
 #[derive(Default)]
 pub(crate) struct Tally {
     pub roll: Roll,
+    pub refreshes: Refreshes,
     pub resources: ResourceCounts,
     /// From its last status, for its GitRepo's.
     pub examples: Vec<NonReadyDeployment>,
@@ -50,6 +51,9 @@ impl Tally {
             (key.home(), counted.map_or((None, None), |(it, mark)| (Some(it), mark)));
         file(&mut self.warned, home, deployment.is_some_and(|it| !it.warnings().is_empty()));
         file(&mut self.leaving, home, deployment.is_some_and(|it| it.placement.goal.is_leaving()));
+        if mark.is_none() {
+            self.refreshes.remove(key);
+        }
         let share = deployment.filter(|_| mark.is_some()).map(Deployment::resources).unwrap_or_default();
         let former = self.shares.get(key).map(|former| **former).unwrap_or_default();
         if share != former {

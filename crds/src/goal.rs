@@ -34,6 +34,16 @@ pub struct Course {
     /// The bundle is rolled back, so the staged version is not its newest.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub rolled_back: bool,
+    /// The number of the bundle's version that the live one was made from. It is left out while that is the staged
+    /// one, so that a new version costs no write where it changes nothing.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub number: Option<i64>,
+    /// What it gets next without a turn in the rollout.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub refresh: Option<Box<Refresh>>,
+    /// The last refresh that it got, unless it has had a turn since.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub refreshed: Option<Box<Refreshed>>,
 }
 
 /// Besides a pause and a [`Hold`].
@@ -42,6 +52,8 @@ pub struct Course {
 pub enum Wait {
     ForTurn,
     ForPartition,
+    /// It runs the bundle's current version, and only its [`Refresh`] waits.
+    ForValues,
     /// The bundle has left the cluster, but its removal is not ordered yet.
     ForApproval,
 }
@@ -51,6 +63,52 @@ pub struct Turn {
     pub at: i64,
     /// What was live until then.
     pub before: Option<Version>,
+    /// The number of the bundle's version that it let in.
+    #[serde(default)]
+    pub number: i64,
+    /// That of `before`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub number_before: Option<i64>,
+    /// It was failing with a good version, so a further failure says nothing about this one.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub was_failing: bool,
+}
+
+/// The version that a cluster runs, or the last good one, with the cluster's current values.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
+pub struct Refresh {
+    pub version: Version,
+    /// The number of the bundle's version that it was made from.
+    pub number: i64,
+    /// `pinnace rollback` has taken it back, so it waits until it comes out otherwise.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_undone: bool,
+}
+
+/// A [`Refresh`] that has gone live.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
+pub struct Refreshed {
+    pub at: i64,
+    /// The refreshes of one batch are judged together.
+    pub batch: i64,
+    pub kind: RefreshKind,
+    /// What was live before the batch.
+    pub before: Option<Version>,
+    pub number_before: Option<i64>,
+}
+
+/// What the outcome of a refresh says about the others in its batch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum RefreshKind {
+    /// The cluster had no version. It says nothing.
+    First,
+    /// The cluster was failing already. It says nothing.
+    Repair,
+    /// A failure counts against them, and a success for them.
+    Update,
+    /// It replaces an update that had not worked. Only a failure counts, since the others are not mended.
+    Retry,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
@@ -66,6 +124,20 @@ impl Goal {
 
     pub fn is_leaving(&self) -> bool {
         self.course.wait == Some(Wait::ForApproval)
+    }
+
+    pub fn is_undone(&self) -> bool {
+        self.course.refresh.as_ref().is_some_and(|refresh| refresh.is_undone)
+    }
+
+    /// Whether the live version is the staged one, with the cluster's values.
+    pub fn is_current(&self) -> bool {
+        self.live == Some(self.staged) && self.hold.is_none()
+    }
+
+    /// Whether the report says that the live version is applied, and that its objects are ready.
+    pub fn is_working(&self, report: Option<&DeploymentReport>) -> bool {
+        report.is_some_and(|report| self.is_applied(report) && report.non_ready_status.is_empty())
     }
 
     /// Whether the report says that the live version is applied. One about an earlier generation
@@ -114,6 +186,10 @@ impl Goal {
         match (self.state(report), current) {
             (State::Pending, Some(report)) if report.pending => report.waiting.clone(),
             (State::Pending | State::OutOfSync, _) => match self.course.wait {
+                _ if self.is_undone() => {
+                    "`pinnace rollback` has taken its changed values back, until they change again"
+                }
+                Some(Wait::ForValues) => "its changed values wait until those of other clusters have worked",
                 Some(Wait::ForTurn) => "the newest version waits for this cluster's turn in the rollout",
                 Some(Wait::ForPartition) => {
                     "the cluster is in none of the bundle's rolloutStrategy.partitions"
@@ -149,6 +225,11 @@ impl Goal {
 }
 
 impl DeploymentReport {
+    /// Whether the agent only says what it would do. Agents have no field for that, so this goes by their words.
+    pub fn is_observation(&self) -> bool {
+        self.pending && self.waiting.starts_with("only observing")
+    }
+
     /// The first few objects that are not ready or not as declared.
     fn problems(&self) -> String {
         let non_ready = self

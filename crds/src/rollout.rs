@@ -7,7 +7,7 @@ pub const MAX_PARTITIONS: usize = 1000;
 record! {
     /// Limits on how fast a new version spreads.
     struct RolloutStrategy {
-        /// How many clusters may be unavailable at once, as a count or a percentage. The default, 100%, holds nothing back.
+        /// How many clusters may be unavailable at once, as a count or a percentage. Without it, a version goes out in growing waves that failures halt. 100% holds nothing back.
         max_unavailable: Option<IntOrString>,
         /// How many partitions may be unavailable before the rollout stops. The default is 0.
         max_unavailable_partitions: Option<IntOrString>,
@@ -77,6 +77,24 @@ record! {
         rolled_back_to: i64,
         /// Why it was rolled back.
         rollback_reason: String,
+        /// The listed partitions that an edit has left without clusters. They hold the rollout.
+        emptied_partitions: Vec<String>,
+        /// Where changes stand that are no new version, such as those of Clusters' `templateValues`.
+        values: ValuesStatus,
+    }
+
+    /// The changed values that are on their way to a bundle's clusters.
+    struct ValuesStatus {
+        /// Counts the batches that have ended. The changes of one batch are judged together.
+        batch: i64,
+        /// How many clusters wait for theirs.
+        waiting: i64,
+        /// How many have got theirs, and are not ready.
+        not_ready: i64,
+        /// How many of those have reported a failure, or objects that are not ready.
+        failing: i64,
+        /// On how many `pinnace rollback` has taken them back.
+        undone: i64,
     }
 
     /// A version that a bundle can be rolled back to.
@@ -111,6 +129,13 @@ pub enum Outcome {
     Good,
     Superseded,
     RolledBack,
+}
+
+impl ValuesStatus {
+    /// Whether failures keep changed values from other clusters.
+    pub fn is_halted(&self) -> bool {
+        self.waiting > 0 && self.failing > 0
+    }
 }
 
 impl BundleVersion {

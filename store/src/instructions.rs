@@ -18,6 +18,8 @@ pub struct Instruction {
 pub enum Verb {
     /// Of a Bundle with this UID, whose newest version is `from`. Going to that one ends a rollback.
     RollBack { uid: String, from: i64, to: i64, definition: pinnace_crds::Digest, reason: String },
+    /// Takes back this batch of changed values from the clusters of a Bundle with this UID.
+    UndoValues { uid: String, batch: i64 },
     /// Those of a Bundle's removals that wait.
     ApproveRemovals,
     /// Look for a GitRepo's new commit.
@@ -29,6 +31,7 @@ impl Verb {
     fn key(&self) -> (Kind, &'static str) {
         match self {
             Self::RollBack { .. } => (Kind::Bundle, "rollback"),
+            Self::UndoValues { .. } => (Kind::Bundle, "undo"),
             Self::ApproveRemovals => (Kind::Bundle, "approve"),
             Self::Poll => (Kind::GitRepo, "poll"),
         }

@@ -1,11 +1,44 @@
 //! Takes the next step of each rollout that something has happened to, or whose time has come.
 
-use pinnace_store::{Instruction, Verb};
+use std::sync::Arc;
+
+use pinnace_crds::{Goal, RefreshKind};
+use pinnace_store::{Home, Instruction, Placement, Verb};
 
 use super::{BundleEntry, ClusterEntry, Fleet, Id, Work};
-use crate::placement;
-use crate::rollout::{self, Facts, Mark};
+use crate::placement::Moment;
+use crate::promotion;
+use crate::rollout::{self, Facts, Key, Mark, Reach, Told};
+use crate::rollup::Deployment;
 use crate::tally::Transition;
+
+impl ClusterEntry {
+    fn reach(&self) -> Reach {
+        if self.is_paused {
+            Reach::Paused
+        } else if self.away_since().is_some() || self.standing().is_frozen() {
+            Reach::Away
+        } else {
+            Reach::InTouch
+        }
+    }
+
+    /// Gives a deployment the goal that `next` makes of it, if any. Returns whether it did.
+    fn promote(
+        &mut self,
+        name: &Arc<str>,
+        work: &mut Work,
+        next: impl FnOnce(&Deployment) -> Option<Goal>,
+    ) -> bool {
+        let Some(deployment) = self.deployments.get(name) else { return false };
+        let Some(goal) = next(deployment) else { return false };
+
+        let placement = Placement { goal: goal.into(), ..deployment.placement.clone() };
+        self.place(name, placement, work);
+        work.cluster_statuses.insert(self.key.home().clone());
+        true
+    }
+}
 
 impl BundleEntry {
     /// Brings the tally up to date with the bundle's deployment on a cluster.
@@ -15,17 +48,54 @@ impl BundleEntry {
         name: &str,
         listing: Option<Vec<usize>>,
     ) -> Transition {
-        let counted = cluster.deployments.get(name).map(|deployment| {
-            let facts = Facts {
-                goal: &deployment.placement.goal,
-                report: deployment.report.as_deref(),
-                away_since: cluster.away_since(),
-                soak: self.strategy.soak,
-                trial_since: self.strategy.takes_turns().then_some(self.trial_since),
-            };
-            (deployment, deployment.state_for_bundle().map(|state| Mark::new(state, facts)))
-        });
-        self.tally.set(&cluster.key, counted, listing)
+        let Some(deployment) = cluster.deployments.get(name) else {
+            return self.tally.set(&cluster.key, None, listing);
+        };
+        let facts = Facts {
+            goal: &deployment.placement.goal,
+            report: deployment.report.as_deref(),
+            away_since: cluster.away_since(),
+            is_frozen: cluster.standing().is_frozen(),
+            strategy: &self.strategy,
+            trial: self.trial,
+        };
+
+        let mark = deployment.state_for_bundle().map(|state| Mark::new(state, &facts));
+        if mark.is_some() {
+            self.tally.refreshes.set(&cluster.key, facts.goal, facts.report, cluster.reach());
+        }
+        self.tally.set(&cluster.key, Some((deployment, mark)), listing)
+    }
+
+    /// Moves the rollout of the newest version on, and returns the clusters whose turn it is.
+    fn take_turns(&mut self, now: i64) -> Vec<Told> {
+        let roll = &mut self.tally.roll;
+        let progress = &mut self.history.progress;
+        self.emptied = self.vacancies.review(roll, &self.strategy);
+
+        // A pause with nothing to hold back must not keep the version from being known as good.
+        if self.earlier.is_some() || self.newest.spec.paused && roll.total().held > 0 {
+            rollout::arrange(roll, &self.strategy);
+            progress.soaking_since = None;
+            progress.failing_since = None;
+            self.obstacle = None;
+            return Vec::new();
+        }
+
+        let step = rollout::advance(roll, &self.strategy, progress, &self.emptied, now);
+        if self.newest.spec.paused {
+            progress.failing_since = None;
+        }
+        self.obstacle = step.obstacle;
+        self.history.note_completion();
+        step.told
+    }
+
+    /// The next cluster that has nothing yet and gets the last good version, as far as `maxNew` allows.
+    fn next_newcomer(&mut self, now: i64) -> Option<Key> {
+        let is_admitted = self.tally.refreshes.has_newcomers()
+            && self.history.progress.admit_newcomer(&self.strategy, now).is_none();
+        is_admitted.then(|| self.tally.refreshes.pop_newcomer()).flatten()
     }
 
     /// When a failing rollout is rolled back. After a restart, clusters first get the whole deadline to report.
@@ -50,9 +120,11 @@ impl BundleEntry {
 }
 
 impl Fleet {
-    pub(super) fn advance(&mut self, work: &mut Work, now: i64) {
+    pub(super) fn advance(&mut self, work: &mut Work, moment: Moment) {
+        let now = moment.now;
         work.bundle_statuses
             .extend(self.alarms.iter().filter(|(_, at)| **at <= now).map(|(id, _)| id.clone()));
+
         for id in work.bundle_statuses.clone() {
             self.alarms.remove(&id);
             let Some(bundle) = self.bundles.get_mut(&id) else { continue };
@@ -63,42 +135,119 @@ impl Fleet {
                     bundle.published.generation,
                 ));
             }
-            let (roll, progress) = (&mut bundle.tally.roll, &mut bundle.history.progress);
-            progress.listening_since = self.started;
-            // A pause with nothing to hold back must not keep the version from being known as good.
-            if bundle.earlier.is_some() || bundle.newest.spec.paused && roll.total().held > 0 {
-                rollout::arrange(roll, &bundle.strategy);
-                (progress.soaking_since, progress.failing_since, bundle.obstacle) = (None, None, None);
-                continue;
+            bundle.placed = Some(bundle.history.current());
+            bundle.history.progress.listening_since = self.started;
+            let was_complete = bundle.history.progress.is_complete;
+
+            if work.undone.remove(&id) {
+                self.undo_values(&id, work);
             }
-            let step = rollout::advance(roll, &bundle.strategy, progress, now);
-            for key in step.told {
-                let Some(cluster) = self.clusters.get_mut(key.home()) else { continue };
-                let Some(deployment) = cluster.deployments.get(&id.name) else { continue };
-                cluster.place(
-                    &id.name,
-                    placement::promote(&deployment.placement, deployment.report.as_deref(), now),
-                    work,
-                );
-                self.repos.note(
-                    bundle.repo.clone().as_ref(),
-                    key.home(),
-                    bundle.recount(cluster, &id.name, None),
-                );
-                work.cluster_statuses.insert(key.home().clone());
+            self.admit_newcomers(&id, work, now);
+            self.give_turns(&id, work, now);
+            if !was_complete && self.bundles.get(&id).is_some_and(|it| it.history.progress.is_complete) {
+                self.conclude(&id, work, moment);
             }
-            bundle.obstacle = step.obstacle;
-            bundle.history.note_completion();
-            if bundle.newest.spec.paused {
-                bundle.history.progress.failing_since = None;
-            }
-            let rollback_at = bundle.rollback_at(self.started);
-            work.effects
-                .instructions
-                .extend(rollback_at.filter(|at| *at <= now).and_then(|_| bundle.rollback(&id)));
-            let look = bundle.history.progress.next_look(&bundle.strategy, step.obstacle, now);
-            self.alarms
-                .extend(look.into_iter().chain(rollback_at.filter(|at| *at > now)).min().map(|at| (id, at)));
+            self.admit_refreshes(&id, work, now);
+            self.look_ahead(id, work, now);
+        }
+    }
+
+    /// Takes back what a cluster was given after it had gone offline. Returns whether there was any such thing.
+    pub(super) fn take_back(&mut self, (home, name): &(Home, Arc<str>), work: &mut Work) -> bool {
+        let Some(cluster) = self.clusters.get_mut(home) else { return false };
+        let Some(last_seen) = cluster.away_since() else { return false };
+        cluster.promote(name, work, |it| {
+            promotion::take_back(&it.placement.goal, it.report.as_deref(), last_seen)
+        })
+    }
+
+    fn promote(
+        &mut self,
+        id: &Id,
+        key: &Key,
+        work: &mut Work,
+        next: impl FnOnce(&Deployment) -> Option<Goal>,
+    ) {
+        let Some(bundle) = self.bundles.get_mut(id) else { return };
+        let Some(cluster) = self.clusters.get_mut(key.home()) else { return };
+        cluster.promote(&id.name, work, next);
+
+        let transition = bundle.recount(cluster, &id.name, None);
+        self.repos.note(bundle.repo.as_ref(), key.home(), transition);
+    }
+
+    fn admit_newcomers(&mut self, id: &Id, work: &mut Work, now: i64) {
+        while let Some(key) = self.bundles.get_mut(id).and_then(|bundle| bundle.next_newcomer(now)) {
+            self.promote(id, &key, work, |it| {
+                promotion::refresh(&it.placement.goal, RefreshKind::First, 0, now)
+            });
+        }
+    }
+
+    fn give_turns(&mut self, id: &Id, work: &mut Work, now: i64) {
+        let Some(bundle) = self.bundles.get_mut(id) else { return };
+        let newest = bundle.history.newest();
+        for Told { key, was_failing } in bundle.take_turns(now) {
+            self.promote(id, &key, work, |it| {
+                Some(promotion::give_turn(&it.placement.goal, it.report.as_deref(), newest, was_failing, now))
+            });
+        }
+    }
+
+    /// The newest version has just become the last good one, and so is what those that were passed over should have.
+    fn conclude(&mut self, id: &Id, work: &mut Work, moment: Moment) {
+        let Some(bundle) = self.bundles.get_mut(id) else { return };
+        bundle.former.clear();
+        if bundle.tally.roll.total().outdated == 0 {
+            return;
+        }
+
+        let outdated = bundle.tally.roll.marks().filter(|(_, mark)| mark.is_outdated);
+        for home in Vec::from_iter(outdated.map(|(key, _)| key.home().clone())) {
+            self.resettle(&(home, id.name.clone()), work, moment);
+        }
+        self.admit_newcomers(id, work, moment.now);
+    }
+
+    fn admit_refreshes(&mut self, id: &Id, work: &mut Work, now: i64) {
+        let Some(bundle) = self.bundles.get_mut(id) else { return };
+        let clusters = bundle.tally.roll.total().size();
+        let batch = bundle.tally.refreshes.batch();
+        for (key, kind) in bundle.tally.refreshes.admit(&bundle.strategy, clusters, now) {
+            self.promote(id, &key, work, |it| promotion::refresh(&it.placement.goal, kind, batch, now));
+        }
+
+        if let Some(bundle) = self.bundles.get_mut(id) {
+            bundle.tally.refreshes.review(clusters);
+        }
+    }
+
+    fn undo_values(&mut self, id: &Id, work: &mut Work) {
+        let Some(bundle) = self.bundles.get(id) else { return };
+        let batch = bundle.tally.refreshes.batch();
+        let current = bundle.history.current();
+        let is_open = |key: &&Key| self.clusters.get(key.home()).is_some_and(|cluster| !cluster.is_paused);
+
+        for key in Vec::from_iter(bundle.tally.roll.keys().filter(is_open).cloned()) {
+            self.promote(id, &key, work, |it| promotion::undo(&it.placement.goal, batch, current));
+        }
+    }
+
+    /// Rolls a failing rollout back if its time is up, and sets the alarm for what is yet to come.
+    fn look_ahead(&mut self, id: Id, work: &mut Work, now: i64) {
+        let Some(bundle) = self.bundles.get(&id) else { return };
+        let rollback_at = bundle.rollback_at(self.started);
+        if rollback_at.is_some_and(|at| at <= now) {
+            work.effects.instructions.extend(bundle.rollback(&id));
+        }
+
+        let times = [
+            rollback_at.filter(|at| *at > now),
+            bundle.history.progress.next_look(&bundle.strategy, bundle.obstacle, now),
+            bundle.tally.refreshes.next_look(&bundle.strategy, now),
+        ];
+        if let Some(at) = times.into_iter().flatten().min() {
+            self.alarms.insert(id, at);
         }
     }
 }

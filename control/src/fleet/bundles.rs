@@ -1,6 +1,6 @@
 //! A bundle in memory, and what its changes concern.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use pinnace_bundle::{Imposed, Owner};
@@ -13,18 +13,22 @@ use crate::Drift;
 use crate::events::Milestone;
 use crate::history::History;
 use crate::index::Keys;
-use crate::rollout::{Obstacle, Strategy};
+use crate::rollout::{Obstacle, Refreshes, Strategy, Trial, Vacancies};
 use crate::tally::Tally;
 
 pub(super) struct BundleEntry {
     pub newest: Edition,
     /// What clusters get while the bundle is rolled back. Where it goes is still up to the newest.
     pub earlier: Option<Edition>,
+    /// By their numbers, the versions that clusters get while they wait for their turn.
+    pub former: BTreeMap<i64, Edition>,
+    /// The number of the version that was rolled out before this step.
+    pub placed: Option<i64>,
     pub labels: StringMap,
     /// The GitRepo that it comes from.
     pub repo: Option<Id>,
     pub unread: Option<Arc<str>>,
-    imposed: Imposed,
+    pub imposed: Imposed,
     /// Its source no longer has it.
     pub is_retired: bool,
     /// The namespaces whose clusters it may go to.
@@ -34,7 +38,10 @@ pub(super) struct BundleEntry {
     pub strategy: Strategy,
     pub history: History,
     /// As the history has it.
-    pub trial_since: i64,
+    pub trial: Trial,
+    pub vacancies: Vacancies,
+    /// The places of the listed partitions that an edit has emptied.
+    pub emptied: Vec<usize>,
     pub obstacle: Option<Obstacle>,
     pub tally: Tally,
     /// As it was last published.
@@ -54,20 +61,29 @@ impl BundleEntry {
             _ => None,
         };
         let is_agent = Owner::of(&metadata.labels) == Some(Owner::Upstream);
+        let strategy = Strategy::new(spec.rollout_strategy.clone());
+        let history = History::stored_in(&status);
+        let mut tally = Tally::default();
+        tally.refreshes = Refreshes::resume(status.rollout.values.batch);
+
         Self {
-            strategy: Strategy::new(spec.rollout_strategy.clone()),
+            vacancies: Vacancies::stored_in(&status, &strategy),
+            emptied: Vec::new(),
+            strategy,
             newest: Edition { spec, versions: Versions::new(content, drift, is_agent, &metadata.namespace) },
             earlier: None,
+            former: BTreeMap::new(),
+            placed: (!history.versions.is_empty()).then(|| history.current()),
             repo,
             unread: metadata.annotations.get(labels::UNREAD).map(|part| part.as_str().into()),
             imposed: Imposed::noted_in(&metadata),
             is_retired: !metadata.deletion_timestamp.is_empty(),
             reach: BTreeSet::new(),
             was_placed: status.observed_generation == metadata.generation,
-            history: History::stored_in(&status),
-            trial_since: 0,
+            history,
+            trial: Trial::default(),
             obstacle: None,
-            tally: Tally::default(),
+            tally,
             milestone: Milestone::of(&status),
             published: Published::new(&metadata, status.conditions, None),
             labels: metadata.labels,
@@ -90,6 +106,7 @@ impl BundleEntry {
         self.earlier
             .iter_mut()
             .chain([&mut self.newest])
+            .chain(self.former.values_mut())
             .for_each(|edition| edition.versions.forget_stored());
     }
 
@@ -103,7 +120,7 @@ impl BundleEntry {
         Some(self.stand_in(definitions.get(&version.definition?)?.clone(), version.content?, drift))
     }
 
-    fn stand_in(&self, earlier: BundleSpec, content: Digest, drift: Drift) -> Edition {
+    pub(super) fn stand_in(&self, earlier: BundleSpec, content: Digest, drift: Drift) -> Edition {
         let spec = pinnace_bundle::stand_in(earlier, &self.newest.spec, &self.imposed);
         Edition {
             spec,
@@ -146,6 +163,7 @@ impl Fleet {
         let mut entry = BundleEntry::new(bundle, content, self.drift);
         entry.reach = self.mappings.reach(&id, &entry.labels);
         let mut is_same = false;
+        let mut outgoing = Vec::new();
         if let Some(old) = self.bundles.remove(&id) {
             // After an edit of its other metadata alone, no cluster's version can differ.
             is_same = (&old.newest.spec, old.newest.versions.content) == (&entry.newest.spec, content)
@@ -155,6 +173,12 @@ impl Fleet {
             if is_moved {
                 self.repos.leave(&id, &old);
             }
+            if !is_same {
+                outgoing.push(old.outgoing());
+            }
+            entry.former = old.former;
+            entry.placed = old.placed;
+            entry.vacancies = old.vacancies;
             (entry.tally, entry.history, entry.earlier) = (old.tally, old.history, old.earlier);
             if is_same {
                 entry.newest = old.newest;
@@ -168,6 +192,10 @@ impl Fleet {
             self.repos.join(&id, &entry);
             let earlier = entry.history.rollback.as_ref().map(|(number, _)| *number);
             entry.earlier = earlier.and_then(|number| entry.edition(number, definitions, self.drift));
+            for version in &entry.history.versions {
+                let definition = version.definition.and_then(|digest| definitions.get(&digest));
+                outgoing.extend(definition.map(|definition| (version.number, definition.clone())));
+            }
         }
         if !is_same {
             let definition =
@@ -184,9 +212,10 @@ impl Fleet {
                 work.effects.blobs.push(definition);
                 entry.earlier = None;
             }
-            entry.tally.roll.reshape(entry.strategy.listed.len());
+            entry.tally.roll.reshape(&entry.strategy);
+            entry.renew_former(outgoing, self.drift);
         }
-        entry.trial_since = entry.history.trial_since();
+        entry.trial = entry.history.trial();
         entry.repo.iter().for_each(|repo| self.repos.touch(repo));
         self.bundles.insert(id.clone(), entry);
         // A snapshot's tombstones may be from long before the bundle that has the name now.
@@ -210,10 +239,12 @@ impl Fleet {
             work.pairs.extend(homes.map(|home| (home.clone(), id.name.clone())));
         }
         self.bundles_by_anchor.file(id, anchors);
-        match bundle.deployed().spec.depends_on.iter().any(|reference| reference.selector.is_some()) {
-            true => self.selecting.insert(id.clone()),
-            false => self.selecting.remove(id),
-        };
+        let selects = |edition: &Edition| edition.spec.depends_on.iter().any(|it| it.selector.is_some());
+        if bundle.editions().any(selects) {
+            self.selecting.insert(id.clone());
+        } else {
+            self.selecting.remove(id);
+        }
         work.edited.insert(id.clone());
         work.bundle_statuses.insert(id.clone());
     }
@@ -251,9 +282,18 @@ impl Fleet {
                     bundle = &*id.name,
                     "going to version {to}: {reason}"
                 );
+                let outgoing = bundle.outgoing();
                 bundle.history.roll_back(to, reason);
                 bundle.earlier = (to != from).then_some(edition);
+                bundle.trial = bundle.history.trial();
+                bundle.renew_former(vec![outgoing], self.drift);
                 self.refile(&id, true, work);
+            }
+            Verb::UndoValues { uid, batch }
+                if uid == bundle.published.uid && batch == bundle.tally.refreshes.batch() =>
+            {
+                work.undone.insert(id.clone());
+                work.bundle_statuses.insert(id);
             }
             Verb::ApproveRemovals => {
                 // In a snapshot, the tally is not filled yet.
@@ -267,7 +307,7 @@ impl Fleet {
                 self.recent_removals.forgive(&id.namespace);
                 work.effects.recent_removals = serde_json::to_string(&self.recent_removals).ok();
             }
-            Verb::RollBack { .. } | Verb::Poll => {}
+            Verb::RollBack { .. } | Verb::UndoValues { .. } | Verb::Poll => {}
         }
     }
 }

@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 
 use pinnace_crds::{BundleRef, Dependency, LabelSelector, labels};
 
-use super::{Fleet, Id, Work};
+use super::bundles::Edition;
+use super::{BundleEntry, Fleet, Id, Work};
 
 impl Fleet {
     /// After bundles have come, gone or changed. A selector may now mean others, also in a bundle that has not changed.
@@ -14,16 +15,17 @@ impl Fleet {
             self.selecting.iter().filter(|id| touched.iter().any(|other| self.may_concern(id, other)));
         for id in selecting.chain(&work.edited).cloned().collect::<BTreeSet<_>>() {
             let Some(bundle) = self.bundles.get(&id) else { continue };
-            let dependencies = bundle
-                .deployed()
-                .spec
-                .depends_on
-                .iter()
-                .map(|reference| self.resolve(&id, reference))
-                .collect();
-            if let Some(bundle) = self.bundles.get_mut(&id)
-                && bundle.deployed_mut().versions.depend_on(dependencies)
-            {
+            let resolve_all = |edition: &Edition| {
+                Vec::from_iter(edition.spec.depends_on.iter().map(|reference| self.resolve(&id, reference)))
+            };
+            let resolved = Vec::from_iter(bundle.editions().map(resolve_all));
+
+            let Some(bundle) = self.bundles.get_mut(&id) else { continue };
+            let mut is_news = false;
+            for (edition, dependencies) in bundle.editions_mut().zip(resolved) {
+                is_news |= edition.versions.depend_on(dependencies);
+            }
+            if is_news {
                 work.pairs.extend(bundle.tally.homes().map(|home| (home.clone(), id.name.clone())));
             }
         }
@@ -31,15 +33,14 @@ impl Fleet {
 
     /// Whether a selector of the one bundle meant the other before, or does now.
     fn may_concern(&self, dependent: &Id, other: &Id) -> bool {
-        let dependencies = self
-            .bundles
-            .get(dependent)
-            .filter(|_| dependent.namespace == other.namespace)
-            .map(|it| it.deployed().versions.dependencies());
-        dependencies.into_iter().flatten().any(|Dependency { reference, bundles }| {
-            bundles.iter().any(|name| **name == *other.name)
-                || reference.selector.as_ref().is_some_and(|selector| self.selects(selector, other))
-        })
+        let bundle = self.bundles.get(dependent).filter(|_| dependent.namespace == other.namespace);
+        let editions = bundle.into_iter().flat_map(BundleEntry::editions);
+        editions.flat_map(|edition| edition.versions.dependencies()).any(
+            |Dependency { reference, bundles }| {
+                bundles.iter().any(|name| **name == *other.name)
+                    || reference.selector.as_ref().is_some_and(|selector| self.selects(selector, other))
+            },
+        )
     }
 
     /// It tests the labels that the bundle's deployments have.

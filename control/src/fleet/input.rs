@@ -57,7 +57,7 @@ pub(crate) struct Input {
 }
 
 impl Input {
-    /// The definitions of the versions that bundles are rolled back to, or are about to be.
+    /// The definitions of the versions that bundles are rolled back to or are about to be, and of their former ones.
     pub(crate) fn definitions_for(changes: &Changes, is_snapshot: bool) -> Result<Vec<Digest>> {
         let mut digests = Vec::new();
         for Instruction { verb, .. } in &changes.instructions {
@@ -70,10 +70,7 @@ impl Input {
         for record in
             changes.objects.iter().filter(|record| is_snapshot && record.kind() == Some(Kind::Bundle))
         {
-            let status = record.decode::<Bundle>()?.status;
-            let earlier =
-                status.versions.iter().find(|version| version.number == status.rollout.rolled_back_to);
-            digests.extend(earlier.and_then(|version| version.definition));
+            digests.extend(crate::history::definitions_in_use(&record.decode()?));
         }
         Ok(digests)
     }

@@ -9,9 +9,11 @@ mod advance;
 mod bundles;
 mod contest;
 mod dependencies;
+mod editions;
 mod input;
 mod managed;
 mod mappings;
+mod passage;
 mod publish;
 mod repos;
 mod settle;
@@ -105,6 +107,8 @@ struct Work {
     /// The pairs whose removal has just come up, by the bundle's namespace, and those whose removal may be ordered.
     leaving: BTreeMap<Arc<str>, Vec<(Home, Arc<str>)>>,
     approved: Vec<(Home, Arc<str>)>,
+    /// The bundles whose changed values are to be taken back.
+    undone: BTreeSet<Id>,
     effects: Effects,
 }
 
@@ -178,7 +182,7 @@ impl Fleet {
         #[cfg(test)]
         (self.examined += work.pairs.union(&work.reported).count());
         self.settle(&mut work, moment);
-        self.advance(&mut work, now);
+        self.advance(&mut work, moment);
         self.publish(&mut work, now);
         self.is_loading = false;
         work.effects

@@ -164,7 +164,13 @@ impl BundleEntry {
         find: impl Fn(&Home) -> Option<(String, &'a Deployment)>,
     ) -> BundleStatus {
         let mut status = self.tally.status(self.published.generation, &self.newest.spec, &find);
-        self.history.progress.describe((&self.tally.roll, &self.strategy), self.obstacle, now, &mut status);
+        self.history.progress.describe(
+            (&self.tally.roll, &self.strategy),
+            self.obstacle,
+            &self.emptied,
+            now,
+            &mut status,
+        );
         let rollout = &mut status.rollout;
         if self.newest.spec.paused && self.tally.roll.total().held > 0 {
             (rollout.phase, rollout.message) = (Some(RolloutPhase::Paused), "the bundle is paused".into());
@@ -176,6 +182,7 @@ impl BundleEntry {
             };
         }
         self.history.describe(&mut status);
+        self.tally.refreshes.describe(&self.strategy, now, &mut status.rollout);
         self.tally.add_remarks(id, &mut status, &find);
         status
     }

@@ -8,9 +8,10 @@ use pinnace_crds::{Hold, Version};
 use pinnace_store::{Home, Placement, Placing};
 
 use super::bundles::Edition;
+use super::passage::{Passage, Staging};
 use super::versions::Request;
 use super::{BundleEntry, ClusterEntry, Fleet, GroupEntry, Id, Work};
-use crate::placement::{self, Gate, Moment, Situation, Step, Wanted};
+use crate::placement::{self, Moment, Situation, Step, Wanted};
 use crate::rollup::Deployment;
 
 type Pair = (Home, Arc<str>);
@@ -63,15 +64,15 @@ impl ClusterEntry {
 }
 
 /// One cluster's side of a pair.
-struct Case<'a> {
-    cluster: &'a ClusterEntry,
-    groups: &'a HashMap<Id, GroupEntry>,
-    name: &'a str,
+pub(super) struct Case<'a> {
+    pub cluster: &'a ClusterEntry,
+    pub groups: &'a HashMap<Id, GroupEntry>,
+    pub name: &'a str,
     step: u64,
 }
 
 impl Case<'_> {
-    fn current(&self) -> Option<&Deployment> {
+    pub(super) fn current(&self) -> Option<&Deployment> {
         self.cluster.deployments.get(self.name)
     }
 
@@ -89,6 +90,17 @@ impl Case<'_> {
         blobs: &mut Vec<Vec<u8>>,
     ) -> (Version, Option<Hold>) {
         let staged = self.current().map(|current| current.placement.goal.staged);
+        self.version_beside(staged, edition, choice, blobs)
+    }
+
+    /// The same, where the options of `staged` are known to be stored.
+    pub(super) fn version_beside(
+        &self,
+        staged: Option<Version>,
+        edition: &mut Edition,
+        choice: Choice,
+        blobs: &mut Vec<Vec<u8>>,
+    ) -> (Version, Option<Hold>) {
         let request = Request {
             step: self.step,
             home: self.cluster.key.home(),
@@ -126,42 +138,21 @@ impl Case<'_> {
         Some(self.version(last, choice, &mut work.effects.blobs).0)
     }
 
-    /// `listing` has its listed partitions, if they were looked up anew.
     fn wanted(
         &self,
         (id, bundle): (&Id, &BundleEntry),
         (version, hold): (Version, Option<Hold>),
-        listing: Option<&[usize]>,
+        Passage { gate, running, refresh }: Passage,
     ) -> Wanted {
-        let was_partitioned = || !bundle.tally.roll.unpartitioned().contains(&self.cluster.key);
-        let is_partitioned = listing.map_or_else(was_partitioned, |listing| !listing.is_empty());
         Wanted {
             version,
             hold,
             source: (id.namespace != self.cluster.id.namespace).then(|| id.namespace.to_string().into()),
             unread: bundle.unread.clone(),
             rolled_back: bundle.earlier.is_some(),
-            gate: bundle.gate(self.cluster, self.name, version, is_partitioned),
-        }
-    }
-}
-
-impl BundleEntry {
-    fn gate(&self, cluster: &ClusterEntry, name: &str, version: Version, is_partitioned: bool) -> Gate {
-        let has_any = cluster.deployments.get(name).is_some_and(|it| it.placement.goal.live.is_some());
-        // Pausing a bad rollout must not keep it from being rolled back.
-        let is_rollback = self.earlier.is_some();
-        if cluster.is_paused || self.newest.spec.paused && !(is_rollback && has_any) {
-            Gate::Paused
-        } else if !is_partitioned {
-            Gate::NoPartition
-        } else if is_rollback
-            || !self.strategy.takes_turns()
-            || cluster.agent.as_ref().is_some_and(|agent| agent.has_deployed(name, version))
-        {
-            Gate::Open
-        } else {
-            Gate::Turn
+            gate,
+            running,
+            refresh,
         }
     }
 }
@@ -181,14 +172,12 @@ impl Fleet {
             while let Some(home) = self
                 .bundles
                 .get_mut(&id)
-                .and_then(|bundle| bundle.deployed_mut().versions.next_in_queue(self.steps))
+                .and_then(|bundle| bundle.editions_mut().find_map(|it| it.versions.next_in_queue(self.steps)))
             {
                 self.settle_pair(&(home, id.name.clone()), Cause::Change, work, moment);
             }
         }
-        self.queueing.retain(|id| {
-            self.bundles.get(id).is_some_and(|bundle| !bundle.deployed().versions.queue.is_empty())
-        });
+        self.queueing.retain(|id| self.bundles.get(id).is_some_and(BundleEntry::is_queueing));
 
         for (namespace, pairs) in std::mem::take(&mut work.leaving) {
             let homes = pairs.iter().map(|(home, _)| home).collect();
@@ -208,7 +197,14 @@ impl Fleet {
         }
     }
 
+    /// Decides a pair anew after the step has settled it.
+    pub(super) fn resettle(&mut self, pair: &Pair, work: &mut Work, moment: Moment) {
+        self.settle_pair(pair, Cause::Change, work, moment);
+    }
+
     fn settle_pair(&mut self, pair: &Pair, cause: Cause, work: &mut Work, moment: Moment) {
+        let is_taken_back = self.take_back(pair, work);
+        let cause = if is_taken_back && cause == Cause::Report { Cause::Change } else { cause };
         let winner =
             (cause != Cause::Report).then(|| self.contest(pair, cause == Cause::Approval, work)).flatten();
         let (home, name) = pair;
@@ -216,6 +212,7 @@ impl Fleet {
         let case = Case { cluster, groups: &self.groups, name, step: self.steps };
         let incumbent = case.current().map(|current| cluster.bundle_of(name, current));
         let Some(id) = winner.as_ref().map(|(id, _)| id).or(incumbent.as_ref()).cloned() else { return };
+        let is_takeover = incumbent.as_ref().is_some_and(|former| *former != id);
         if let Some(former) = incumbent.filter(|former| *former != id)
             && let Some(bundle) = self.bundles.get_mut(&former)
         {
@@ -235,17 +232,25 @@ impl Fleet {
         }
         let is_parting = version.is_none() && cause == Cause::Change;
         let was_leaving = case.current().is_some_and(|current| current.placement.goal.is_leaving());
+        let wanted = version.zip(bundle.as_deref_mut()).map(|((version, hold), bundle)| {
+            let staging = Staging {
+                version,
+                hold: hold.as_ref(),
+                listing: listing.as_deref(),
+                is_unchanged: cause == Cause::Report,
+                is_takeover,
+            };
+            let passage = case.passage(bundle, &staging, &mut work.effects.blobs);
+            case.wanted((&id, bundle), (version, hold), passage)
+        });
         let situation = Situation {
             current: case.current().map(|deployment| &deployment.placement),
             report: case.current().and_then(|deployment| deployment.report.as_deref()),
-            wanted: version
-                .zip(bundle.as_deref())
-                .map(|(version, bundle)| case.wanted((&id, bundle), version, listing.as_deref())),
+            wanted,
             parting: is_parting.then(|| case.parting(&id, bundle.as_deref_mut(), work)).flatten(),
             // Only an admin's deletion takes a Bundle away while it still has clusters.
             may_remove: cause == Cause::Approval || bundle.is_none() || work.departed.contains_key(&id),
             has_agent: cluster.agent.is_some(),
-            away_since: cluster.away_since(),
         };
         let step = placement::next(situation, moment);
         if matches!(&step, Step::Place(placement) if placement.goal.is_leaving() && !was_leaving) {
@@ -254,7 +259,7 @@ impl Fleet {
         let is_vacated = step == Step::Forget;
         cluster.take(step, name, work);
         if let Some(bundle) = bundle {
-            self.queueing.extend((!bundle.deployed().versions.queue.is_empty()).then(|| id.clone()));
+            self.queueing.extend(bundle.is_queueing().then(|| id.clone()));
             self.repos.note(bundle.repo.clone().as_ref(), home, bundle.recount(cluster, name, listing));
             work.bundle_statuses.insert(id);
         }

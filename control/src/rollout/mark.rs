@@ -2,7 +2,9 @@
 
 use std::ops::{AddAssign, SubAssign};
 
-use pinnace_crds::{DeploymentReport, Goal, Hold, State, StateCounts, Wait};
+use pinnace_crds::{DeploymentReport, Goal, Hold, RefreshKind, State, StateCounts, Turn, Wait};
+
+use super::Strategy;
 
 /// A cluster that stays in touch for this long after its turn and the soak time has not lost its link to the version.
 const WATCH: i64 = 3600;
@@ -15,6 +17,10 @@ pub(crate) struct Mark {
     /// Fleet's *unavailable*: its live version is not applied, or not ready.
     pub is_down: bool,
     pub is_outdated: bool,
+    /// It was told to have the version, and is not ready with it.
+    pub is_exposed: bool,
+    /// It is not ready, and was not before this version either. Only waves make allowance for that.
+    pub is_excused: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -23,7 +29,7 @@ pub(crate) enum Stage {
     Skipped,
     /// It lacks the version, and is paused or in no partition.
     Held,
-    /// What it has from the last good version is the newest too, so it tells nothing about that.
+    /// It tells nothing about the version: that does not change it, or its agent only observes.
     Unaffected,
     Waiting(Need),
     /// It has had its turn, and has said nothing since.
@@ -33,12 +39,34 @@ pub(crate) enum Stage {
     Ready,
 }
 
-/// Only an update puts anything at risk, so only that counts against `maxUnavailable`.
+/// Only an update puts anything at risk, so only that counts against `maxUnavailable`. In waves, all count.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Need {
     First,
+    /// It is down with a version that came after the last good one.
+    Retry,
+    /// It is down, and was so with a good version.
     Repair,
     Update,
+}
+
+/// The versions since the last good one, which are yet to prove themselves.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Trial {
+    /// The number of the last good one, or 0.
+    pub after: i64,
+    /// When the first of them came.
+    pub since: i64,
+    /// The number of the newest, and when that came.
+    pub newest: i64,
+    pub newest_since: i64,
+}
+
+impl Trial {
+    /// A stored turn may lack its number.
+    fn includes(self, turn: &Turn) -> bool {
+        if turn.number == 0 { turn.at >= self.since } else { turn.number > self.after }
+    }
 }
 
 pub(crate) struct Facts<'a> {
@@ -46,53 +74,106 @@ pub(crate) struct Facts<'a> {
     pub report: Option<&'a DeploymentReport>,
     /// When it last polled, if it is offline or has no agent.
     pub away_since: Option<i64>,
-    pub soak: i64,
-    /// When the first version after the last good one came. None if clusters take no turns.
-    pub trial_since: Option<i64>,
+    /// It gets no orders, as a clone or after a restore.
+    pub is_frozen: bool,
+    pub strategy: &'a Strategy,
+    pub trial: Trial,
+}
+
+impl Facts<'_> {
+    fn current_report(&self) -> Option<&DeploymentReport> {
+        self.report.filter(|report| report.observed_generation == self.goal.generation)
+    }
+
+    /// Its turn, if it had that since the last good version.
+    fn trial_turn(&self) -> Option<Turn> {
+        self.goal.course.turn.filter(|turn| self.strategy.takes_turns() && self.trial.includes(turn))
+    }
+
+    /// A turn that was taken back has raised the generation, and changed nothing on the cluster.
+    fn is_untouched(&self) -> bool {
+        let earlier = self.report.filter(|_| self.goal.course.turn.is_none());
+        earlier.is_some_and(|report| {
+            Goal { generation: report.observed_generation, ..self.goal.clone() }.is_working(Some(report))
+        })
+    }
+
+    /// For a cluster that has the version.
+    fn outcome(&self, is_ready: bool) -> Stage {
+        // Without waves, one that is down and never had a turn may have got this version before there were turns.
+        let is_unchanged = self.strategy.takes_turns()
+            && self.trial_turn().is_none()
+            && (is_ready || self.goal.course.turn.is_some() || self.strategy.has_waves());
+        let is_observing = self.current_report().is_some_and(DeploymentReport::is_observation);
+
+        if is_unchanged || is_observing && self.strategy.has_waves() {
+            Stage::Unaffected
+        } else if is_ready {
+            Stage::Ready
+        } else if self.current_report().is_some() {
+            Stage::Failing
+        } else {
+            Stage::Told
+        }
+    }
+
+    /// For a cluster that waits for its turn.
+    fn waiting(&self, is_down: bool) -> Stage {
+        // A refresh under way must not pass for a breakdown, which would let the version in ahead of its turn.
+        let is_refreshing = self.goal.course.refreshed.as_ref().is_some_and(|refreshed| {
+            refreshed.at >= self.trial.newest_since && refreshed.kind != RefreshKind::Repair
+        });
+
+        match self.goal.live {
+            _ if self.is_frozen && self.strategy.has_waves() => Stage::Skipped,
+            // It is about to get the last good version.
+            None if self.goal.course.refresh.is_some() => Stage::Told,
+            None => Stage::Waiting(Need::First),
+            Some(_) if !is_down || is_refreshing => Stage::Waiting(Need::Update),
+            Some(_)
+                if self.strategy.has_waves() && self.trial_turn().is_some_and(|turn| !turn.was_failing) =>
+            {
+                Stage::Waiting(Need::Retry)
+            }
+            Some(_) => Stage::Waiting(Need::Repair),
+        }
+    }
 }
 
 impl Mark {
-    pub(crate) fn new(
-        state: State,
-        Facts { goal, report, away_since, soak, trial_since }: Facts<'_>,
-    ) -> Self {
-        let current = report.filter(|report| report.observed_generation == goal.generation);
-        let is_ready = current.is_some_and(|it| goal.is_applied(it) && it.non_ready_status.is_empty());
-        // A turn that was taken back has raised the generation, and changed nothing on the cluster.
-        let is_untouched = || {
-            let earlier = report.filter(|_| goal.course.turn.is_none());
-            earlier.is_some_and(|it| {
-                let then = Goal { generation: it.observed_generation, ..goal.clone() };
-                then.is_applied(it) && it.non_ready_status.is_empty()
-            })
-        };
-        let is_updated = goal.live == Some(goal.staged) && goal.hold.is_none();
-        let is_down = goal.live.is_some() && !is_ready && (is_updated || !is_untouched());
-        let (trial, is_outdated) =
-            (goal.course.turn.filter(|turn| Some(turn.at) >= trial_since), !is_updated);
-        let is_unaffected =
-            trial_since.is_some() && trial.is_none() && (is_ready || goal.course.turn.is_some());
+    pub(crate) fn new(state: State, facts: &Facts<'_>) -> Self {
+        let goal = facts.goal;
+        let turn = facts.trial_turn();
+        let is_ready = goal.is_working(facts.report);
+        let is_updated = goal.is_current() || goal.course.wait == Some(Wait::ForValues);
         let is_waiting = goal.course.wait == Some(Wait::ForTurn);
-        let stage = match (away_since, &goal.hold) {
+        let mut is_down = goal.live.is_some() && !is_ready && (is_updated || !facts.is_untouched());
+
+        let stage = match (facts.away_since, &goal.hold) {
             // A further version may well have the same fault, so the silence counts against that too, unless it is paused.
             (Some(seen), _) => {
-                let trial = trial.filter(|_| trial_since.is_some() && (is_updated || is_waiting));
-                let fell_silent = trial.is_some_and(|turn| !is_ready || seen < turn.at + soak + WATCH);
-                let stage = if fell_silent { Stage::Failing } else { Stage::Skipped };
-                return Self { state, stage, is_down: fell_silent, is_outdated };
+                let turn = turn.filter(|_| is_updated || is_waiting);
+                is_down = turn.is_some_and(|turn| !is_ready || seen < turn.at + facts.strategy.soak + WATCH);
+                if is_down { Stage::Failing } else { Stage::Skipped }
             }
             (None, Some(Hold::Queued)) => Stage::Told,
             (None, Some(Hold::Failed(_))) => Stage::Failing,
-            _ if is_updated && is_unaffected => Stage::Unaffected,
-            _ if is_updated && is_ready => Stage::Ready,
-            _ if is_updated && current.is_some() => Stage::Failing,
-            _ if is_updated => Stage::Told,
-            _ if !is_waiting => Stage::Held,
-            _ if goal.live.is_none() => Stage::Waiting(Need::First),
-            _ if is_down => Stage::Waiting(Need::Repair),
-            _ => Stage::Waiting(Need::Update),
+            _ if is_updated => facts.outcome(is_ready),
+            _ if is_waiting => facts.waiting(is_down),
+            _ => Stage::Held,
         };
-        Self { state, stage, is_down, is_outdated }
+
+        let was_told = turn.is_some_and(|turn| is_updated || turn.number == facts.trial.newest);
+        let is_exposed = was_told && is_down && stage != Stage::Unaffected;
+        let was_failing = if was_told {
+            turn.is_some_and(|turn| turn.was_failing)
+        } else {
+            // An earlier version has silenced it.
+            facts.away_since.is_some()
+        };
+        let is_excused =
+            facts.strategy.has_waves() && was_failing && matches!(stage, Stage::Told | Stage::Failing);
+        Self { state, stage, is_down, is_outdated: !is_updated, is_exposed, is_excused }
     }
 }
 
@@ -111,13 +192,27 @@ pub(crate) struct Counts {
     pub outdated: i64,
     /// Unaffected, and down.
     pub ailing: i64,
+    pub exposed: i64,
+    /// Exposed, and not excused.
+    pub suspect: i64,
+    pub excused: i64,
+    /// Waiting for a [`Need::Retry`].
+    pub retrying: i64,
 }
 
 impl From<Mark> for Counts {
-    fn from(Mark { state, stage, is_down, is_outdated }: Mark) -> Self {
-        let (down, outdated, ailing) =
-            (is_down.into(), is_outdated.into(), (is_down && stage == Stage::Unaffected).into());
-        let mut counts = Self { states: StateCounts::one(state), down, outdated, ailing, ..Self::default() };
+    fn from(Mark { state, stage, is_down, is_outdated, is_exposed, is_excused }: Mark) -> Self {
+        let mut counts = Self {
+            states: StateCounts::one(state),
+            down: is_down.into(),
+            outdated: is_outdated.into(),
+            ailing: (is_down && stage == Stage::Unaffected).into(),
+            exposed: is_exposed.into(),
+            suspect: (is_exposed && !is_excused).into(),
+            excused: is_excused.into(),
+            retrying: (stage == Stage::Waiting(Need::Retry)).into(),
+            ..Self::default()
+        };
         *match stage {
             Stage::Skipped => &mut counts.skipped,
             Stage::Unaffected => &mut counts.unaffected,
@@ -143,6 +238,10 @@ impl Counts {
         self.down += sign * other.down;
         self.outdated += sign * other.outdated;
         self.ailing += sign * other.ailing;
+        self.exposed += sign * other.exposed;
+        self.suspect += sign * other.suspect;
+        self.excused += sign * other.excused;
+        self.retrying += sign * other.retrying;
     }
 
     pub(crate) fn size(&self) -> i64 {
@@ -154,10 +253,15 @@ impl Counts {
         self.held + self.waiting + self.told + self.failing + self.ailing
     }
 
-    /// The version works on most of those that have got it, or changes no cluster at all.
+    /// Those that should be ready with the version by now, and are not.
+    pub(crate) fn unproven(&self) -> i64 {
+        self.told + self.failing - self.excused
+    }
+
+    /// The version works on most of those that have got it, or changes no cluster and most of them work.
     pub(crate) fn is_proven(&self) -> bool {
-        let unproven = self.told + self.failing;
-        self.ready > unproven || unproven + self.outdated == 0 && self.unaffected > 0
+        let is_no_change = self.told + self.failing + self.outdated == 0;
+        self.ready > self.unproven() || is_no_change && self.unaffected > 2 * self.ailing
     }
 
     /// The part of a limit that falls to those which are not skipped. With all of it, the skipped would count as successes.
@@ -169,10 +273,6 @@ impl Counts {
     pub(crate) fn tolerance(&self, limit: i64) -> i64 {
         let affected = self.waiting + self.told + self.failing + self.ready;
         Some(self.share(limit)).filter(|share| *share < affected).unwrap_or(0)
-    }
-
-    pub(crate) fn is_ready(&self, limit: i64) -> bool {
-        self.waiting == 0 && self.told + self.failing <= self.tolerance(limit)
     }
 }
 

@@ -3,17 +3,24 @@
 //! A step costs the number of partitions and of clusters that it lets in, whatever the size of the fleet.
 
 mod mark;
+mod refreshes;
 mod roll;
 mod status;
 mod strategy;
 #[cfg(test)]
 mod tests;
+mod vacancies;
+mod walk;
+mod waves;
 
-use self::mark::Need;
-pub(crate) use self::mark::{Counts, Facts, Mark};
+pub(crate) use self::mark::{Counts, Facts, Mark, Trial};
+pub(crate) use self::refreshes::{Reach, Refreshes};
 pub(crate) use self::roll::{Key, Roll};
 pub(crate) use self::status::clusters;
 pub(crate) use self::strategy::Strategy;
+pub(crate) use self::vacancies::Vacancies;
+use self::walk::Walk;
+use self::waves::Evidence;
 
 /// Until a cluster is known to be offline: two of the longest polls, and a margin.
 const LONGEST_SILENCE: i64 = 2 * pinnace_protocol::MAX_WAIT.as_secs() as i64 + 30;
@@ -40,68 +47,74 @@ pub(crate) enum Obstacle {
     BundleLimit,
     PartitionLimit(usize),
     MaxNew,
+    /// The wave is full, and too little of it is ready.
+    Wave,
     /// This one is unavailable, and no more may be.
     Unavailable(usize),
-    /// With a soak time, the next one waits for this one to be ready.
+    /// The next one waits for this one to be ready.
     Unready(usize),
     Soaking(usize),
+    /// An edit has left this one without clusters.
+    Emptied(usize),
 }
 
 #[derive(Debug, Default, PartialEq)]
 pub(crate) struct Step {
-    pub told: Vec<Key>,
+    pub told: Vec<Told>,
     pub obstacle: Option<Obstacle>,
 }
 
-/// Lets in as many as the limits allow, and marks them as told.
-pub(crate) fn advance(roll: &mut Roll, strategy: &Strategy, progress: &mut Progress, now: i64) -> Step {
+/// A cluster whose turn it is.
+#[derive(Debug, PartialEq)]
+pub(crate) struct Told {
+    pub key: Key,
+    pub was_failing: bool,
+}
+
+/// Lets in as many as the limits allow, and marks them as told. `emptied` is what [`Vacancies::review`] found.
+pub(crate) fn advance(
+    roll: &mut Roll,
+    strategy: &Strategy,
+    progress: &mut Progress,
+    emptied: &[usize],
+    now: i64,
+) -> Step {
     arrange(roll, strategy);
-    let mut step = walk(roll, strategy, progress, now);
-    if !step.told.is_empty() {
-        // Letting some in can change what holds the others.
-        let again = walk(roll, strategy, progress, now);
-        step = Step { told: [step.told, again.told].concat(), ..again };
-    }
+    let step = Walk::new(roll, strategy, progress, emptied, now).finish();
     progress.review(roll, strategy, &step, now);
     step
 }
 
-/// Goes through the partitions in order, as far as they are open.
-fn walk(roll: &mut Roll, strategy: &Strategy, progress: &mut Progress, now: i64) -> Step {
-    let (mut step, mut unavailable) = (Step::default(), 0);
-    let count = roll.partitions().len();
-    for index in 0..count {
-        let limit = strategy.partition_limit(index, roll.partition(index).size());
-        for need in [Need::First, Need::Repair, Need::Update] {
-            while let Some(key) = roll.next_waiting(index, need) {
-                let obstacle = match need {
-                    Need::First => progress.admit_newcomer(strategy, now),
-                    Need::Repair => None,
-                    Need::Update if roll.total().down >= strategy.bundle_limit(roll.total().size()) => {
-                        Some(Obstacle::BundleLimit)
-                    }
-                    Need::Update => {
-                        (roll.partition(index).down >= limit).then_some(Obstacle::PartitionLimit(index))
-                    }
-                };
-                if obstacle.is_some() {
-                    step.obstacle = step.obstacle.or(obstacle);
-                    break;
-                }
-                roll.tell(&key);
-                step.told.push(key);
-            }
-        }
-        let counts = roll.partition(index);
-        unavailable += i64::from(counts.behind() > counts.share(limit));
-        let is_over = index + 1 < count && unavailable > strategy.partitions_limit(count);
-        let soak = progress.soak(index, &counts, limit, strategy, now);
-        if let Some(obstacle) = is_over.then_some(Obstacle::Unavailable(index)).or(soak) {
-            step.obstacle = step.obstacle.or(Some(obstacle));
-            break;
-        }
+/// Until the version has worked somewhere, every cluster that it has reached counts, so that it reaches no more.
+fn evidence(total: &Counts) -> Evidence {
+    let not_ready = if total.ready == 0 { total.exposed } else { total.suspect };
+    Evidence { clusters: total.size(), ready: total.ready, not_ready }
+}
+
+/// How many clusters of a partition may be failing or still updating while it counts as ready.
+fn tolerance(roll: &Roll, strategy: &Strategy, index: usize) -> i64 {
+    let counts = roll.partition(index);
+    if !strategy.has_waves_in(index) {
+        return counts.tolerance(strategy.partition_limit(index, counts.size()));
     }
-    step
+    if counts.ready == 0 {
+        return 0;
+    }
+    counts.excused + waves::partition_tolerance(counts.ready + counts.unproven(), roll.total().size())
+}
+
+fn is_ready(roll: &Roll, strategy: &Strategy, index: usize) -> bool {
+    let counts = roll.partition(index);
+    counts.waiting == 0 && counts.told + counts.failing <= tolerance(roll, strategy, index)
+}
+
+/// Whether a partition counts against `maxUnavailablePartitions`.
+fn is_unavailable(roll: &Roll, strategy: &Strategy, index: usize) -> bool {
+    if strategy.has_waves_in(index) {
+        return !is_ready(roll, strategy, index);
+    }
+    let counts = roll.partition(index);
+    counts.behind() > counts.share(strategy.partition_limit(index, counts.size()))
 }
 
 /// Cuts the automatic partitions to the present number of clusters.
@@ -117,8 +130,58 @@ fn limits<'a>(roll: &'a Roll, strategy: &'a Strategy) -> impl Iterator<Item = (&
         .map(|(index, counts)| (counts, strategy.partition_limit(index, counts.size())))
 }
 
+fn count_partitions(roll: &Roll, test: impl Fn(usize) -> bool) -> i64 {
+    (0..roll.partitions().len()).filter(|index| test(*index)).count() as i64
+}
+
+/// Whether the rollout has nothing left to wait for, given that no cluster waits for its turn.
+fn is_through(roll: &Roll, strategy: &Strategy) -> bool {
+    let total = roll.total();
+    if !strategy.takes_turns() {
+        total.told == 0
+    } else if strategy.has_waves() {
+        total.told == 0 && total.unproven() <= evidence(total).tolerance()
+    } else {
+        let allowed = strategy.partitions_limit(roll.partitions().len());
+        count_partitions(roll, |index| !is_ready(roll, strategy, index)) <= allowed
+    }
+}
+
+/// Those who have said nothing may yet turn out to be offline, so only failures are evidence.
+fn is_failing(roll: &Roll, strategy: &Strategy, obstacle: Option<Obstacle>) -> bool {
+    let total = roll.total();
+    if total.failing == 0 {
+        return false;
+    }
+
+    let count = roll.partitions().len();
+    let allowed = if strategy.soak > 0 { 0 } else { strategy.partitions_limit(count) };
+    let is_spoilt = |index: usize| roll.partition(index).failing > tolerance(roll, strategy, index);
+    let is_full = |index: usize| {
+        let counts = roll.partition(index);
+        counts.waiting > 0 && counts.failing >= strategy.partition_limit(index, counts.size()).max(1)
+    };
+    if count_partitions(roll, is_full) > allowed {
+        return true;
+    }
+
+    let is_over = total.waiting + total.told == 0;
+    if strategy.has_waves() {
+        let failing = total.failing - total.excused;
+        total.ready == 0
+            || failing > evidence(total).tolerance()
+            || is_over && failing >= total.ready
+            || matches!(obstacle, Some(Obstacle::Unavailable(index) | Obstacle::Unready(index)) if is_spoilt(index))
+    } else {
+        count_partitions(roll, is_spoilt) > allowed
+            || total.waiting > 0 && total.failing >= strategy.bundle_limit(total.size())
+            || is_over && total.failing >= total.ready
+    }
+}
+
 impl Progress {
-    fn admit_newcomer(&mut self, strategy: &Strategy, now: i64) -> Option<Obstacle> {
+    /// Counts a cluster that gets its first version, unless `maxNew` forbids that.
+    pub(crate) fn admit_newcomer(&mut self, strategy: &Strategy, now: i64) -> Option<Obstacle> {
         let count = if self.newcomers.0 == now { self.newcomers.1 } else { 0 };
         if strategy.max_new.is_some_and(|most| count >= most) {
             return Some(Obstacle::MaxNew);
@@ -128,20 +191,13 @@ impl Progress {
     }
 
     /// A partition that has had its soak time need not have it again, but must still be ready.
-    fn soak(
-        &mut self,
-        index: usize,
-        counts: &Counts,
-        limit: i64,
-        strategy: &Strategy,
-        now: i64,
-    ) -> Option<Obstacle> {
+    fn soak(&mut self, roll: &Roll, strategy: &Strategy, index: usize, now: i64) -> Option<Obstacle> {
         if strategy.soak == 0 || self.is_complete {
             return None;
-        } else if !counts.is_ready(limit) {
+        } else if !is_ready(roll, strategy, index) {
             self.soaking_since.take_if(|_| index >= self.soaked);
             return Some(Obstacle::Unready(index));
-        } else if index < self.soaked || counts.ready == 0 {
+        } else if index < self.soaked || roll.partition(index).ready == 0 {
             return None;
         }
         self.soaking_since.get_or_insert(now);
@@ -153,24 +209,10 @@ impl Progress {
     }
 
     fn review(&mut self, roll: &Roll, strategy: &Strategy, step: &Step, now: i64) {
-        let (total, allowed) = (roll.total(), strategy.partitions_limit(roll.partitions().len()));
-        let count = |test: fn(&Counts, i64) -> bool| {
-            limits(roll, strategy).filter(|(counts, limit)| test(counts, *limit)).count() as i64
-        };
-        let is_through = match strategy.takes_turns() {
-            true => step.obstacle.is_none() && count(|counts, limit| !counts.is_ready(limit)) <= allowed,
-            false => total.told == 0,
-        };
-        self.is_complete |= is_through && total.is_proven();
+        let total = roll.total();
+        self.is_complete |= step.obstacle.is_none() && is_through(roll, strategy) && total.is_proven();
 
-        // Those who have said nothing may yet turn out to be offline, so only failures are evidence.
-        let allowed = if strategy.soak > 0 { 0 } else { allowed };
-        let is_failing = !self.is_complete
-            && total.failing > 0
-            && (count(|counts, limit| counts.failing > counts.tolerance(limit)) > allowed
-                || count(|counts, limit| counts.waiting > 0 && counts.failing >= limit.max(1)) > allowed
-                || total.waiting > 0 && total.failing >= strategy.bundle_limit(total.size())
-                || total.waiting + total.told == 0 && total.failing >= total.ready);
+        let is_failing = !self.is_complete && is_failing(roll, strategy, step.obstacle);
         let has_gained = self.most_ready.is_some_and(|most| total.ready > most);
         self.most_ready = self.most_ready.max(Some(total.ready));
         self.failing_since = self.failing_since.filter(|_| !has_gained).or(Some(now)).filter(|_| is_failing);

@@ -6,17 +6,26 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::Bound::{Excluded, Included, Unbounded};
 use std::sync::Arc;
 
+use pinnace_crds::Digest;
 use pinnace_store::Home;
 
+use super::Strategy;
 use super::mark::{Counts, Mark, Need, Stage};
 
-/// A cluster's name, and its home. All its bundles share it.
+/// A cluster's name, its home and its rank. All its bundles share it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) struct Key(Arc<(Arc<str>, Home)>);
+pub(crate) struct Key(Arc<(Arc<str>, Home, u32)>);
 
 impl Key {
     pub(crate) fn new(name: Arc<str>, home: Home) -> Self {
-        Self(Arc::new((name, home)))
+        let rank = u32::from_str_radix(&Digest::of(&*name).short(8), 16).unwrap_or(0);
+        Self(Arc::new((name, home, rank)))
+    }
+
+    /// Its place in waves. Sites with like names often share a fault, so it is a hash. It is the same for all bundles,
+    /// so that those which changed together reach a cluster together.
+    pub(super) fn rank(&self) -> u32 {
+        self.0.2
     }
 
     pub(crate) fn name(&self) -> &str {
@@ -44,12 +53,16 @@ pub(crate) struct Roll {
     listings: Option<HashMap<Key, Vec<usize>>>,
     unpartitioned: BTreeSet<Key>,
     /// Who waits, by listed partition. The automatic ones are stretches of the first.
-    queue: BTreeSet<(usize, Need, Key)>,
+    queue: BTreeSet<(usize, Need, u32, Key)>,
+    /// Otherwise all in the queue have the rank 0.
+    is_shuffled: bool,
 }
 
 impl Roll {
-    /// For so many listed partitions, or none for automatic ones. Each cluster must then be set again.
-    pub(crate) fn reshape(&mut self, listed: usize) {
+    /// Each cluster must then be set again.
+    pub(crate) fn reshape(&mut self, strategy: &Strategy) {
+        self.is_shuffled = strategy.is_shuffled();
+        let listed = strategy.listed.len();
         let all = Part { first: Key::default(), counts: self.total };
         self.parts = if listed == 0 { vec![all] } else { vec![Part::default(); listed] };
         (self.listings, self.queue) = ((listed > 0).then(HashMap::new), BTreeSet::new());
@@ -74,6 +87,11 @@ impl Roll {
 
     pub(crate) fn partition(&self, index: usize) -> Counts {
         self.parts.get(index).map(|part| part.counts).unwrap_or_default()
+    }
+
+    /// The listed partitions that a cluster is in.
+    pub(crate) fn listing(&self, key: &Key) -> Option<&[usize]> {
+        self.listings.as_ref()?.get(key).map(Vec::as_slice)
     }
 
     pub(crate) fn unpartitioned(&self) -> &BTreeSet<Key> {
@@ -114,7 +132,9 @@ impl Roll {
         for &index in indexes {
             self.parts.get_mut(index).map(|part| &mut part.counts).map(adjust);
             if let Stage::Waiting(need) = mark.stage {
-                let entry = (if self.listings.is_some() { index } else { 0 }, need, key.clone());
+                let lane = if self.listings.is_some() { index } else { 0 };
+                let rank = if self.is_shuffled { key.rank() } else { 0 };
+                let entry = (lane, need, rank, key.clone());
                 let _ = if is_added { self.queue.insert(entry) } else { self.queue.remove(&entry) };
             }
         }
@@ -124,18 +144,21 @@ impl Roll {
     pub(crate) fn next_waiting(&self, index: usize, need: Need) -> Option<Key> {
         let (lane, end) = match self.listings {
             Some(_) => (index, None),
+            None if self.is_shuffled => (0, None),
             None => (0, self.parts.get(index + 1).map(|next| &next.first)),
         };
-        let (found_lane, found_need, key) =
-            self.queue.range((lane, need, self.parts.get(index)?.first.clone())..).next()?;
+        let (found_lane, found_need, _, key) =
+            self.queue.range((lane, need, 0, self.parts.get(index)?.first.clone())..).next()?;
         ((*found_lane, *found_need) == (lane, need) && end.is_none_or(|end| key < end)).then(|| key.clone())
     }
 
-    pub(crate) fn tell(&mut self, key: &Key) {
+    pub(crate) fn tell(&mut self, key: &Key, is_excused: bool) {
         let told = self.marks.get(key).map(|mark| Mark {
             stage: Stage::Told,
             is_down: true,
             is_outdated: false,
+            is_exposed: true,
+            is_excused,
             ..*mark
         });
         self.set(key, told, None);

@@ -3,14 +3,15 @@
 use pinnace_crds::{BundleStatus, MAX_LISTED, PartitionStatus, RolloutPhase, RolloutStatus, Summary};
 use pinnace_store::show_time;
 
-use super::{Obstacle, Progress, Roll, Strategy, limits};
+use super::{
+    Obstacle, Progress, Roll, Strategy, count_partitions, evidence, is_unavailable, limits, tolerance,
+};
 
-const MAX_PARTITIONS_SHOWN: usize = 100;
+pub(super) const MAX_PARTITIONS_SHOWN: usize = 100;
 
 fn name(roll: &Roll, strategy: &Strategy, index: usize) -> String {
-    match (strategy.listed.get(index), strategy.auto_size(roll.total().size())) {
-        (Some(listed), _) if listed.criteria.name.is_empty() => format!("Partition {}", index + 1),
-        (Some(listed), _) => listed.criteria.name.clone(),
+    match (strategy.listed_name(index), strategy.auto_size(roll.total().size())) {
+        (Some(name), _) => name,
         (None, None) => "All".into(),
         (None, Some(size)) => {
             let start = size * index as i64;
@@ -25,7 +26,14 @@ pub(crate) fn clusters(count: i64) -> String {
 }
 
 /// What keeps the strategy from doing what it says.
-fn warning(roll: &Roll, strategy: &Strategy) -> Option<String> {
+fn warning(roll: &Roll, strategy: &Strategy, emptied: &[usize]) -> Option<String> {
+    if let Some(index) = emptied.first() {
+        let name = name(roll, strategy, *index);
+        return Some(format!(
+            "partition {name:?} has no clusters since an edit, so it holds back those after it"
+        ));
+    }
+
     let empty =
         roll.partitions().position(|counts| counts.size() == 0).filter(|_| !strategy.listed.is_empty());
     let empty = empty.map(|index| {
@@ -53,6 +61,24 @@ impl Progress {
                 limit(index)
             ),
             Obstacle::MaxNew => "maxNew lets no more clusters in this second".into(),
+            Obstacle::Wave => format!(
+                "this version is not ready on {} and ready on {}, so the next wave waits",
+                clusters(evidence(total).not_ready),
+                total.ready
+            ),
+            Obstacle::Emptied(index) => format!(
+                "{} has no clusters since an edit; mend its criteria or the clusters' labels, or take it off the list",
+                title(index)
+            ),
+            Obstacle::Unavailable(index) if strategy.has_waves_in(index) => {
+                let counts = roll.partition(index);
+                format!(
+                    "this version is not ready on {} of {}, and the next starts at {} or fewer",
+                    clusters(counts.waiting + counts.told + counts.failing),
+                    title(index),
+                    tolerance(roll, strategy, index)
+                )
+            }
             Obstacle::Unavailable(index) => {
                 let counts = roll.partition(index);
                 let paused =
@@ -83,6 +109,7 @@ impl Progress {
         &self,
         (roll, strategy): (&Roll, &Strategy),
         obstacle: Option<Obstacle>,
+        emptied: &[usize],
         now: i64,
         status: &mut BundleStatus,
     ) {
@@ -93,6 +120,7 @@ impl Progress {
             _ if total.size() == 0 => None,
             Some(Obstacle::Soaking(_)) => Some(RolloutPhase::Soaking),
             Some(Obstacle::MaxNew) => Some(RolloutPhase::Progressing),
+            Some(Obstacle::Emptied(_)) => Some(RolloutPhase::Stalled),
             Some(_) if total.told + total.failing == 0 => Some(RolloutPhase::Stalled),
             _ if is_overdue => Some(RolloutPhase::Stalled),
             _ => Some(RolloutPhase::Progressing),
@@ -121,6 +149,7 @@ impl Progress {
             soaked_partitions: self.soaked as i64,
             soaking_since: show_time(self.soaking_since.unwrap_or(0)),
             failing_since: show_time(self.failing_since.unwrap_or(0)),
+            emptied_partitions: emptied.iter().map(|index| name(roll, strategy, *index)).collect(),
             ..RolloutStatus::default()
         };
         status.unavailable = Some(total.down);
@@ -128,7 +157,8 @@ impl Progress {
         if total.size() == 0 {
             return;
         }
-        if let Some(warning) = warning(roll, strategy).map(|text| format!("rolloutStrategy: {text}")) {
+        if let Some(warning) = warning(roll, strategy, emptied).map(|text| format!("rolloutStrategy: {text}"))
+        {
             let ready = status.conditions.first_mut().filter(|ready| ready.message.is_empty());
             ready.into_iter().for_each(|ready| ready.message = format!("Warnings(1) [{warning}]"));
             status.warnings.insert(0, warning);
@@ -136,10 +166,8 @@ impl Progress {
         }
         status.max_unavailable = Some(strategy.bundle_limit(total.size()));
         status.max_unavailable_partitions = Some(strategy.partitions_limit(count));
-        status.unavailable_partitions = Some(
-            limits(roll, strategy).filter(|(counts, limit)| counts.behind() > counts.share(*limit)).count()
-                as i64,
-        );
+        status.unavailable_partitions =
+            Some(count_partitions(roll, |index| is_unavailable(roll, strategy, index)));
         let front = roll.partitions().position(|counts| counts.behind() > 0).unwrap_or(0);
         let shown =
             limits(roll, strategy).enumerate().skip(front.min(count.saturating_sub(MAX_PARTITIONS_SHOWN)));

@@ -7,6 +7,8 @@ const DEFAULT_DEADLINE: i64 = 15 * 60;
 #[derive(Clone, Debug)]
 pub(crate) struct Strategy {
     max_unavailable: Amount,
+    /// Neither the bundle nor every listed partition has a `maxUnavailable`.
+    has_waves: bool,
     max_unavailable_partitions: Amount,
     auto_size: Amount,
     auto_threshold: i64,
@@ -31,7 +33,11 @@ fn seconds(text: &str) -> Option<i64> {
 impl Strategy {
     pub(crate) fn new(given: Option<RolloutStrategy>) -> Self {
         let given = given.unwrap_or_default();
+        let is_limited = |partition: &Partition| amount(&partition.max_unavailable).is_some();
+        let are_all_limited = !given.partitions.is_empty() && given.partitions.iter().all(is_limited);
+
         Self {
+            has_waves: amount(&given.max_unavailable).is_none() && !are_all_limited,
             max_unavailable: amount(&given.max_unavailable).unwrap_or(Amount::Percent(100.0)),
             max_unavailable_partitions: amount(&given.max_unavailable_partitions).unwrap_or(Amount::Count(0)),
             auto_size: amount(&given.auto_partition_size).unwrap_or(Amount::Percent(25.0)),
@@ -47,11 +53,40 @@ impl Strategy {
 
     /// If not, every cluster gets a version as it is staged, and has no turn.
     pub(crate) fn takes_turns(&self) -> bool {
-        !self.max_unavailable.is_all()
+        self.has_waves
+            || !self.max_unavailable.is_all()
             || !self.listed.is_empty()
             || self.max_new.is_some()
             || self.soak > 0
             || self.auto_rollback
+    }
+
+    pub(crate) fn has_waves(&self) -> bool {
+        self.has_waves
+    }
+
+    /// A partition with a limit of its own goes by that.
+    pub(crate) fn has_waves_in(&self, index: usize) -> bool {
+        self.has_waves && self.own_limit(index).is_none()
+    }
+
+    /// Whether partitions go one after the other. Waves pass over automatic ones that nobody has asked for.
+    pub(super) fn is_partitioned(&self) -> bool {
+        !self.has_waves || !self.listed.is_empty() || self.asks_for_auto || self.soak > 0
+    }
+
+    /// Whether clusters queue by their rank. Automatic partitions are stretches of names, and so cannot.
+    pub(super) fn is_shuffled(&self) -> bool {
+        self.has_waves && (!self.listed.is_empty() || !self.is_partitioned())
+    }
+
+    pub(super) fn listed_name(&self, index: usize) -> Option<String> {
+        let name = &self.listed.get(index)?.criteria.name;
+        Some(if name.is_empty() { format!("Partition {}", index + 1) } else { name.clone() })
+    }
+
+    fn own_limit(&self, index: usize) -> Option<Amount> {
+        amount(&self.listed.get(index)?.max_unavailable)
     }
 
     /// None for one partition of all.
@@ -67,8 +102,7 @@ impl Strategy {
     }
 
     pub(super) fn partition_limit(&self, index: usize, clusters: i64) -> i64 {
-        let own = self.listed.get(index).and_then(|partition| amount(&partition.max_unavailable));
-        own.unwrap_or(self.max_unavailable).of(clusters)
+        self.own_limit(index).unwrap_or(self.max_unavailable).of(clusters)
     }
 
     pub(super) fn partitions_limit(&self, partitions: usize) -> i64 {

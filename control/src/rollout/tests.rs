@@ -15,11 +15,11 @@ proptest! {
         steps in prop::collection::vec((prop::collection::vec(("[a-f]{1,2}", 0..4usize), 0..12), 1..9usize), 1..25),
     ) {
         let (mut roll, mut model) = (Roll::default(), BTreeMap::new());
-        roll.reshape(0);
+        roll.reshape(&super::Strategy::new(serde_json::from_str(r#"{"maxUnavailable": 1}"#).unwrap()));
         for (changes, size) in steps {
             for (name, kind) in changes {
                 let stage = [Stage::Ready, Stage::Failing, Stage::Waiting(Need::Update)].get(kind).copied();
-                let (key, mark) = (Key::new(name.into(), "".into()), stage.map(|stage| Mark { state: State::Ready, stage, is_down: kind == 1, is_outdated: kind == 2 }));
+                let (key, mark) = (Key::new(name.into(), "".into()), stage.map(|stage| Mark { state: State::Ready, stage, is_down: kind == 1, is_outdated: kind == 2, is_exposed: kind == 1, is_excused: false }));
                 roll.set(&key, mark, None);
                 model.remove(&key);
                 model.extend(mark.map(|mark| (key, mark)));

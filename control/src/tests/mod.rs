@@ -2,6 +2,9 @@
 
 mod placement;
 mod rollouts;
+mod scene;
+mod values;
+mod waves;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::time::Duration;
@@ -22,6 +25,7 @@ struct World {
     offline: BTreeSet<String>,
     last_seen: BTreeMap<String, i64>,
     definitions: HashMap<Digest, BundleSpec>,
+    blobs: HashMap<Digest, String>,
     instructions: Vec<Instruction>,
 }
 
@@ -76,25 +80,31 @@ impl World {
         });
     }
 
+    fn row(&self, pair: &(String, String)) -> Deployment {
+        let (placement, report) = self.rows[pair].clone();
+        Deployment {
+            home: pair.0.as_str().into(),
+            name: pair.1.as_str().into(),
+            namespace: "ns".into(),
+            cluster: "".into(),
+            placement,
+            revision: 1,
+            created: 1,
+            placed: 1,
+            reported_at: 1,
+            report: report.map(Into::into),
+        }
+    }
+
     fn add_rows(&self, input: &mut Input) {
-        input.deployments.extend(self.rows.clone().into_iter().map(|((home, name), (placement, report))| {
-            Deployment {
-                home: home.into(),
-                name: name.into(),
-                namespace: "ns".into(),
-                cluster: "".into(),
-                placement,
-                revision: 1,
-                created: 1,
-                placed: 1,
-                reported_at: 1,
-                report: report.map(Into::into),
-            }
-        }));
+        input.deployments.extend(self.rows.keys().map(|pair| self.row(pair)));
     }
 
     fn snapshot(&self) -> Input {
-        let mut snapshot = Input { definitions: self.definitions.clone(), ..Input::default() };
+        let mut snapshot = Input::default();
+        for digest in self.all::<Bundle>().iter().flat_map(crate::history::definitions_in_use) {
+            snapshot.definitions.insert(digest, self.definitions[&digest].clone());
+        }
         self.objects.keys().for_each(|(kind, name)| self.add(&mut snapshot, *kind, name));
         self.add_rows(&mut snapshot);
         snapshot
@@ -134,11 +144,10 @@ impl World {
                 }
                 Change::Obey => {
                     for (placement, report) in self.rows.values_mut() {
-                        let (observed_generation, applied_deployment_id) =
-                            (placement.goal.generation, placement.goal.staged.to_string());
+                        let Some(live) = placement.goal.live else { continue };
                         *report = Some(DeploymentReport {
-                            observed_generation,
-                            applied_deployment_id,
+                            observed_generation: placement.goal.generation,
+                            applied_deployment_id: live.to_string(),
                             removed: placement.is_removal(),
                             ..Default::default()
                         });
@@ -160,6 +169,9 @@ impl World {
             .iter()
             .flat_map(|json| Some((Digest::of(json), serde_json::from_slice(json).ok()?)));
         self.definitions.extend(definitions);
+        self.blobs.extend(
+            effects.blobs.into_iter().map(|json| (Digest::of(&json), String::from_utf8(json).unwrap())),
+        );
         for (home, name) in effects.forgotten {
             self.rows.remove(&(home.to_string(), name.to_string()));
         }

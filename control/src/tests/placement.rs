@@ -170,7 +170,7 @@ fn the_statuses_of_many_clusters_take_turns_and_their_group_is_exact_meanwhile()
     changes.push(Change::Put(
         Kind::Bundle,
         "app".into(),
-        json!({"spec": {"targets": [{"clusterGroup": "all"}]}}),
+        json!({"spec": {"targets": [{"clusterGroup": "all"}], "rolloutStrategy": {"maxUnavailable": "100%"}}}),
     ));
     let mut step = |changes| {
         let input = world.change(changes);

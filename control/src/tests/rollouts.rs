@@ -3,129 +3,8 @@
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
+use super::scene::*;
 use super::*;
-
-/// Clusters `c000` and on, which have version 1 of the bundle `app` and are ready.
-struct Scene {
-    world: World,
-    fleet: Fleet,
-    now: i64,
-    clusters: usize,
-    strategy: Value,
-    versions: usize,
-}
-
-fn name(cluster: usize) -> String {
-    format!("c{cluster:03}")
-}
-
-impl Scene {
-    fn new(clusters: usize, strategy: Value) -> Self {
-        let (world, fleet) = (World::default(), fleet_from_scratch());
-        let mut scene = Self { world, fleet, now: 1000, clusters, strategy: Value::Null, versions: 0 };
-        let labels = |cluster: usize| json!({"metadata": {"labels": {"n": cluster.to_string()}}});
-        scene.step(
-            (0..clusters).map(|cluster| Change::Put(Kind::Cluster, name(cluster), labels(cluster))).collect(),
-        );
-        scene.push();
-        scene.step(vec![Change::Obey]);
-        scene.strategy = strategy;
-        scene
-    }
-
-    fn step(&mut self, changes: Vec<Change>) {
-        let input = self.world.change(changes);
-        self.take(input);
-    }
-
-    fn take(&mut self, input: Input) {
-        self.world.write(self.fleet.step(input, self.now));
-        if !self.world.instructions.is_empty() {
-            self.step(Vec::new());
-        }
-    }
-
-    fn push(&mut self) {
-        self.wait(1);
-        self.versions += 1;
-        self.edit(json!({}));
-    }
-
-    fn edit(&mut self, mut spec: Value) {
-        spec["namespace"] = format!("v{}", self.versions).into();
-        spec["targets"] = spec["targets"]
-            .as_array()
-            .into_iter()
-            .flatten()
-            .chain([&json!({"clusterSelector": {}})])
-            .cloned()
-            .collect();
-        spec["rolloutStrategy"] = self.strategy.clone();
-        self.step(vec![Change::Put(Kind::Bundle, "app".into(), json!({"spec": spec}))]);
-    }
-
-    fn restart(&mut self) {
-        self.fleet = fleet_from_scratch();
-        self.take(self.world.snapshot());
-    }
-
-    /// It runs the steps that the fleet asks for on the way.
-    fn wait(&mut self, seconds: i64) {
-        let end = self.now + seconds;
-        while let Some(alarm) = self.fleet.next_alarm().filter(|alarm| *alarm <= end) {
-            assert!(alarm > self.now);
-            self.now = alarm;
-            self.step(Vec::new());
-        }
-        self.now = end;
-    }
-
-    fn row(&self, cluster: usize) -> &(Placement, Option<DeploymentReport>) {
-        &self.world.rows[&(home(&name(cluster)), "app".into())]
-    }
-
-    /// Their agents poll, and say how their live versions fare.
-    fn answer(&mut self, clusters: impl IntoIterator<Item = usize>, works: bool) {
-        for cluster in clusters.into_iter().filter(|cluster| !self.world.offline.contains(&name(*cluster))) {
-            let (placement, report) = self.world.rows.get_mut(&(home(&name(cluster)), "app".into())).unwrap();
-            *report = placement.goal.live.map(|live| DeploymentReport {
-                observed_generation: placement.goal.generation,
-                applied_deployment_id: live.to_string(),
-                non_ready_status: if works { Vec::new() } else { vec![Default::default()] },
-                ..Default::default()
-            });
-            self.world.last_seen.insert(name(cluster), self.now);
-        }
-        let mut input = Input::default();
-        self.world.add_rows(&mut input);
-        self.take(input);
-    }
-
-    fn flip(&mut self, cluster: usize) {
-        self.step(vec![Change::Flip(name(cluster))]);
-    }
-
-    fn updated(&self) -> Vec<usize> {
-        (0..self.clusters)
-            .filter(|cluster| self.row(*cluster).0.goal.live == Some(self.row(*cluster).0.goal.staged))
-            .collect()
-    }
-
-    fn status(&self) -> BundleStatus {
-        self.world.all::<Bundle>().remove(0).status
-    }
-
-    #[track_caller]
-    fn assert_says(&self, phase: RolloutPhase, part: &str) {
-        let rollout = self.status().rollout;
-        assert!(rollout.phase == Some(phase) && rollout.message.contains(part), "{rollout:?}");
-    }
-}
-
-fn listed(name: &str, clusters: &[usize]) -> Value {
-    let values: Vec<_> = clusters.iter().map(usize::to_string).collect();
-    json!({"name": name, "clusterSelector": {"matchExpressions": [{"key": "n", "operator": "In", "values": values}]}})
-}
 
 #[derive(Clone, Debug)]
 enum Event {
@@ -382,7 +261,7 @@ fn a_strategy_that_cannot_do_what_it_says_gets_a_warning() {
 
 #[test]
 fn max_new_lets_so_many_clusters_in_each_second() {
-    let mut scene = Scene::new(0, json!({"maxNew": 2}));
+    let mut scene = Scene::new(0, json!({"maxNew": 2, "maxUnavailable": "100%"}));
     scene.push();
     scene.clusters = 5;
     scene.step((0..5).map(|cluster| Change::Put(Kind::Cluster, name(cluster), json!({}))).collect());
