@@ -9,7 +9,7 @@ use axum::http::HeaderMap;
 use pinnace_authority::Authority;
 use pinnace_crds::{Kind, names};
 use pinnace_protocol::Credential;
-use pinnace_store::{NamedCredential, Role, now, show_time};
+use pinnace_store::{NamedCredential, Role, Transaction, now, show_time};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -95,8 +95,19 @@ impl CredentialRequest {
 }
 
 pub(crate) async fn list(State(service): State<Service>, _: Owner) -> Result<Json<Value>> {
-    let credentials = service.store.view().await?.credentials().await?;
-    Ok(Json(json!({"credentials": Vec::from_iter(credentials.into_iter().map(CredentialLine::from))})))
+    let mut view = service.store.view().await?;
+    let credentials = Vec::from_iter(view.credentials().await?.into_iter().map(CredentialLine::from));
+    Ok(Json(json!({"credentials": credentials, "firstTokenRevoked": view.is_revoked(service.root).await?})))
+}
+
+/// Comes after a change in its transaction, and so undoes one that would lock everyone out.
+async fn refuse_lockout(transaction: &mut Transaction, name: &str) -> Result<()> {
+    if transaction.has_owner().await? {
+        return Ok(());
+    }
+    Err(ApiError::refused(format!(
+        "{name} is the last admin of all namespaces; first issue another, with `pinnace access create NAME --role admin -A`"
+    )))
 }
 
 pub(crate) async fn issue(
@@ -131,6 +142,7 @@ pub(crate) async fn issue(
         expires_at: now() + ttl_seconds,
     };
     transaction.put_credential(&credential).await?;
+    refuse_lockout(&mut transaction, &credential.name).await?;
     let (line, ca) = (CredentialLine::from(credential), Authority::read(&mut transaction).await?.roots());
     let detail = format!("{} of {}, until {}", role.name(), line.scope(), line.expires);
     transaction.audit(actor.did(if is_taken { "replace" } else { "create" }, KIND, ("", &line.name), detail));
@@ -143,15 +155,20 @@ pub(crate) async fn revoke(
     Owner(actor): Owner,
     Path(name): Path<String>,
 ) -> Result<Json<Value>> {
-    if name == ROOT {
-        return Err(ApiError::bad_request("the token in admin.kubeconfig cannot be revoked"));
-    }
     let mut transaction = service.store.begin().await?;
-    let credential = transaction.credential_named(&name).await?;
-    let credential =
-        credential.ok_or_else(|| ApiError::missing(format!("there is no credential {name:?}")))?;
-    transaction.delete_credential(&name).await?;
+    let credential = if name == ROOT {
+        transaction.note_revoked(&[service.root.to_string()]).await?;
+        json!({"name": ROOT, "role": Role::Admin, "namespaces": []})
+    } else {
+        let credential = transaction.credential_named(&name).await?;
+        let credential =
+            credential.ok_or_else(|| ApiError::missing(format!("there is no credential {name:?}")))?;
+        transaction.delete_credential(&name).await?;
+        json!(CredentialLine::from(credential))
+    };
+    refuse_lockout(&mut transaction, &name).await?;
+
     transaction.audit(actor.did("revoke", KIND, ("", &name), ""));
     transaction.commit().await?;
-    Ok(Json(json!({"credential": CredentialLine::from(credential)})))
+    Ok(Json(json!({"credential": credential})))
 }

@@ -15,6 +15,7 @@ mod discovery;
 mod error;
 mod events;
 mod filter;
+mod key;
 mod login;
 mod metrics;
 mod mirrored;
@@ -42,7 +43,7 @@ use axum::{Router, middleware};
 use pinnace_crds::Digest;
 use pinnace_crds::support::Features;
 use pinnace_overview::Observer;
-use pinnace_store::Store;
+use pinnace_store::{Recipient, Store};
 
 pub use crate::audit::{AuditEntry, AuditPage};
 pub use crate::credentials::{CredentialLine, CredentialRequest};
@@ -55,6 +56,7 @@ struct Service {
     metrics: Metrics,
     features: Features,
     root: Digest,
+    backup_recipients: std::sync::Arc<[Recipient]>,
     stopping: tokio::sync::watch::Receiver<bool>,
     backing_up: std::sync::Arc<tokio::sync::Mutex<()>>,
 }
@@ -66,10 +68,19 @@ pub fn router(
     metrics: Metrics,
     features: Features,
     root: Digest,
+    backup_recipients: Vec<Recipient>,
     stopping: tokio::sync::watch::Receiver<bool>,
 ) -> Router {
-    let service =
-        Service { store, observer, metrics, features, root, stopping, backing_up: Default::default() };
+    let service = Service {
+        store,
+        observer,
+        metrics,
+        features,
+        root,
+        backup_recipients: backup_recipients.into(),
+        stopping,
+        backing_up: Default::default(),
+    };
     let namespaced = Router::new()
         .route("/applied/{name}", put(apply::apply))
         .route("/approve", post(approve::approve))
@@ -95,6 +106,8 @@ pub fn router(
         .route("/credentials", get(credentials::list).post(credentials::issue))
         .route("/credentials/{name}", delete(credentials::revoke))
         .route("/backup", get(backup::backup))
+        .route("/key", get(key::status))
+        .route("/key/rotate", post(key::rotate))
         .route("/ca", get(ca::status))
         .route("/ca/{step}", post(ca::advance));
     Router::new()

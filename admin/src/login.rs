@@ -22,7 +22,7 @@ use crate::error::{ApiError, Result};
 use crate::route::header_text;
 
 const TICKET_SECONDS: i64 = 12 * 3600;
-const UNKNOWN: &str = "this credential is unknown, or was revoked; use admin.kubeconfig from the upstream's data folder, or a kubeconfig from `pinnace access create`";
+const UNKNOWN: &str = "this credential is unknown, or was revoked; use admin.kubeconfig from the upstream's data folder, or a kubeconfig from `pinnace access create`. If no admin is left, run `pinnace access recover` where the database is";
 
 fn key(token: Digest) -> hmac::Key {
     hmac::Key::new(hmac::HMAC_SHA256, token.to_string().as_bytes())
@@ -44,17 +44,22 @@ impl From<NamedCredential> for Caller {
     }
 }
 
+async fn first_admin(store: &Store, root: Digest) -> Result<Option<Caller>> {
+    let is_revoked = store.view().await?.is_revoked(root).await?;
+    Ok((!is_revoked).then(|| caller(ROOT, root)))
+}
+
 async fn identify(Service { store, root, .. }: &Service, bearer: &str) -> Result<Option<Caller>> {
     let ["ticket", signature, expiry, name] = bearer.splitn(4, '.').collect::<Vec<_>>()[..] else {
         // Comparing digests tells a caller who times it nothing about the token.
         return Ok(match Digest::of(bearer) {
-            token if token == *root => Some(caller(ROOT, token)),
+            token if token == *root => first_admin(store, token).await?,
             _ if bearer.is_empty() => None,
             token => store.view().await?.credential_with(token).await?.map(Caller::from),
         });
     };
     let holder = match name {
-        ROOT => Some(caller(ROOT, *root)),
+        ROOT => first_admin(store, *root).await?,
         _ => store.view().await?.credential_named(name).await?.map(Caller::from),
     };
     let signature = hex::decode(signature).unwrap_or_default();
@@ -81,8 +86,10 @@ impl Caller {
 
     /// For a request that lasts.
     pub(crate) async fn check_again(&self, store: &Store) -> Result<()> {
-        let is_known =
-            self.actor.name == ROOT || store.view().await?.credential_with(self.token).await?.is_some();
+        let is_known = match self.actor.name.as_str() {
+            ROOT => first_admin(store, self.token).await?.is_some(),
+            _ => store.view().await?.credential_with(self.token).await?.is_some(),
+        };
         is_known.then_some(()).ok_or_else(|| ApiError::unauthorized(UNKNOWN)).and(self.check_expiry())
     }
 }

@@ -5,7 +5,9 @@ use std::io::Write;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use pinnace_crds::{Bundle, DeploymentOptions, Digest, Kind, StringMap, names};
-use pinnace_store::{Deployment, Home, Page, Record, Revision, Role, Standing, View, show_time};
+use pinnace_store::{
+    Deployment, Error, Home, Page, Record, Result as Stored, Revision, Role, Standing, View, show_time,
+};
 use serde_json::Value;
 
 use crate::deployment;
@@ -106,18 +108,32 @@ impl<'a> Presenter<'a> {
         })
     }
 
-    /// As far as the call asks for it, and its caller may see it.
+    /// For one among many, where a damaged object shows as its outline and holds up no other.
     pub(crate) async fn show(&mut self, row: &Row, call: &Call) -> Result<Value> {
-        let mut value = self.show_whole(row, call.detail()).await?;
+        let value = match (self.show_whole(row, call.detail()).await, row) {
+            (Err(Error::Unreadable(_)), Row::Object(record)) => record.outline(),
+            (Err(Error::Unreadable(_)), Row::Deployment(_)) => self.show_whole(row, Detail::Brief).await?,
+            (value, _) => value?,
+        };
+        Ok(Self::censor(value, call))
+    }
+
+    /// For one that was asked for by name, where a damaged object is an error.
+    pub(crate) async fn show_alone(&mut self, row: &Row, call: &Call) -> Result<Value> {
+        Ok(Self::censor(self.show_whole(row, call.detail()).await?, call))
+    }
+
+    /// Leaves what the caller may see.
+    fn censor(mut value: Value, call: &Call) -> Value {
         if call.caller.role == Role::Viewer {
             redact(&mut value);
         }
-        Ok(value)
+        value
     }
 
-    async fn show_whole(&mut self, row: &Row, detail: Detail) -> Result<Value> {
+    async fn show_whole(&mut self, row: &Row, detail: Detail) -> Stored<Value> {
         match row {
-            Row::Object(record) => self.show_record(record, detail).await,
+            Row::Object(record) => self.read_record(record, detail).await,
             Row::Deployment(row) => {
                 let goal = &row.placement.goal;
                 let (mut live, mut staged) = Default::default();
@@ -134,7 +150,8 @@ impl<'a> Presenter<'a> {
                     live,
                     staged,
                     standing,
-                ))?;
+                ))
+                .map_err(|_| Error::Corrupt("value"))?;
                 (value["apiVersion"], value["kind"]) =
                     (self.kind.api_version().into(), self.kind.name().into());
                 Ok(value)
@@ -143,15 +160,26 @@ impl<'a> Presenter<'a> {
     }
 
     pub(crate) async fn show_record(&mut self, record: &Record, detail: Detail) -> Result<Value> {
+        Ok(self.read_record(record, detail).await?)
+    }
+
+    /// What an update starts from. Admission refuses an outline, so only a whole new object can replace a damaged one.
+    pub(crate) async fn show_for_update(&mut self, record: &Record) -> Result<Value> {
+        match self.read_record(record, Detail::Full).await {
+            Err(Error::Unreadable(_)) => Ok(record.outline()),
+            value => Ok(value?),
+        }
+    }
+
+    async fn read_record(&mut self, record: &Record, detail: Detail) -> Stored<Value> {
         let mut value = record.value()?;
         match (self.kind, record.content.filter(|_| detail == Detail::Full)) {
-            (Kind::Bundle, Some(_)) => return Ok(self.view.whole(record).await?),
+            (Kind::Bundle, Some(_)) => return self.view.whole(record).await,
             (Kind::Content, Some(digest)) => {
                 let Some(files) = self.view.blob_if_kept(digest).await? else { return Ok(value) };
                 let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
                 let packed = encoder.write_all(&files).and_then(|()| encoder.finish());
-                value["content"] =
-                    BASE64_STANDARD.encode(packed.map_err(|_| pinnace_store::Error::Corrupt("blob"))?).into();
+                value["content"] = BASE64_STANDARD.encode(packed.map_err(|_| Error::Corrupt("blob"))?).into();
             }
             // Last-seen times take no revision, so they are not in the stored status.
             (Kind::Cluster, _) => {
@@ -166,18 +194,18 @@ impl<'a> Presenter<'a> {
         Ok(value)
     }
 
-    /// An empty one if the bundle is gone and its deployment is not yet.
-    async fn bundle(&mut self, row: &Deployment) -> Result<&Bundle> {
+    /// An empty one if the bundle is damaged, or is gone and its deployment is not yet.
+    async fn bundle(&mut self, row: &Deployment) -> Stored<&Bundle> {
         let id = (row.bundle_namespace().to_owned(), row.name.to_string());
         if !self.bundles.contains_key(&id)
             && let Some(record) = self.view.get(Kind::Bundle, row.bundle_namespace(), &row.name).await?
         {
-            self.bundles.insert(id.clone(), record.decode()?);
+            self.bundles.insert(id.clone(), record.decode().unwrap_or_default());
         }
         Ok(self.bundles.entry(id).or_default())
     }
 
-    async fn standing(&mut self, home: &Home) -> Result<Standing> {
+    async fn standing(&mut self, home: &Home) -> Stored<Standing> {
         if let Some((_, standing)) = self.standing.as_ref().filter(|(last, _)| last == home) {
             return Ok(*standing);
         }
@@ -186,14 +214,14 @@ impl<'a> Presenter<'a> {
         Ok(standing)
     }
 
-    async fn options(&mut self, digest: Digest) -> Result<DeploymentOptions> {
+    async fn options(&mut self, digest: Digest) -> Stored<DeploymentOptions> {
         if let Some(options) = self.options.get(&digest) {
             return Ok(options.clone());
         }
         let Some(json) = self.view.blob_if_kept(digest).await? else {
             return Ok(DeploymentOptions::default());
         };
-        let options: DeploymentOptions = serde_json::from_slice(&json)?;
+        let options: DeploymentOptions = serde_json::from_slice(&json).map_err(|_| Error::Corrupt("blob"))?;
         self.options.insert(digest, options.clone());
         Ok(options)
     }

@@ -46,7 +46,7 @@ pub(crate) async fn get(service: &Service, call: &Call, name: &str) -> Result<Re
     let mut presenter = Presenter::new(&mut view, call.kind);
     let row = presenter.get(&call.namespace, name).await?.filter(|row| call.caller.sees(row.tenant()));
     let row = row.ok_or_else(|| ApiError::not_found(call.kind, name))?;
-    Ok(Json(call.dress(presenter.show(&row, call).await?)).into_response())
+    Ok(Json(call.dress(presenter.show_alone(&row, call).await?)).into_response())
 }
 
 pub(crate) async fn list(service: &Service, call: &Call) -> Result<Response> {

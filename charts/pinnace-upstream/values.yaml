@@ -53,6 +53,15 @@ database:
   caSecretName: ""
   caSecretKey: ca.crt
 
+# The key that encrypts the database. By default it is made for you: on the volume with SQLite, and in the Secret
+# RELEASE-encryption with PostgreSQL.
+encryption:
+  # Your own Secret, with the output of `openssl rand -base64 32`. Use one with Argo CD or `helm template`.
+  secretName: ""
+  secretKey: key
+# The age public keys that backups are encrypted to, where `pinnace backup` names none.
+backupRecipients: []
+
 # For SQLite.
 persistence:
   # The database holds every key and every cluster's identity, so `helm uninstall` keeps the claim.

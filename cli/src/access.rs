@@ -28,11 +28,13 @@ pub enum Command {
     },
     /// End a credential at once, with its watches and its logins to the web page
     Revoke {
-        /// The credential's name
+        /// The credential's name. `admin` is the first token, in admin.kubeconfig, which never comes back
         name: String,
         #[command(flatten)]
         connection: Connection,
     },
+    /// When no admin is left: issue a credential for a day, straight from the database, and print it as a kubeconfig
+    Recover(crate::recover::Recover),
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -77,11 +79,14 @@ pub struct Page {
 }
 
 #[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 struct List {
     credentials: Vec<CredentialLine>,
+    #[serde(default)]
+    first_token_revoked: bool,
 }
 
-fn parse_server(url: &str) -> Result<String, &'static str> {
+pub fn parse_server(url: &str) -> Result<String, &'static str> {
     let is_fit = url.parse::<http::Uri>().is_ok_and(|url| url.scheme_str() == Some("https"));
     is_fit.then(|| url.trim_end_matches('/').into()).ok_or("write it like https://HOST:8444")
 }
@@ -89,6 +94,7 @@ fn parse_server(url: &str) -> Result<String, &'static str> {
 pub async fn run(command: Command) -> Result<()> {
     match command {
         Command::Create(arguments) => create(arguments).await,
+        Command::Recover(arguments) => crate::recover::run(arguments).await,
         Command::List { output, connection } => {
             let list: List = connection.open().await?.read(&route("credentials", &[])).await?;
             crate::print_exactly(&output.show(&list, |screen, list| {
@@ -102,7 +108,9 @@ pub async fn run(command: Command) -> Result<()> {
                 });
                 let heads =
                     ["NAME", "ROLE", "EXPIRES", "ISSUER", "NAMESPACES"].map(|head| Tone::Strong.of(head));
-                screen.table("", [heads.into()].into_iter().chain(rows).collect());
+                let end = if list.first_token_revoked { "revoked" } else { "never" };
+                let first = cells!["admin", "admin", end, "upstream:serve", "all namespaces"];
+                screen.table("", [heads.into(), first].into_iter().chain(rows).collect());
             }))
         }
         Command::Revoke { name, connection } => {

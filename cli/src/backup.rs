@@ -1,48 +1,98 @@
-//! `pinnace backup` and `pinnace restore`.
+//! `pinnace backup`.
 
 use std::fs::File;
-use std::io::{IsTerminal, Read, Write};
+use std::io::{IsTerminal, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use pinnace_store::Destination;
+use pinnace_store::{Protection, Recipient, is_age_file};
 use tempfile::NamedTempFile;
 use zstd::stream::{raw, zio};
 
-use crate::client::Connection;
-use crate::folder::{self, DATABASE, RESTORED};
+use crate::client::{Client, Connection, route};
+
+const PASSPHRASE_VARIABLE: &str = "PINNACE_BACKUP_PASSPHRASE";
+const UNWRITABLE: &str = "cannot write the backup";
+/// Enough to tell an age file by.
+const START_BYTES: usize = 32;
 
 #[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("protection").args(["recipients", "passphrase_file", "plain"]))]
 pub struct Backup {
     /// Where to write it, or - for standard output. It holds all keys and Secrets
     file: PathBuf,
+    /// Encrypt it to this age public key; may be repeated [default: those of `serve --backup-recipient`]
+    #[arg(long = "recipient", short, value_name = "KEY", value_delimiter = ',')]
+    recipients: Vec<String>,
+    /// Encrypt it with the passphrase in this file [default: $PINNACE_BACKUP_PASSPHRASE]
+    #[arg(long, value_name = "FILE")]
+    passphrase_file: Option<PathBuf>,
+    /// Do not encrypt it
+    #[arg(long)]
+    plain: bool,
     #[command(flatten)]
     connection: Connection,
 }
 
-#[derive(clap::Args)]
-pub struct Restore {
-    /// What `pinnace backup` wrote, or - for standard input
-    file: PathBuf,
-    /// The data folder to restore into. It is made if it is missing
-    #[arg(long, value_name = "DIR", required_unless_present = "database_url", env = "PINNACE_DATA")]
-    data: Option<PathBuf>,
-    /// A new PostgreSQL database to restore into, in place of the folder
-    #[arg(long, value_name = "URL", env = "PINNACE_DATABASE_URL", hide_env_values = true)]
-    database_url: Option<String>,
-    /// Take the place of a database that is in the folder, which moves to a folder beside it
-    #[arg(long, conflicts_with = "database_url")]
-    force: bool,
+/// clap would quote a bad one, which may be a private key.
+pub fn parse_recipients(flag: &str, texts: &[String]) -> Result<Vec<Recipient>> {
+    let recipients: Vec<_> =
+        texts.iter().map(|text| text.parse()).collect::<Result<_, _>>().context(flag.to_owned())?;
+    if !recipients.is_empty() {
+        Protection::Recipients(recipients.clone()).check().context(flag.to_owned())?;
+    }
+    Ok(recipients)
 }
 
-pub async fn back_up(Backup { file, connection }: Backup) -> Result<()> {
+/// From the file, or else from the environment. It is never an argument, which other users could see.
+pub fn read_passphrase(file: Option<&Path>) -> Result<Option<String>> {
+    let Some(file) = file else {
+        return Ok(std::env::var(PASSPHRASE_VARIABLE).ok().filter(|passphrase| !passphrase.is_empty()));
+    };
+    let text = std::fs::read_to_string(file).with_context(|| format!("cannot read {}", file.display()))?;
+
+    let passphrase = text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']);
+    ensure!(
+        !passphrase.trim().is_empty() && !passphrase.contains('\n'),
+        "{} must hold a passphrase, on one line",
+        file.display()
+    );
+    Ok(Some(passphrase.into()))
+}
+
+impl Backup {
+    /// None leaves it to the upstream's recipients.
+    fn protection(&self) -> Result<Option<Protection>> {
+        if self.plain {
+            return Ok(Some(Protection::Plain));
+        }
+        if !self.recipients.is_empty() {
+            return Ok(Some(Protection::Recipients(parse_recipients("--recipient", &self.recipients)?)));
+        }
+        Ok(read_passphrase(self.passphrase_file.as_deref())?.map(Protection::Passphrase))
+    }
+}
+
+pub async fn run(arguments: Backup) -> Result<()> {
+    let protection = arguments.protection()?;
+    let Backup { file, connection, .. } = arguments;
+    let download = async |out: &mut dyn Write| {
+        let client = connection.open().await?;
+        match &protection {
+            Some(protection) => download_and_protect(&client, protection, out).await?,
+            None => download_encrypted(&client, out).await?,
+        }
+        out.flush().context(UNWRITABLE)
+    };
+
     if file == Path::new("-") {
         ensure!(
             !std::io::stdout().is_terminal(),
             "a backup is not text; redirect it to a file, and give kubectl exec no -t"
         );
-        return download(connection, &mut std::io::stdout().lock()).await.map(drop);
+        return download(&mut std::io::stdout().lock()).await;
     }
+
     // An earlier backup of that name stays until this one is whole and on the disk.
     let unwritable = || format!("cannot write {}", file.display());
     let folder = file.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
@@ -52,82 +102,57 @@ pub async fn back_up(Backup { file, connection }: Backup) -> Result<()> {
         file.display()
     );
     let mut new = NamedTempFile::with_prefix_in(".pinnace-backup-", folder).with_context(unwritable)?;
-    let bytes = download(connection, new.as_file_mut()).await?;
+    download(new.as_file_mut()).await?;
+
     let keep = || {
         new.as_file().sync_all()?;
-        new.persist(&file)?;
-        File::open(folder)?.sync_all()
+        let kept = new.persist(&file)?;
+        File::open(folder)?.sync_all()?;
+        kept.metadata()
     };
-    keep().with_context(unwritable)?;
-    crate::print(&format!("wrote {} ({})", file.display(), indicatif::HumanBytes(bytes)))
+    let size = indicatif::HumanBytes(keep().with_context(unwritable)?.len());
+    let how = match protection {
+        Some(Protection::Plain) => "in clear text",
+        Some(Protection::Recipients(_)) => "encrypted",
+        Some(Protection::Passphrase(_)) => "encrypted with the passphrase",
+        None => "encrypted to the upstream's recipients",
+    };
+    crate::print(&format!("wrote {} ({size}), {how}", file.display()))
 }
 
-/// Unpacks it on the way, which checks that it is whole.
-async fn download(connection: Connection, out: &mut impl Write) -> Result<u64> {
-    let (mut check, mut bytes) = (zio::Writer::new(std::io::sink(), raw::Decoder::new()?), 0);
+/// Encrypts it here, so a passphrase never travels. Unpacking it on the way checks that it is whole.
+async fn download_and_protect(client: &Client, protection: &Protection, out: &mut dyn Write) -> Result<()> {
+    let mut out = protection.wrap(out)?;
+    let mut check = zio::Writer::new(std::io::sink(), raw::Decoder::new()?);
     let take = |piece: &[u8]| {
-        bytes += piece.len() as u64;
         check.write_all(piece).context("the backup arrives damaged")?;
-        out.write_all(piece).context("cannot write the backup")
+        out.write_all(piece).context(UNWRITABLE)
     };
-    connection.open().await?.download("/pinnace/v1/backup", take).await?;
+    client.download(&route("backup", &[("plain", "true")]), take).await?;
+
     check.finish().context("the backup was cut short; the upstream's log may say why")?;
-    out.flush().context("cannot write the backup")?;
-    Ok(bytes)
+    out.finish().map(drop).context(UNWRITABLE)
 }
 
-pub async fn restore(Restore { file, data, database_url, force }: Restore) -> Result<()> {
-    // Either may have come from the environment, unnoticed.
-    ensure!(
-        data.is_none() || database_url.is_none(),
-        "both a folder (--data or PINNACE_DATA) and a database (--database-url or PINNACE_DATABASE_URL) are given; \
-         leave out or unset the one that you do not want to restore into"
-    );
-    let input: Box<dyn Read> = match file == Path::new("-") {
-        true => Box::new(std::io::stdin()),
-        false => Box::new(File::open(&file).with_context(|| format!("cannot read {}", file.display()))?),
-    };
-    let fill = async |destination: Destination<'_>| {
-        let header = pinnace_store::restore(input, destination).await;
-        let header =
-            header.with_context(|| format!("cannot restore {}, so nothing has changed", file.display()))?;
-        anyhow::Ok(format!(
-            "restored the backup of {} (revision {})",
-            header.taken.escape_default(),
-            header.revision
-        ))
-    };
-    if let Some(url) = database_url {
-        let url = url.parse()?;
-        let done = fill(Destination::Server(&url)).await?;
-        return crate::print(&format!(
-            "{done} into {url}\nstart `pinnace serve` on it, under the --url that its agents know"
-        ));
-    }
-    let data = data.unwrap_or_default();
-    let claim = folder::claim(&data)?;
-    ensure!(
-        force || ![DATABASE, RESTORED].iter().any(|name| data.join(name).exists()),
-        "{} has a database already; --force puts the backup in its place, and keeps the old one beside it",
-        data.display()
-    );
-    let unwritable = || format!("cannot write in {}", data.display());
-    let scratch = tempfile::TempDir::with_prefix_in("restoring-", &data).with_context(unwritable)?;
-    let done = fill(Destination::File(&scratch.path().join(DATABASE))).await?;
-    std::fs::rename(scratch.path().join(DATABASE), data.join(RESTORED)).with_context(unwritable)?;
-    File::open(&data).and_then(|folder| folder.sync_all()).with_context(unwritable)?;
-
-    crate::print(&done)?;
-    if claim.is_none() {
-        return crate::print(
-            "`pinnace serve` is running on this folder, and takes the backup up when it next starts",
+/// Writes nothing unless what arrives is encrypted.
+async fn download_encrypted(client: &Client, out: &mut dyn Write) -> Result<()> {
+    let mut start = Vec::new();
+    let take = |piece: &[u8]| {
+        if start.len() >= START_BYTES {
+            return out.write_all(piece).context(UNWRITABLE);
+        }
+        start.extend_from_slice(piece);
+        if start.len() < START_BYTES {
+            return Ok(());
+        }
+        ensure!(
+            is_age_file(&start),
+            "this upstream is too old to encrypt a backup; give --recipient, --passphrase-file or --plain"
         );
-    }
-    if let Some(aside) = folder::take_up_restored(&data)? {
-        crate::print(&format!("the old database is in {}", aside.display()))?;
-    }
-    crate::print(&format!(
-        "start it under the --url that its agents know: pinnace serve --data {}",
-        data.display()
-    ))
+        out.write_all(&start).context(UNWRITABLE)
+    };
+    client.download(&route("backup", &[]), take).await?;
+
+    ensure!(start.len() >= START_BYTES, "the backup was cut short; the upstream's log may say why");
+    Ok(())
 }

@@ -7,6 +7,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 
 pub const DATABASE: &str = "pinnace.db";
+/// The key that encrypts the database, unless a flag names another file.
+pub const KEY: &str = "pinnace.key";
 /// A whole database that is to be used from the next start on.
 pub const RESTORED: &str = "pinnace.db.restored";
 
@@ -21,9 +23,26 @@ pub fn claim(data: &Path) -> Result<Option<File>> {
     }
 }
 
-/// Puts a restored database to use, if one waits. Returns the folder that the old one has moved to, if there was one.
+pub fn has_database(data: &Path) -> bool {
+    [DATABASE, RESTORED].iter().any(|name| data.join(name).exists())
+}
+
+/// Moves a restored database from its scratch folder to where it waits, after the key that was made for it, if any.
+pub fn stage_restored(scratch: &Path, data: &Path) -> std::io::Result<()> {
+    if scratch.join(KEY).exists() {
+        std::fs::rename(scratch.join(KEY), data.join(KEY))?;
+    }
+    // A crash may have left the journal of one that waited before, which SQLite would play into this one.
+    let _ = std::fs::remove_file(data.join(format!("{RESTORED}-journal")));
+    File::open(data)?.sync_all()?;
+
+    std::fs::rename(scratch.join(DATABASE), data.join(RESTORED))?;
+    File::open(data)?.sync_all()
+}
+
+/// Gives a restored database the name of the one in use, if one waits. Returns the folder that the old one has moved to, if there was one.
 /// After a crash at any point, doing it again finishes the job.
-pub fn take_up_restored(data: &Path) -> Result<Option<PathBuf>> {
+pub fn swap_in_restored(data: &Path) -> Result<Option<PathBuf>> {
     let Ok(restored) = data.join(RESTORED).metadata() else { return Ok(None) };
     let aside = data.join(format!("replaced-{}-{}", restored.mtime(), restored.mtime_nsec()));
     let swap = || {
@@ -31,6 +50,10 @@ pub fn take_up_restored(data: &Path) -> Result<Option<PathBuf>> {
         for name in files.iter().filter(|name| data.join(name).exists()) {
             DirBuilder::new().recursive(true).mode(0o700).create(&aside)?;
             std::fs::rename(data.join(name), aside.join(name))?;
+        }
+        // So that the old database can still be opened after a rotation.
+        if aside.exists() && data.join(KEY).exists() {
+            std::fs::copy(data.join(KEY), aside.join(KEY))?;
         }
         // The old log must be gone for good before the new file takes the name that it belongs to.
         File::open(data)?.sync_all()?;

@@ -16,9 +16,12 @@ mod explain;
 mod folder;
 mod identity;
 mod imports;
+mod key;
 mod offline;
 mod orphans;
+mod recover;
 mod render;
+mod restore;
 mod retarget;
 mod rollback;
 mod serve;
@@ -71,16 +74,19 @@ enum Command {
     /// Replace the CA that agents trust
     #[command(subcommand)]
     Ca(ca::Command),
+    /// Show or rotate the key that encrypts the database
+    #[command(subcommand)]
+    Key(key::Command),
     /// Turn a directory into Bundles, and send them to the upstream
     Apply(apply::Arguments),
     /// Return a bundle to an earlier version, until its source changes
     Rollback(rollback::Arguments),
     /// Print the objects that one cluster would get from a bundle
     Render(render::Arguments),
-    /// Write a consistent copy of a running upstream, keys included
+    /// Write an encrypted, consistent copy of a running upstream, keys included
     Backup(backup::Backup),
     /// Make a data folder from a backup
-    Restore(backup::Restore),
+    Restore(restore::Restore),
     /// List or remove the deployments that clusters have and the upstream does not know
     #[command(subcommand)]
     Orphans(orphans::Command),
@@ -114,11 +120,12 @@ async fn run(arguments: Arguments) -> ExitCode {
         Command::Deny(selection) => identity::deny(selection).await,
         Command::Rotate(selection) => identity::rotate(selection).await,
         Command::Ca(command) => ca::run(command).await,
+        Command::Key(command) => key::run(command).await,
         Command::Apply(arguments) => apply::run(arguments).await,
         Command::Rollback(arguments) => rollback::run(arguments).await,
         Command::Render(arguments) => render::run(arguments).await,
-        Command::Backup(arguments) => backup::back_up(arguments).await,
-        Command::Restore(arguments) => backup::restore(arguments).await,
+        Command::Backup(arguments) => backup::run(arguments).await,
+        Command::Restore(arguments) => restore::run(arguments).await,
         Command::Orphans(command) => orphans::run(command).await,
     };
     outcome.map_or_else(fail, |()| ExitCode::SUCCESS)

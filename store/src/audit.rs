@@ -4,9 +4,12 @@ use sqlx::any::AnyRow;
 use sqlx::{AssertSqlSafe, Row};
 
 use crate::batch::Batch;
+use crate::encryption::columns::AUDIT_DETAIL;
 use crate::{Result, Revision, Transaction, View, now};
 
 const MAX_DETAIL_BYTES: usize = 1024;
+/// Stands for the text of an entry or an event that does not decrypt.
+pub(crate) const DAMAGED: &str = "(the stored text cannot be read, since it is damaged)";
 
 #[derive(Clone, Debug, Default)]
 pub struct Actor {
@@ -113,14 +116,16 @@ impl View {
     /// The newest first.
     pub async fn audit_log(&mut self, inquiry: &Inquiry<'_>) -> Result<Vec<Audited>> {
         let select = "SELECT revision, place, happened, actor, source, action, kind, namespace, name, detail FROM audit";
+        let cipher = self.cipher.clone();
         self.inquire((select, "revision DESC, place DESC"), inquiry, |row| {
+            let detail = cipher.decrypt(&AUDIT_DETAIL, &[row.try_get(8)?], row.try_get(9)?);
             let deed = Deed {
                 actor: Actor { name: row.try_get(3)?, source: row.try_get(4)? },
                 action: row.try_get(5)?,
                 kind: row.try_get(6)?,
                 namespace: row.try_get(7)?,
                 name: row.try_get(8)?,
-                detail: row.try_get(9)?,
+                detail: detail.unwrap_or_else(|_| DAMAGED.into()),
             };
             Ok(Audited { id: (row.try_get(0)?, row.try_get(1)?), at: row.try_get(2)?, deed })
         })
@@ -139,9 +144,19 @@ impl Transaction {
             sql: "INSERT INTO audit SELECT $2, place, $3, actor, source, action, kind, namespace, name, detail FROM batch",
         };
         let deeds = Vec::from_iter(std::mem::take(&mut self.deeds).into_iter().enumerate());
+        let cipher = self.cipher.clone();
         self.write_batch(batch, &[self.revision, now()], &deeds, |(place, deed)| {
             let Deed { actor, action, kind, namespace, name, detail } = deed;
-            (place, &actor.name, &actor.source, action, kind, namespace, name, detail)
+            (
+                place,
+                &actor.name,
+                &actor.source,
+                action,
+                kind,
+                namespace,
+                name,
+                cipher.encrypt(&AUDIT_DETAIL, &[name], detail),
+            )
         })
         .await
     }

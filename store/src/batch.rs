@@ -16,10 +16,10 @@ const ROWS_AT_A_STRETCH: usize = 1024;
 
 /// A statement that finds its rows in the table `batch`.
 #[derive(Clone, Copy)]
-pub(crate) struct Batch {
+pub(crate) struct Batch<'a> {
     /// Their names, with spaces between. `#` starts that of a number, and `*` that of bytes in hexadecimal.
     pub columns: &'static str,
-    pub sql: &'static str,
+    pub sql: &'a str,
 }
 
 /// A column that holds this value as JSON text.
@@ -69,7 +69,7 @@ async fn gather<R, T>(
 
 impl View {
     /// `numbers` are `$2` and on.
-    fn over(&self, batch: Batch, part: String, numbers: &[i64]) -> Query<'static, Any, AnyArguments> {
+    fn over(&self, batch: Batch<'_>, part: String, numbers: &[i64]) -> Query<'static, Any, AnyArguments> {
         let column = |(place, name): (usize, &str)| match name.split_at(1) {
             ("#", name) => format!("CAST(value ->> {place} AS BIGINT) AS {name}"),
             ("*", name) => format!("{} AS {name}", self.dialect.unhex(&format!("value ->> {place}"))),
@@ -92,7 +92,7 @@ impl View {
 
     pub(crate) async fn read_batch<'a, T, R: Serialize, U>(
         &mut self,
-        batch: Batch,
+        batch: Batch<'_>,
         mut items: &'a [T],
         row: impl Fn(&'a T) -> R,
         mut decode: impl FnMut(AnyRow) -> Result<U>,
@@ -109,7 +109,7 @@ impl Transaction {
     /// No two items may be for one row of a table.
     pub(crate) async fn write_batch<'a, T, R: Serialize>(
         &mut self,
-        batch: Batch,
+        batch: Batch<'_>,
         numbers: &[i64],
         mut items: &'a [T],
         row: impl Fn(&'a T) -> R,

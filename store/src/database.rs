@@ -3,18 +3,24 @@
 use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 
-use sqlx::{Any, AnyPool};
+use sqlx::{Any, AnyPool, Connection};
 use tokio::sync::{Mutex, watch};
 use tokio::time::Instant;
 
 use crate::dialect::Dialect;
+use crate::disk::Disk;
+use crate::encryption::{Cipher, Keyring};
 use crate::link::{Guarded, Pools, Severance, Writer};
-use crate::{Deed, Error, Result, Revision, migrations, now};
+use crate::{Deed, Destination, Error, KeyFile, Result, Revision, migrations, now, sqlite};
 
-/// What a view starts with. The format is among it, since another replica may have migrated the database.
+/// What a view starts with. The key and the format are among it, since another replica may have changed them.
 macro_rules! counter {
     ($before:literal, $after:literal) => {
-        concat!($before, " revision, compacted, (SELECT MAX(format) FROM migrations) ", $after)
+        concat!(
+            $before,
+            " revision, compacted, forgotten, key_id, (SELECT MAX(format) FROM migrations) ",
+            $after
+        )
     };
 }
 
@@ -27,6 +33,9 @@ pub struct Store {
 
 pub(crate) struct Shared {
     pub dialect: Dialect,
+    pub keyring: Keyring,
+    /// That of a SQLite database which is being served.
+    disk: Option<Disk>,
     pub pools: watch::Sender<Pools>,
     /// The last revision that was heard of. Each change wakes the feeds.
     pub heard: watch::Sender<Revision>,
@@ -41,6 +50,9 @@ pub struct View {
     pub(crate) dialect: Dialect,
     pub(crate) revision: Revision,
     pub(crate) compacted: Revision,
+    /// The timelines before this revision are gone.
+    pub(crate) forgotten: Revision,
+    pub(crate) cipher: Cipher,
 }
 
 /// A view that can write. Dropping it undoes its writes.
@@ -51,14 +63,38 @@ pub struct Transaction {
     pub(crate) wrote: bool,
     /// They are written together, at the commit.
     pub(crate) deeds: Vec<Deed>,
+    /// The size of the database before this first stored an object.
+    pub(crate) size_before: Option<u64>,
     asked: Instant,
 }
 
 impl Store {
-    pub(crate) fn new(dialect: Dialect, pools: Pools) -> Self {
-        let (pools, heard, looked) =
-            (watch::Sender::new(pools), watch::Sender::new(0), (Instant::now(), 0).into());
-        Self { shared: Arc::new(Shared { dialect, pools, heard, looked }), lead: None }
+    pub(crate) fn new(dialect: Dialect, pools: Pools, keyring: Keyring, disk: Option<Disk>) -> Self {
+        let shared = Shared {
+            dialect,
+            keyring,
+            disk,
+            pools: watch::Sender::new(pools),
+            heard: watch::Sender::new(0),
+            looked: (Instant::now(), 0).into(),
+        };
+        Self { shared: Arc::new(shared), lead: None }
+    }
+
+    /// Opens a database for one short task, beside any process that serves it. It migrates and encrypts nothing.
+    pub async fn visit(location: Destination<'_>, key: Option<&KeyFile>) -> Result<Self> {
+        let mut connection = location.connect().await?;
+        let format = migrations::format(&mut connection).await;
+        let _ = connection.close().await;
+
+        if format? < migrations::FORMAT {
+            return Err(Error::TooOld);
+        }
+        let pools = match location {
+            Destination::File(path) => sqlite::pools(&sqlite::url(path)?)?,
+            Destination::Server(url) => url.pools(),
+        };
+        Ok(Self::new(location.dialect(), pools, Keyring::new(key), None))
     }
 
     /// Whether other processes may be using the database.
@@ -91,7 +127,7 @@ impl Store {
         self.begin_by(raise).await
     }
 
-    /// For the one write that takes no revision. It still takes its turn, so that it cannot deadlock with others.
+    /// For a write that no reader need hear of, and that takes no revision. It still takes its turn, so that it cannot deadlock with others.
     pub(crate) async fn begin_unnumbered(&self) -> Result<Transaction> {
         self.begin_by(counter!("UPDATE counter SET revision = revision RETURNING", "")).await
     }
@@ -99,9 +135,21 @@ impl Store {
     async fn begin_by(&self, lock_counter: &'static str) -> Result<Transaction> {
         let ((pools, severance), asked) = (self.pools(), Instant::now());
         let writer = self.lead.clone().unwrap_or(pools.writer);
+        if let Some(disk) = &self.shared.disk {
+            disk.checkpoint_if_due(&writer.pool).await;
+        }
+
         let view =
             self.start(&writer.pool, severance, self.shared.dialect.begin_writing(), lock_counter).await?;
-        Ok(Transaction { view, store: self.clone(), writer, wrote: false, deeds: Vec::new(), asked })
+        Ok(Transaction {
+            view,
+            store: self.clone(),
+            writer,
+            wrote: false,
+            deeds: Vec::new(),
+            size_before: None,
+            asked,
+        })
     }
 
     async fn start(
@@ -111,12 +159,15 @@ impl Store {
         begin: &'static str,
         read_counter: &'static str,
     ) -> Result<View> {
-        let inner = severance.guard(pool.begin_with(begin)).await?;
-        let mut view = View { inner, severance, dialect: self.shared.dialect, revision: 0, compacted: 0 };
-        let counter = sqlx::query_as(read_counter).fetch_optional(view.connection()).await?;
-        let (revision, compacted, format) = counter.ok_or(Error::Deposed)?;
+        let mut inner = severance.guard(pool.begin_with(begin)).await?;
+        let connection = Guarded { connection: &mut inner, severance: &severance };
+        let counter = sqlx::query_as(read_counter).fetch_optional(connection).await?;
+        let (revision, compacted, forgotten, key_id, format): (_, _, _, String, _) =
+            counter.ok_or(Error::Deposed)?;
+
         migrations::refuse_newer(format)?;
-        Ok(View { revision, compacted, ..view })
+        let cipher = self.shared.keyring.find(&key_id)?;
+        Ok(View { inner, severance, dialect: self.shared.dialect, revision, compacted, forgotten, cipher })
     }
 
     /// A revision that is no older than any commit that had ended, in any process, when this was called.
@@ -178,6 +229,7 @@ impl Transaction {
 
     async fn finish(mut self, wants_position: bool) -> Result<String> {
         self.write_deeds().await?;
+        self.check_room().await?;
         let begins = self.writer.due_timeline(now()).filter(|_| self.wrote);
         if begins.is_some() {
             self.begin_timeline().await?;
@@ -201,6 +253,10 @@ impl Transaction {
             Ok(position)
         });
         task.await.map_err(|_| sqlx::Error::WorkerCrashed)?
+    }
+
+    pub(crate) fn disk(&self) -> Option<&Disk> {
+        self.store.shared.disk.as_ref()
     }
 
     pub(crate) async fn commit_unnumbered(self) -> Result<()> {

@@ -3,13 +3,16 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use pinnace_crds::{Course, DeploymentReport, Goal, Kind, Revisions};
+use pinnace_crds::{Course, DeploymentReport, Goal, Hold, Kind, Revisions};
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use sqlx::Row;
 use sqlx::any::AnyRow;
 use uuid::Uuid;
 
 use crate::batch::{Batch, Json};
+use crate::encryption::Cipher;
+use crate::encryption::columns::{Column, DEPLOYMENT_COURSE, DEPLOYMENT_HOLD, DEPLOYMENT_REPORT};
 use crate::{
     Error, Home, Page, Result, Revision, Shared, Transaction, View, Writes, from_json, optional, parse,
 };
@@ -82,25 +85,60 @@ pub struct Placing {
 }
 
 /// Reads rows, which share the names that they have in common.
-#[derive(Default)]
-struct Decoder(HashSet<Arc<str>>);
+struct Decoder {
+    names: HashSet<Arc<str>>,
+    cipher: Cipher,
+}
 
 impl Decoder {
     fn name(&mut self, row: &AnyRow, column: usize) -> Result<Arc<str>> {
         let text: &str = row.try_get(column)?;
-        if let Some(known) = self.0.get(text) {
+        if let Some(known) = self.names.get(text) {
             return Ok(known.clone());
         }
         let new = Arc::<str>::from(text);
-        self.0.insert(new.clone());
+        self.names.insert(new.clone());
         Ok(new)
+    }
+
+    /// The inner error is the message for a value that is damaged.
+    fn json<T: DeserializeOwned>(
+        &self,
+        row: &AnyRow,
+        index: usize,
+        column: &Column,
+    ) -> Result<std::result::Result<Option<T>, String>> {
+        let names: [&str; 2] = [row.try_get(0)?, row.try_get(1)?];
+        let json = self.cipher.decrypt(column, &names, row.try_get(index)?);
+        let value = json.and_then(|json| optional(&json, |json| from_json(json, "deployment")));
+
+        Ok(value.map_err(|_| {
+            let message = format!(
+                "the stored {} of {} cannot be read, since it is damaged",
+                column.name,
+                names.join("/")
+            );
+            tracing::error!("{message}");
+            message
+        }))
     }
 
     fn decode(&mut self, row: AnyRow) -> Result<Deployment> {
         let live = optional(row.try_get(7)?, parse)?;
         let staged = optional(row.try_get(8)?, parse)?.or(live).ok_or(Error::Corrupt("deployment"))?;
-        let hold = optional(row.try_get(15)?, |json| from_json(json, "deployment"))?;
-        let course = optional(row.try_get(18)?, |json| from_json(json, "deployment"))?.unwrap_or_default();
+        let generation = row.try_get(6)?;
+
+        // A damaged part holds this one deployment back and says so, until control or the agent writes it anew.
+        let hold =
+            self.json(&row, 15, &DEPLOYMENT_HOLD)?.unwrap_or_else(|why| Some(Hold::Failed(why.into())));
+        let course = match self.json(&row, 18, &DEPLOYMENT_COURSE)? {
+            Ok(course) => course.unwrap_or_default(),
+            Err(why) => Course { unread: Some(why.into()), ..Course::default() },
+        };
+        let report = self.json(&row, 13, &DEPLOYMENT_REPORT)?.unwrap_or_else(|error| {
+            Some(DeploymentReport { observed_generation: generation, error, ..Default::default() })
+        });
+
         Ok(Deployment {
             home: self.name(&row, 0)?,
             name: self.name(&row, 1)?,
@@ -109,7 +147,7 @@ impl Decoder {
             placement: Placement {
                 uid: parse(row.try_get(4)?)?,
                 created_at: row.try_get(5)?,
-                goal: Goal { generation: row.try_get(6)?, live, staged, hold, course }.into(),
+                goal: Goal { generation, live, staged, hold, course }.into(),
                 changes: from_json(row.try_get(14)?, "deployment")?,
                 removed_at: row.try_get(9)?,
                 source: optional(row.try_get(17)?, |name| Ok(name.to_owned().into()))?,
@@ -118,20 +156,20 @@ impl Decoder {
             created: row.try_get(11)?,
             placed: row.try_get(16)?,
             reported_at: row.try_get(12)?,
-            report: optional(row.try_get(13)?, |json| from_json(json, "report"))?,
+            report: report.map(Shared::new),
         })
     }
 }
 
-fn decoder() -> impl FnMut(AnyRow) -> Result<Deployment> {
-    let mut decoder = Decoder::default();
-    move |row| decoder.decode(row)
-}
-
 impl View {
+    fn decoder(&self) -> impl FnMut(AnyRow) -> Result<Deployment> + use<> {
+        let mut decoder = Decoder { names: HashSet::new(), cipher: self.cipher.clone() };
+        move |row| decoder.decode(row)
+    }
+
     pub async fn deployment(&mut self, home: &str, name: &str) -> Result<Option<Deployment>> {
         let query = select!("WHERE home = $1 AND name = $2").bind(home).bind(name);
-        query.fetch_optional(self.connection()).await?.map(decoder()).transpose()
+        query.fetch_optional(self.connection()).await?.map(self.decoder()).transpose()
     }
 
     pub async fn deployments(&mut self, page: Page<'_>) -> Result<Vec<Deployment>> {
@@ -140,7 +178,7 @@ impl View {
             None => select!("WHERE (home, name) > ($1, $2) ORDER BY home, name LIMIT $3"),
         };
         let query = query.bind(page.namespace.unwrap_or(page.after.0)).bind(page.after.1).bind(page.limit);
-        self.read(query, decoder()).await
+        self.read(query, self.decoder()).await
     }
 
     /// All of one cluster's.
@@ -155,12 +193,12 @@ impl View {
     ) -> Result<Vec<Deployment>> {
         let query = match writes {
             Writes::None => return Ok(Vec::new()),
-            _ if since == 0 => return self.read(select!(""), decoder()).await,
+            _ if since == 0 => return self.read(select!(""), self.decoder()).await,
             Writes::Orders => select!("WHERE revision > $1 AND placed > $1"),
             Writes::Reports => select!("WHERE revision > $1 AND reported > $1"),
             Writes::All => select!("WHERE revision > $1"),
         };
-        self.read(query.bind(since), decoder()).await
+        self.read(query.bind(since), self.decoder()).await
     }
 }
 
@@ -178,6 +216,7 @@ impl Transaction {
                     removed_at = excluded.removed_at, changes = excluded.changes, hold = excluded.hold,
                     source = excluded.source, course = excluded.course, revision = $2, placed = $2",
         };
+        let cipher = self.cipher.clone();
         self.write_batch(
             batch,
             &[self.revision],
@@ -201,9 +240,9 @@ impl Transaction {
                     staged,
                     removed_at,
                     Json(changes),
-                    hold,
+                    cipher.encrypt(&DEPLOYMENT_HOLD, &[home, name], &hold),
                     source.as_ref().map_or("", |source| source),
-                    course.unwrap_or_default(),
+                    cipher.encrypt(&DEPLOYMENT_COURSE, &[home, name], &course.unwrap_or_default()),
                 )
             },
         )
@@ -219,7 +258,8 @@ impl Transaction {
                 columns!()
             ),
         };
-        let mut gone = self.read_batch(batch, pairs, |pair| pair, decoder()).await?;
+        let decoder = self.decoder();
+        let mut gone = self.read_batch(batch, pairs, |pair| pair, decoder).await?;
         gone.iter_mut().for_each(|last| last.revision = self.revision);
         self.bury(Kind::BundleDeployment.name(), &gone).await
     }

@@ -31,6 +31,16 @@ impl Dialect {
         self.pick("jsonb_each($1)", "jsonb_array_elements(CAST($1 AS jsonb))")
     }
 
+    /// The column that locates a row in any table, until that row is written.
+    pub(crate) fn row_address(self) -> &'static str {
+        self.pick("rowid", "ctid")
+    }
+
+    /// The test for the row at an address that is given as text.
+    pub(crate) fn is_at(self, table: &str, address: &str) -> String {
+        format!("{table}.{} = CAST({address} AS {})", self.row_address(), self.pick("INTEGER", "tid"))
+    }
+
     pub(crate) fn unhex(self, text: &str) -> String {
         self.pick(format!("unhex({text})"), format!("decode({text}, 'hex')"))
     }

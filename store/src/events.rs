@@ -5,7 +5,9 @@ use std::collections::BTreeMap;
 use pinnace_crds::Kind;
 use sqlx::Row;
 
+use crate::audit::DAMAGED;
 use crate::batch::Batch;
+use crate::encryption::columns::EVENT_MESSAGE;
 use crate::{Error, Inquiry, Result, Revision, Transaction, View, now};
 
 /// In seconds. Long enough for a Monday morning to see Friday's.
@@ -60,7 +62,9 @@ impl View {
     /// The newest first. They have no actor.
     pub async fn events(&mut self, inquiry: &Inquiry<'_>) -> Result<Vec<Recorded>> {
         let select = "SELECT kind, namespace, name, topic, reason, warning, message, began, happened, revision, times FROM events";
+        let cipher = self.cipher.clone();
         self.inquire((select, "revision DESC"), inquiry, |row| {
+            let message = cipher.decrypt(&EVENT_MESSAGE, &[row.try_get(2)?], row.try_get(6)?);
             let event = Event {
                 kind: Kind::named(row.try_get(0)?).ok_or(Error::Corrupt("event"))?,
                 namespace: row.try_get(1)?,
@@ -68,7 +72,7 @@ impl View {
                 topic: row.try_get(3)?,
                 reason: row.try_get(4)?,
                 is_warning: row.try_get::<i64, _>(5)? != 0,
-                message: row.try_get(6)?,
+                message: message.unwrap_or_else(|_| DAMAGED.into()),
             };
             Ok(Recorded {
                 event,
@@ -93,12 +97,14 @@ impl Transaction {
         let distinct = BTreeMap::from_iter(
             events.iter().map(|it| ((&it.name, &it.namespace, it.kind.name(), &it.topic), it)),
         );
+        let cipher = self.cipher.clone();
         self.write_batch(
             batch,
             &[self.revision, now()],
             &Vec::from_iter(distinct),
             |((name, namespace, kind, topic), it)| {
-                (name, namespace, kind, topic, &it.reason, i64::from(it.is_warning), &it.message)
+                let message = cipher.encrypt(&EVENT_MESSAGE, &[name], &it.message);
+                (name, namespace, kind, topic, &it.reason, i64::from(it.is_warning), message)
             },
         )
         .await

@@ -7,7 +7,8 @@ use pinnace_crds::{
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use crate::{Agent, Processes, Result, Transaction, View, agents, from_json, now, to_json};
+use crate::departed::bare_cluster;
+use crate::{Agent, Processes, Result, Transaction, View, agents, now, to_json};
 
 /// Someone who asks for a Cluster.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -109,11 +110,13 @@ impl View {
         if let Some(record) = self.cluster_with_client_id(&namespace, &client_id).await? {
             return record.decode().map(Some);
         }
-        let query =
-            sqlx::query_scalar("SELECT cluster FROM departed WHERE namespace = $1 AND client_id = $2");
-        let json: Option<String> =
-            query.bind(namespace).bind(client_id).fetch_optional(self.connection()).await?;
-        json.map(|json| from_json(&json, "Cluster")).transpose()
+        // A row from before format 3 does not say whose it was.
+        if namespace.is_empty() {
+            return Ok(None);
+        }
+        // One that is forgotten comes back bare, so that its box still needs approval.
+        let last = self.departed(&namespace, &client_id).await?;
+        Ok(Some(last.unwrap_or_else(|| bare_cluster(&namespace, &client_id))))
     }
 }
 
@@ -165,6 +168,7 @@ impl Transaction {
         self.withdraw_request(applicant.credential).await?;
         if let Some((token, uid)) = &applicant.token {
             self.count_use(namespace, token, uid).await?;
+            self.keep_fixed_labels(namespace, &applicant.fixed_labels).await?;
         }
 
         let grant = names::registration(client_id);
@@ -210,10 +214,7 @@ impl Transaction {
             return Ok(());
         };
         self.revoke(&agent, client_id).await?;
-        let query = sqlx::query(
-            "INSERT INTO departed VALUES ($1, $2, $3) ON CONFLICT (namespace, client_id) DO UPDATE SET cluster = $3",
-        );
-        self.write(query.bind(&agent.namespace).bind(client_id).bind(to_json(&last)?)).await
+        self.put_departed(&last).await
     }
 
     async fn revoke(&mut self, agent: &Agent, client_id: &str) -> Result<()> {
@@ -222,10 +223,21 @@ impl Transaction {
         self.bury(agents::TOMBSTONE, std::slice::from_ref(&agent.home)).await
     }
 
+    pub(crate) async fn put_revoked(
+        &mut self,
+        credential: &str,
+        namespace: &str,
+        client_id: &str,
+    ) -> Result<()> {
+        let query = sqlx::query(
+            "INSERT INTO revoked (credential, namespace, client_id) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING",
+        );
+        self.write(query.bind(credential).bind(namespace).bind(client_id)).await
+    }
+
     /// From now on the credential can only ask, and so its clones contest nothing.
     async fn retire(&mut self, agent: &Agent, client_id: &str) -> Result<()> {
-        let query = sqlx::query("INSERT INTO revoked VALUES ($1, $2, $3) ON CONFLICT DO NOTHING");
-        self.write(query.bind(agent.credential.to_string()).bind(&agent.namespace).bind(client_id)).await?;
+        self.put_revoked(&agent.credential.to_string(), &agent.namespace, client_id).await?;
         self.write(sqlx::query("UPDATE requests SET contests = '' WHERE contests = $1").bind(&*agent.home))
             .await?;
         self.recount_contests(&agent.home).await

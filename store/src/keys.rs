@@ -1,5 +1,6 @@
-//! The upstream's own secrets and notes. They live here so that the database is all there is to back up.
+//! The upstream's own secrets and notes. They live here so that a backup has them.
 
+use crate::encryption::columns::KEY_VALUE;
 use crate::{Result, Store, Transaction, View};
 
 impl Store {
@@ -33,10 +34,9 @@ impl View {
     }
 
     pub async fn key(&mut self, name: &str) -> Result<Option<String>> {
-        Ok(sqlx::query_scalar("SELECT value FROM keys WHERE name = $1")
-            .bind(name)
-            .fetch_optional(self.connection())
-            .await?)
+        let query = sqlx::query_scalar("SELECT value FROM keys WHERE name = $1").bind(name);
+        let stored: Option<String> = query.fetch_optional(self.connection()).await?;
+        stored.map(|stored| self.cipher.decrypt(&KEY_VALUE, &[name], &stored)).transpose()
     }
 }
 
@@ -44,6 +44,7 @@ impl Transaction {
     pub async fn put_key(&mut self, name: &str, value: &str) -> Result<()> {
         let query =
             sqlx::query("INSERT INTO keys VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET value = $2");
-        self.write(query.bind(name).bind(value)).await
+        let stored = self.cipher.encrypt(&KEY_VALUE, &[name], value);
+        self.write(query.bind(name).bind(stored)).await
     }
 }

@@ -18,7 +18,8 @@ const LEADER_SETTINGS: &str = "SET idle_session_timeout = '30s'";
 /// The table's number keeps apart upstreams in different schemas of one database.
 const TRY: &str =
     "SELECT 1 WHERE pg_try_advisory_lock(CAST(CAST(CAST('counter' AS regclass) AS oid) AS BIGINT))";
-const CHECK: &str = "SELECT (SELECT MAX(format) FROM migrations) FROM pg_locks WHERE locktype = 'advisory' AND pid = pg_backend_pid()";
+const CHECK: &str = "SELECT (SELECT MAX(format) FROM migrations), (SELECT key_id FROM counter)
+    FROM pg_locks WHERE locktype = 'advisory' AND pid = pg_backend_pid()";
 
 /// Dropping it gives the lead up.
 pub struct Lead {
@@ -57,11 +58,15 @@ impl Lead {
             let check = async {
                 match writer.pool.acquire().await {
                     // A long transaction has the connection, and that checks for itself.
-                    Err(sqlx::Error::PoolTimedOut) => Ok(Some(FORMAT)),
-                    connection => promptly(sqlx::query_scalar(CHECK).fetch_optional(&mut *connection?)).await,
+                    Err(sqlx::Error::PoolTimedOut) => Ok(Some((FORMAT, String::new()))),
+                    connection => promptly(sqlx::query_as(CHECK).fetch_optional(&mut *connection?)).await,
                 }
             };
-            refuse_newer(severance.guard(check).await?.ok_or(Error::Deposed)?)?;
+            let (format, key_id) = severance.guard(check).await?.ok_or(Error::Deposed)?;
+
+            // One that can no longer use the database must leave the lock to one that can.
+            refuse_newer(format)?;
+            self.store.shared.keyring.find(&key_id)?;
         }
     }
 }

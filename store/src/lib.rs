@@ -12,10 +12,14 @@ mod blobs;
 mod consequences;
 mod credentials;
 mod database;
+mod departed;
 mod deployments;
 mod dialect;
+mod disk;
+mod encryption;
 mod events;
 mod feed;
+mod fixed_labels;
 mod grants;
 mod history;
 mod instructions;
@@ -29,7 +33,6 @@ mod postgres;
 mod presence;
 mod reports;
 mod requests;
-mod restore;
 mod sqlite;
 #[cfg(test)]
 mod tests;
@@ -38,10 +41,15 @@ mod tombstones;
 
 pub use agents::{Agent, Processes, Standing};
 pub use audit::{Actor, Audited, Deed, Inquiry};
+pub use backup::{
+    BackupKeys, BackupWriter, BadRecipient, Destination, KeptOut, Protection, Recipient, Replaced, Restored,
+    is_age_file, restore,
+};
 pub use consequences::Consequences;
-pub use credentials::{NamedCredential, Role};
+pub use credentials::{FIRST_TOKEN_KEY, NamedCredential, Role};
 pub use database::{Store, Transaction, View};
 pub use deployments::{Deployment, Placement, Placing};
+pub use encryption::{KeyError, KeyFile};
 pub use events::{Event, Recorded};
 pub use feed::{Changes, Feed, Interest, Writes};
 pub use grants::Applicant;
@@ -54,7 +62,6 @@ pub use postgres::DatabaseUrl;
 pub use presence::SEEN_INTERVAL;
 pub use reports::Reported;
 pub use requests::Request;
-pub use restore::{Destination, restore};
 pub use tokens::Token;
 
 use pinnace_metrics::upstream::DATABASE_ERRORS;
@@ -70,7 +77,9 @@ pub enum Error {
     /// Worth retrying.
     #[error("the database failed: {0}")]
     Database(sqlx::Error),
-    #[error("the upstream's disk is full, so nothing was changed; make room, and it goes on by itself")]
+    #[error(
+        "the upstream's disk is full, so nothing was changed; make room or delete a Bundle, and it goes on by itself"
+    )]
     Full,
     #[error("{0}")]
     Backup(String),
@@ -92,26 +101,40 @@ pub enum Error {
         "the database has format {found}, and this program knows formats up to {known}; run a newer pinnace"
     )]
     TooNew { found: i64, known: i64 },
+    #[error("the database has an older format; start this version's `pinnace serve` on it first")]
+    TooOld,
     /// The reader must start again from a snapshot.
     #[error("revision {0} is too old, or from another history")]
     Gone(Revision),
     #[error("a stored {0} cannot be read")]
     Corrupt(&'static str),
+    /// One row that does not decrypt or decode. It is still there, so it must never pass for absent.
+    #[error(
+        "the stored {0} cannot be read, since it is damaged; replace it with `kubectl replace`, delete it, or restore a backup"
+    )]
+    Unreadable(String),
+    #[error(transparent)]
+    Key(#[from] KeyError),
     #[error("the bundle's files take more than {} MiB as JSON", pinnace_crds::MAX_ENCODED_BYTES >> 20)]
     TooLarge,
 }
 
 impl From<sqlx::Error> for Error {
     fn from(error: sqlx::Error) -> Self {
-        let error = match error.as_database_error().and_then(|error| error.code()).as_deref() {
+        match error.as_database_error().and_then(|error| error.code()).as_deref() {
             // SQLITE_FULL, SQLITE_IOERR_SHMSIZE for the log's index that cannot grow, and PostgreSQL's own.
-            Some("13" | "4874" | "53100") => Self::Full,
-            Some("22021" | "22P05" | "54000") => return Self::Unstorable,
-            _ => Self::Database(error),
-        };
-        tracing::debug!("{error}");
-        DATABASE_ERRORS.add([if matches!(error, Self::Full) { "full" } else { "other" }], 1);
-        error
+            Some("13" | "4874" | "53100") => Self::Full.counted(),
+            Some("22021" | "22P05" | "54000") => Self::Unstorable,
+            _ => Self::Database(error).counted(),
+        }
+    }
+}
+
+impl Error {
+    fn counted(self) -> Self {
+        tracing::debug!("{self}");
+        DATABASE_ERRORS.add([if matches!(self, Self::Full) { "full" } else { "other" }], 1);
+        self
     }
 }
 
@@ -139,6 +162,11 @@ fn to_json(value: &impl serde::Serialize) -> Result<String> {
 /// The parser's own message could quote a secret, so it is dropped.
 fn from_json<T: serde::de::DeserializeOwned>(json: &str, what: &'static str) -> Result<T> {
     serde_json::from_str(json).map_err(|_| Error::Corrupt(what))
+}
+
+/// For a damaged value that must not hold up the other rows.
+fn or_log<T>(value: Result<T>) -> Option<T> {
+    value.inspect_err(|error| tracing::error!("{error}")).ok()
 }
 
 /// Reads a column that is empty until something is written to it.

@@ -13,9 +13,12 @@ pub(crate) const MIGRATIONS: &[&str] = &[
     include_str!("../migrations/004.sql"),
     include_str!("../migrations/005.sql"),
     include_str!("../migrations/006.sql"),
+    include_str!("../migrations/007.sql"),
 ];
 
 pub(crate) const FORMAT: i64 = MIGRATIONS.len() as i64;
+/// The first format whose rows can be encrypted.
+pub(crate) const FIRST_ENCRYPTED: i64 = 7;
 
 pub(crate) fn refuse_newer(found: i64) -> Result<i64> {
     if found > FORMAT { Err(Error::TooNew { found, known: FORMAT }) } else { Ok(found) }

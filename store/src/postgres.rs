@@ -11,8 +11,9 @@ use sqlx::{AnyConnection, Connection};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use crate::dialect::Dialect;
+use crate::encryption::Keyring;
 use crate::link::Pools;
-use crate::{Error, Result, Store, migrations};
+use crate::{Error, KeyFile, Result, Store, migrations};
 
 pub(crate) const CHANNEL: &str = "pinnace";
 const OLDEST_VERSION: i64 = 14;
@@ -124,20 +125,31 @@ impl DatabaseUrl {
         }
     }
 
-    fn pools(&self) -> Pools {
+    pub(crate) fn pools(&self) -> Pools {
         Pools::new(&self.any, &[SETTINGS], &[SETTINGS, WRITER_SETTINGS])
     }
 }
 
 impl Store {
     /// Opens a PostgreSQL database, and brings it to the current format. An empty one gets its tables.
-    pub async fn connect(url: &DatabaseUrl) -> Result<Self> {
+    /// With a key it is encrypted from then on. Without one it stays in clear text, since no replica can make up
+    /// a key that the others have too.
+    pub async fn connect(url: &DatabaseUrl, key: Option<&KeyFile>) -> Result<Self> {
+        // A key file that cannot be used is refused before anything is migrated.
+        let keyring = Keyring::new(key);
+        keyring.first()?;
+
         let mut connection = url.connect().await?;
         let updated = migrations::update(&mut connection, Dialect::Postgres).await;
         let _ = connection.close().await;
         updated
             .map_err(|error| if let Error::Database(cause) = error { url.explain(cause) } else { error })?;
-        let store = Self::new(Dialect::Postgres, url.pools());
+
+        let store = Self::new(Dialect::Postgres, url.pools(), keyring, None);
+        if let Err(error) = store.start_encryption().await {
+            store.close().await;
+            return Err(error);
+        }
         tokio::spawn(store.clone().follow(url.clone()));
         Ok(store)
     }

@@ -3,6 +3,7 @@
 use pinnace_crds::{AgentStatus, DeploymentReport};
 
 use crate::batch::{Batch, Json};
+use crate::encryption::columns::DEPLOYMENT_REPORT;
 use crate::{Home, Result, Transaction, now};
 
 pub struct Reported {
@@ -30,8 +31,9 @@ impl Transaction {
                   WHERE deployments.home = batch.home AND deployments.name = batch.name AND deployments.uid = batch.uid
                     AND deployments.report <> batch.report",
         };
+        let cipher = self.cipher.clone();
         self.write_batch(batch, &[self.revision, now()], reports, |Reported { home, name, uid, report }| {
-            (home, name, uid, Json(report))
+            (home, name, uid, cipher.encrypt(&DEPLOYMENT_REPORT, &[home, name], &Json(report).to_string()))
         })
         .await
     }

@@ -1,10 +1,13 @@
 //! Requests that wait for approval. Each shows as a ClusterRegistration, but only the row counts.
 
 use pinnace_crds::{ClusterRegistration, Digest, Kind, RegistrationStatus};
-use sqlx::Row;
-use sqlx::any::AnyRow;
+use sqlx::any::{AnyArguments, AnyRow};
+use sqlx::query::Query;
+use sqlx::{Any, Row};
 
-use crate::{Applicant, Result, Transaction, View, from_json, show_time, to_json};
+use crate::encryption::Cipher;
+use crate::encryption::columns::REQUEST_APPLICANT;
+use crate::{Applicant, Result, Transaction, View, from_json, or_log, show_time, to_json};
 
 macro_rules! select {
     ($rest:literal) => {
@@ -25,13 +28,14 @@ pub struct Request {
 }
 
 impl Request {
-    fn from_row(row: AnyRow) -> Result<Self> {
+    fn from_row(cipher: &Cipher, row: AnyRow) -> Result<Self> {
+        let applicant = cipher.decrypt(&REQUEST_APPLICANT, &[row.try_get(0)?], row.try_get(4)?)?;
         Ok(Self {
             name: row.try_get(0)?,
             sponsor: row.try_get(1)?,
             contests: row.try_get(2)?,
             expires_at: row.try_get(3)?,
-            applicant: from_json(row.try_get(4)?, "request")?,
+            applicant: from_json(&applicant, "request")?,
         })
     }
 
@@ -41,19 +45,17 @@ impl Request {
 }
 
 impl View {
-    async fn request(&mut self, namespace: &str, name: &str) -> Result<Option<Request>> {
-        let query = select!("WHERE namespace = $1 AND name = $2").bind(namespace).bind(name);
-        query.fetch_optional(self.connection()).await?.map(Request::from_row).transpose()
-    }
-
     pub async fn request_of(&mut self, credential: Digest) -> Result<Option<Request>> {
         let query = select!("WHERE credential = $1").bind(credential.to_string());
-        query.fetch_optional(self.connection()).await?.map(Request::from_row).transpose()
+        let row = query.fetch_optional(self.connection()).await?;
+        row.map(|row| Request::from_row(&self.cipher, row)).transpose()
     }
 
+    /// A damaged one is left out, so nothing approves it.
     pub async fn requests(&mut self, namespace: &str) -> Result<Vec<Request>> {
         let query = select!("WHERE namespace = $1 ORDER BY name").bind(namespace);
-        query.fetch_all(self.connection()).await?.into_iter().map(Request::from_row).collect()
+        let rows = query.fetch_all(self.connection()).await?;
+        Ok(rows.into_iter().filter_map(|row| or_log(Request::from_row(&self.cipher, row))).collect())
     }
 
     /// How many wait in each namespace that has any.
@@ -86,7 +88,8 @@ impl Transaction {
         self.delete_named(Kind::ClusterRegistration, applicant.namespace(), name).await?;
         let query = sqlx::query("INSERT INTO requests VALUES ($1, $2, $3, $4, $5, $6, $7)");
         let query = query.bind(applicant.credential.to_string()).bind(applicant.namespace()).bind(name);
-        self.write(query.bind(sponsor).bind(contests).bind(*expires_at).bind(to_json(applicant)?)).await?;
+        let stored = self.cipher.encrypt(&REQUEST_APPLICANT, &[name], &to_json(applicant)?);
+        self.write(query.bind(sponsor).bind(contests).bind(*expires_at).bind(stored)).await?;
         self.recount_contests(contests).await?;
         let status = RegistrationStatus { granted: Some(false), expires: show_time(*expires_at), ..status };
         let claimed = self.claimed(applicant).await?;
@@ -110,38 +113,36 @@ impl Transaction {
     }
 
     pub async fn expire_requests(&mut self, now: i64) -> Result<()> {
-        let query = select!("WHERE expires_at BETWEEN 1 AND $1").bind(now);
-        let rows = query.fetch_all(self.connection()).await?;
-        self.withdraw_all(rows).await
+        let query = sqlx::query("SELECT namespace, name FROM requests WHERE expires_at BETWEEN 1 AND $1");
+        self.withdraw(query.bind(now)).await
     }
 
     pub(crate) async fn withdraw_request(&mut self, credential: Digest) -> Result<()> {
-        let Some(request) = self.request_of(credential).await? else { return Ok(()) };
-        self.withdraw(&request).await
+        let query = sqlx::query("SELECT namespace, name FROM requests WHERE credential = $1");
+        self.withdraw(query.bind(credential.to_string())).await
     }
 
     pub(crate) async fn withdraw_sponsored(&mut self, sponsor: &str) -> Result<()> {
-        let rows = select!("WHERE sponsor = $1").bind(sponsor).fetch_all(self.connection()).await?;
-        self.withdraw_all(rows).await
+        self.withdraw(sqlx::query("SELECT namespace, name FROM requests WHERE sponsor = $1").bind(sponsor))
+            .await
     }
 
-    async fn withdraw_all(&mut self, rows: Vec<AnyRow>) -> Result<()> {
-        for row in rows {
-            self.withdraw(&Request::from_row(row)?).await?;
+    /// The query gives the namespace and the name of each request.
+    async fn withdraw(&mut self, query: Query<'_, Any, AnyArguments>) -> Result<()> {
+        let found: Vec<(String, String)> =
+            self.read(query, |row| Ok((row.try_get(0)?, row.try_get(1)?))).await?;
+        for (namespace, name) in found {
+            self.delete_named(Kind::ClusterRegistration, &namespace, &name).await?;
         }
         Ok(())
     }
 
-    async fn withdraw(&mut self, request: &Request) -> Result<()> {
-        self.delete_named(Kind::ClusterRegistration, request.applicant.namespace(), &request.name).await
-    }
-
     /// What follows from the deletion of a ClusterRegistration.
     pub(crate) async fn forget_request(&mut self, namespace: &str, name: &str) -> Result<()> {
-        let Some(request) = self.request(namespace, name).await? else { return Ok(()) };
-        let query = sqlx::query("DELETE FROM requests WHERE namespace = $1 AND name = $2");
-        self.write(query.bind(namespace).bind(name)).await?;
-        self.recount_contests(&request.contests).await
+        let query =
+            sqlx::query_scalar("DELETE FROM requests WHERE namespace = $1 AND name = $2 RETURNING contests");
+        let contests: Vec<String> = query.bind(namespace).bind(name).fetch_all(self.connection()).await?;
+        self.recount_contests(&contests.concat()).await
     }
 
     /// A Cluster is contested exactly while a request says so.

@@ -47,21 +47,26 @@ impl Transaction {
 
     /// Forgets a token and the requests made with it, unless it has expired.
     pub(crate) async fn revoke_token(&mut self, uid: &str) -> Result<()> {
-        let query = sqlx::query_scalar("DELETE FROM tokens WHERE uid = $1 AND expired_at = 0 RETURNING uid");
-        let uids = query.bind(uid).fetch_all(self.connection()).await?;
-        self.withdraw_for_tokens(uids).await.map(drop)
+        let query =
+            sqlx::query_as("DELETE FROM tokens WHERE uid = $1 AND expired_at = 0 RETURNING token, uid");
+        let deleted = query.bind(uid).fetch_all(self.connection()).await?;
+        self.finish_revoking(deleted).await.map(drop)
     }
 
     /// Forgets every token that has had this name, expired ones too. Returns how many there were.
     pub async fn revoke_tokens_named(&mut self, namespace: &str, name: &str) -> Result<usize> {
-        let query = sqlx::query_scalar("DELETE FROM tokens WHERE namespace = $1 AND name = $2 RETURNING uid");
-        let uids = query.bind(namespace).bind(name).fetch_all(self.connection()).await?;
+        let query =
+            sqlx::query_as("DELETE FROM tokens WHERE namespace = $1 AND name = $2 RETURNING token, uid");
+        let deleted = query.bind(namespace).bind(name).fetch_all(self.connection()).await?;
         self.delete_named(Kind::ClusterRegistrationToken, namespace, name).await?;
-        self.withdraw_for_tokens(uids).await
+        self.finish_revoking(deleted).await
     }
 
-    async fn withdraw_for_tokens(&mut self, uids: Vec<String>) -> Result<usize> {
+    /// Takes the digest and the UID of each token whose row was deleted.
+    async fn finish_revoking(&mut self, deleted: Vec<(String, String)>) -> Result<usize> {
+        let (digests, uids): (Vec<_>, Vec<_>) = deleted.into_iter().unzip();
         self.wrote |= !uids.is_empty();
+        self.note_revoked(&digests).await?;
         for uid in &uids {
             self.withdraw_sponsored(uid).await?;
         }

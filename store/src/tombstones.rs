@@ -5,9 +5,11 @@ use serde::de::DeserializeOwned;
 use sqlx::Row;
 
 use crate::batch::{Batch, Json};
-use crate::{Result, Revision, Transaction, View, from_json, now};
+use crate::encryption::columns::TOMBSTONE_LAST;
+use crate::{Result, Revision, Transaction, View, from_json, now, or_log};
 
 impl View {
+    /// A damaged one is left out, so it removes nothing.
     pub(crate) async fn tombstones_since<T: DeserializeOwned>(
         &mut self,
         kind: &str,
@@ -15,7 +17,12 @@ impl View {
     ) -> Result<Vec<T>> {
         let query =
             sqlx::query("SELECT last FROM tombstones WHERE kind = $1 AND revision > $2 ORDER BY revision");
-        self.read(query.bind(kind).bind(since), |row| from_json(row.try_get(0)?, "tombstone")).await
+        let cipher = self.cipher.clone();
+        let found = self.read(query.bind(kind).bind(since), |row| {
+            let json = cipher.decrypt(&TOMBSTONE_LAST, &[kind], row.try_get(0)?);
+            Ok(or_log(json.and_then(|json| from_json::<T>(&json, "tombstone"))))
+        });
+        Ok(found.await?.into_iter().flatten().collect())
     }
 }
 
@@ -25,11 +32,18 @@ impl Transaction {
             columns: "kind last",
             sql: "INSERT INTO tombstones SELECT kind, $2, $3, last FROM batch",
         };
-        self.write_batch(batch, &[self.revision, now()], rows, |last| (kind, Json(last))).await
+        let cipher = self.cipher.clone();
+        self.write_batch(batch, &[self.revision, now()], rows, |last| {
+            (kind, cipher.encrypt(&TOMBSTONE_LAST, &[kind], &Json(last).to_string()))
+        })
+        .await
     }
 
     /// Drops the tombstones from before a time. A reader that has not seen them all is then too old.
+    /// Deleted Clusters that have been kept for long enough go too.
     pub async fn compact(&mut self, before: i64) -> Result<()> {
+        self.expire_departed(now()).await?;
+
         let newest =
             sqlx::query_scalar("SELECT COALESCE(MAX(revision), 0) FROM tombstones WHERE deleted_at < $1");
         let newest: Revision = newest.bind(before).fetch_one(self.connection()).await?;

@@ -22,7 +22,7 @@ fn the_log_says_who_changed_what_and_describe_shows_it(flags: &str) {
     hub.use_token("gated", "--require-approval");
     hub.register("box-7", "box-7", json!({}));
     hub.pinnace_as(&ann, "approve --all").ok().unwrap();
-    hub.ask(&format!("backup {}", hub.path("copy").display()));
+    hub.ask(&format!("backup --plain {}", hub.path("copy").display()));
 
     let log = hub.await_answer(
         "audit",

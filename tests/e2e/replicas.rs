@@ -194,7 +194,7 @@ fn a_backup_from_sqlite_restores_into_postgresql_and_agents_go_on() {
     let (database, mut site) = (Postgres::start("").unwrap(), Site::new());
     site.deploy("app", "", &config_map("a", "1"));
     let (url, file, before) = (flags(&database.url()), site.path("backup"), site.stored_identity());
-    site.pinnace(&format!("backup {}", file.display())).ok().unwrap();
+    site.pinnace(&format!("backup --plain {}", file.display())).ok().unwrap();
     let restore = format!("restore {} {url}", file.display());
     assert_has(&refused(Ok(site.pinnace(&format!("{restore} --data scratch")))), &["both a folder"]);
     assert_has(&site.pinnace(&restore).ok().unwrap(), &["restored the backup", "into pinnace at 127.0.0.1"]);

@@ -25,3 +25,8 @@ app.kubernetes.io/managed-by: {{ .Release.Service | quote }}
 {{- define "upstream.endsTLSAtTraefik" -}}
 {{- with .Values.ingress }}{{ if and .enabled (eq .mode "terminate") (eq .controller "traefik") }}yes{{ end }}{{ end }}
 {{- end }}
+
+{{/* The Secret with the database's key. With SQLite there is none by default, since the key is on the volume. */}}
+{{- define "upstream.keySecret" -}}
+{{ dig "encryption" "secretName" "" .Values.AsMap | default (empty .Values.database.secretName | ternary "" (printf "%s-encryption" .Release.Name)) }}
+{{- end }}

@@ -4,6 +4,8 @@
 {{- $metrics := or .Values.metrics.enabled .Values.metrics.serviceMonitor.enabled }}
 {{- $database := .Values.database }}
 {{- $databaseCA := $database.caSecretName }}
+{{- $encryption := .Values.encryption | default dict }}
+{{- $keySecret := include "upstream.keySecret" . }}
 {{- $mirror := .Values.mirror }}
 {{- if and $mirror.kubeconfigSecretName (not $mirror.enabled) }}
 {{- fail "mirror.kubeconfigSecretName has no effect without mirror.enabled" }}
@@ -110,6 +112,9 @@ spec:
             {{- range .Values.trustedProxies }}
             - {{ printf "--trusted-proxy=%s" . | quote }}
             {{- end }}
+            {{- range .Values.backupRecipients }}
+            - {{ printf "--backup-recipient=%s" . | quote }}
+            {{- end }}
             - --drift={{ .Values.drift }}
             - --max-pending={{ int .Values.maxPending }}
             - --pending-ttl={{ .Values.pendingTTL }}
@@ -144,6 +149,10 @@ spec:
                 secretKeyRef:
                   name: {{ quote $database.secretName }}
                   key: {{ quote $database.secretKey }}
+            {{- end }}
+            {{- if $keySecret }}
+            - name: PINNACE_ENCRYPTION_KEY_FILE
+              value: /etc/pinnace/encryption/key
             {{- end }}
             {{- if $databaseCA }}
             - name: PGSSLROOTCERT
@@ -202,6 +211,11 @@ spec:
               mountPath: /etc/pinnace/database
               readOnly: true
             {{- end }}
+            {{- if $keySecret }}
+            - name: encryption
+              mountPath: /etc/pinnace/encryption
+              readOnly: true
+            {{- end }}
             {{- if $mirror.kubeconfigSecretName }}
             - name: mirror
               mountPath: /etc/pinnace/mirror
@@ -230,6 +244,14 @@ spec:
             items:
               - key: {{ quote $database.caSecretKey }}
                 path: ca.crt
+        {{- end }}
+        {{- with $keySecret }}
+        - name: encryption
+          secret:
+            secretName: {{ quote . }}
+            items:
+              - key: {{ and $encryption.secretName $encryption.secretKey | default "key" | quote }}
+                path: key
         {{- end }}
         - name: scratch
           emptyDir: {}

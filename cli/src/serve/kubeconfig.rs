@@ -8,10 +8,10 @@ use anyhow::{Context, Result};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use pinnace_crds::DEFAULT_NAMESPACE;
 use pinnace_protocol::Credential;
-use pinnace_store::Store;
+use pinnace_store::{FIRST_TOKEN_KEY, Store};
 use serde_json::json;
 
-const KEY: &str = "admin.token";
+pub const FILE: &str = "admin.kubeconfig";
 
 pub struct Kubeconfig {
     pub path: PathBuf,
@@ -34,9 +34,9 @@ pub fn document(url: &str, ca: &str, (name, token): (&str, &str), namespace: &st
 }
 
 impl Kubeconfig {
-    /// The token is made on first use.
+    /// The token is made on first use, and never again, even once it is revoked.
     pub async fn load(store: &Store, path: PathBuf, url: String) -> Result<Self> {
-        let token = Credential::new(store.key_or(KEY, Credential::generate().reveal()).await?);
+        let token = Credential::new(store.key_or(FIRST_TOKEN_KEY, Credential::generate().reveal()).await?);
         Ok(Self { path, token, url })
     }
 

@@ -39,6 +39,7 @@ use self::address::PublicUrl;
 use self::database::Database;
 use self::kubeconfig::Kubeconfig;
 use self::tls::Tls;
+use crate::key::KeyFlag;
 
 /// How long requests in flight get to finish.
 const DRAIN: Duration = Duration::from_secs(5);
@@ -51,12 +52,22 @@ const SPARE_DESCRIPTORS: usize = 128;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// The folder for admin.kubeconfig and, without --database-url, the database. It is made if it is missing
+    /// The folder for admin.kubeconfig and, without --database-url, the database and its key. It is made if it is missing
     #[arg(long, value_name = "DIR", required_unless_present = "agents_only", env = "PINNACE_DATA")]
     data: Option<PathBuf>,
     /// A PostgreSQL database, which any number of replicas may share: postgres://USER:PASSWORD@HOST/NAME
     #[arg(long, value_name = "URL", env = "PINNACE_DATABASE_URL", hide_env_values = true)]
     database_url: Option<String>,
+    #[command(flatten)]
+    key: KeyFlag,
+    /// An age public key to encrypt backups to, where `pinnace backup` names none; may be repeated
+    #[arg(
+        long = "backup-recipient",
+        value_name = "KEY",
+        value_delimiter = ',',
+        env = "PINNACE_BACKUP_RECIPIENT"
+    )]
+    backup_recipients: Vec<String>,
     /// Serve agents alone. Another replica must serve admins and run the controllers
     #[arg(long, requires = "database_url", env = "PINNACE_AGENTS_ONLY")]
     agents_only: bool,
@@ -162,6 +173,8 @@ async fn run(arguments: Arguments) -> Result<()> {
     let data = arguments.data.as_deref().filter(|_| !arguments.agents_only);
     let features = arguments.extras.features();
     let mirror = if arguments.agents_only { None } else { arguments.extras.mirror().await? };
+    let backup_recipients =
+        crate::backup::parse_recipients("--backup-recipient", &arguments.backup_recipients)?;
     let database = Database::claim(data, arguments.database_url.as_deref())?;
     // Each agent holds a connection, and the usual soft limit is 1,024.
     let limit = getrlimit(Resource::Nofile);
@@ -188,12 +201,12 @@ async fn run(arguments: Arguments) -> Result<()> {
     let admin_url =
         PublicUrl::local(admins.as_ref().map_or(Ok(arguments.admin_listen), TcpListener::local_addr)?);
 
-    let store = database.open().await?;
+    let store = database.open(&arguments.key).await?;
     let tls_mode = arguments.tls.agent_tls_mode;
     let tls = Tls::start(&store, arguments.tls, &url.host, &admin_url.host).await?;
     let kubeconfig = match data {
         Some(data) => {
-            Some(Kubeconfig::load(&store, data.join("admin.kubeconfig"), admin_url.text.clone()).await?)
+            Some(Kubeconfig::load(&store, data.join(kubeconfig::FILE), admin_url.text.clone()).await?)
         }
         None => None,
     };
@@ -236,11 +249,20 @@ async fn run(arguments: Arguments) -> Result<()> {
             metrics,
             features,
             kubeconfig.token.digest(),
+            backup_recipients,
             stopping.clone(),
         );
         listeners.push(tokio::spawn(serve(Door::open(admins, usize::MAX, 1), tls.for_admins, admin)));
         let path = std::path::absolute(&kubeconfig.path)?;
-        tracing::info!(url = admin_url.text, "manage it with: export KUBECONFIG={}", path.display());
+        if store.view().await?.is_revoked(kubeconfig.token.digest()).await? {
+            tracing::info!(
+                url = admin_url.text,
+                "manage it with a named credential: the token in {} is revoked",
+                path.display()
+            );
+        } else {
+            tracing::info!(url = admin_url.text, "manage it with: export KUBECONFIG={}", path.display());
+        }
     }
 
     let drift = match arguments.drift {

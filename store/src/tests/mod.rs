@@ -1,5 +1,8 @@
 //! Each test here runs on SQLite and on a real PostgreSQL server.
 
+mod bounds;
+mod encryption;
+mod golden;
 mod replicas;
 
 use std::collections::BTreeSet;
@@ -10,13 +13,17 @@ use pinnace_tests::Postgres;
 use serde_json::json;
 use tempfile::TempDir;
 
-use crate::dialect::Dialect;
 use crate::*;
 
 /// Where a database is, or is to be.
 enum Place {
     File(PathBuf, #[expect(dead_code, reason = "dropping it deletes the file")] TempDir),
     Server(Box<DatabaseUrl>, Postgres),
+}
+
+/// The key of every database here, unless a test says otherwise.
+fn key() -> KeyFile {
+    KeyFile::Given(concat!(env!("CARGO_MANIFEST_DIR"), "/golden/test.key").into())
 }
 
 impl Place {
@@ -30,19 +37,26 @@ impl Place {
         Self::Server(Box::new(server.url().parse().unwrap()), server)
     }
 
-    async fn open(&self) -> Result<Store> {
+    fn location(&self) -> Destination<'_> {
         match self {
-            Self::File(path, _) => Store::open(path).await,
-            Self::Server(url, _) => Store::connect(url).await,
+            Self::File(path, _) => Destination::File(path),
+            Self::Server(url, _) => Destination::Server(url),
+        }
+    }
+
+    async fn open(&self) -> Result<Store> {
+        self.open_with(&key()).await
+    }
+
+    async fn open_with(&self, key: &KeyFile) -> Result<Store> {
+        match self {
+            Self::File(path, _) => Store::open(path, key).await,
+            Self::Server(url, _) => Store::connect(url, Some(key)).await,
         }
     }
 
     async fn restore(&self, backup: &[u8]) -> Result<()> {
-        let destination = match self {
-            Self::File(path, _) => Destination::File(path),
-            Self::Server(url, _) => Destination::Server(url),
-        };
-        restore(backup, destination).await.map(drop)
+        restore(backup, self.location(), Some(&key())).await.map(drop)
     }
 }
 
@@ -52,16 +66,17 @@ macro_rules! on_both {
         mod $name {
             #[tokio::test]
             async fn sqlite() {
-                super::$name(super::Place::file()).await
+                super::$name(crate::tests::Place::file()).await
             }
 
             #[tokio::test]
             async fn postgres() {
-                super::$name(super::Place::server()).await
+                super::$name(crate::tests::Place::server()).await
             }
         }
     )*};
 }
+use on_both;
 
 on_both! {
     the_feed_shows_a_deletion_and_the_object_that_took_its_name,
@@ -170,11 +185,8 @@ async fn deleting_a_cluster_revokes_its_credential(place: Place) {
 
 async fn a_database_of_format_1_opens_with_its_deployments(place: Place) {
     let (version, uid) = (format!("{0}:{0}", Digest::of("")), uuid::Uuid::new_v4());
-    let (mut old, dialect) = match &place {
-        Place::File(path, _) => (sqlite::connect(path).await.unwrap(), Dialect::Sqlite),
-        Place::Server(url, _) => (url.connect().await.unwrap(), Dialect::Postgres),
-    };
-    migrations::run(&mut old, dialect, 1).await.unwrap();
+    let mut old = place.location().connect().await.unwrap();
+    migrations::run(&mut old, place.location().dialect(), 1).await.unwrap();
     let row = format!(
         "INSERT INTO deployments VALUES ('home', 'app', '{uid}', 'ns', 'c', 1, 7, '{version}', '', 0, '{{}}', 1, 1, 1, 0, 0, '')"
     );
@@ -203,7 +215,7 @@ async fn a_newer_database_is_refused_untouched(place: Place) {
     }
     let read = || files.each_ref().map(|path| std::fs::read(path).unwrap());
     let before = read();
-    assert!(matches!(Store::open(&files[0]).await, Err(Error::TooNew { found: 999, .. })));
+    assert!(matches!(Store::open(&files[0], &key()).await, Err(Error::TooNew { found: 999, .. })));
     assert!(read() == before);
 }
 
@@ -286,8 +298,8 @@ async fn many_rows_with_any_text_come_back_as_they_were_written(place: Place) {
 
 async fn back_up(view: View) -> Vec<u8> {
     let (sender, mut pieces) = tokio::sync::mpsc::channel(100);
-    view.back_up(&sender).await.unwrap();
-    std::iter::from_fn(|| pieces.try_recv().ok()).flat_map(|piece| piece.unwrap()).collect()
+    view.back_up(&Protection::Plain, &sender).await.unwrap();
+    std::iter::from_fn(|| pieces.try_recv().ok()).flatten().collect()
 }
 
 async fn a_backup_has_every_table_as_of_one_revision_and_restores_into_either(place: Place) {

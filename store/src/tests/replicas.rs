@@ -12,7 +12,8 @@ const PATIENCE: Duration = Duration::from_secs(60);
 /// They start together, on an empty database.
 async fn pair() -> (Store, Store, Postgres) {
     let Place::Server(url, server) = Place::server() else { unreachable!() };
-    let (one, other) = tokio::join!(Store::connect(&url), Store::connect(&url));
+    let key = key();
+    let (one, other) = tokio::join!(Store::connect(&url, Some(&key)), Store::connect(&url, Some(&key)));
     (one.unwrap(), other.unwrap(), server)
 }
 
@@ -133,7 +134,7 @@ async fn a_standby_is_neither_read_nor_led_until_it_is_promoted() {
     server.kill();
     std::fs::write(server.data().join("standby.signal"), "").unwrap();
     server.start_again().unwrap();
-    let refusal = Store::connect(&server.url().parse().unwrap()).await.err().unwrap();
+    let refusal = Store::connect(&server.url().parse().unwrap(), None).await.err().unwrap();
     assert!(refusal.to_string().contains("it is a standby"), "{refusal}");
     let read = async || {
         while one.view().await.is_err() {
