@@ -67,9 +67,9 @@ async fn update(
     change: impl FnOnce(&Value) -> Result<Value>,
 ) -> Result<Response> {
     let mut transaction = service.store.begin().await?;
-    let old = current(&mut transaction, call.kind, &call.namespace, name)
-        .await?
-        .ok_or_else(|| ApiError::not_found(call.kind, name))?;
+    let record = transaction.get(call.kind, &call.namespace, name).await?;
+    let record = record.ok_or_else(|| ApiError::not_found(call.kind, name))?;
+    let old = Presenter::new(&mut transaction, call.kind).show_for_update(&record).await?;
     let admission = call.admission(service, Some(&old));
     let admitted = admission.admit(change(&old)?)?;
     if admitted.is_changed && mirrored::is_marked(&admitted.object) {
@@ -158,7 +158,7 @@ pub(crate) async fn delete(
             ));
         }
     }
-    mirrored::protect(service, call.kind, &record.value()?)?;
+    mirrored::protect(service, call.kind, &record.value().unwrap_or_else(|_| record.outline()))?;
     if call.kind == Kind::Namespace {
         refuse_unless_empty(&mut transaction, name).await?;
     }

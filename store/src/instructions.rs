@@ -4,7 +4,8 @@ use pinnace_crds::Kind;
 use serde::{Deserialize, Serialize};
 use sqlx::Row;
 
-use crate::{Result, Revision, Transaction, View, from_json, to_json};
+use crate::encryption::columns::INSTRUCTION_DETAIL;
+use crate::{Result, Revision, Transaction, View, from_json, or_log, to_json};
 
 #[derive(Clone, Debug)]
 pub struct Instruction {
@@ -46,11 +47,16 @@ impl View {
     ) -> Result<Vec<Instruction>> {
         let query =
             sqlx::query("SELECT namespace, name, detail FROM instructions WHERE kind = $1 AND revision > $2");
-        self.read(query.bind(kind.name()).bind(since), |row| {
-            let verb = from_json(row.try_get(2)?, "instruction")?;
-            Ok(Instruction { namespace: row.try_get(0)?, name: row.try_get(1)?, verb })
-        })
-        .await
+        let cipher = self.cipher.clone();
+        let found = self.read(query.bind(kind.name()).bind(since), |row| {
+            let namespace: String = row.try_get(0)?;
+            let name: String = row.try_get(1)?;
+            let json = cipher.decrypt(&INSTRUCTION_DETAIL, &[&namespace, &name], row.try_get(2)?);
+            // A damaged one is not carried out, and giving it again replaces it.
+            let verb = or_log(json.and_then(|json| from_json(&json, "instruction")));
+            Ok(verb.map(|verb| Instruction { namespace, name, verb }))
+        });
+        Ok(found.await?.into_iter().flatten().collect())
     }
 }
 
@@ -62,7 +68,8 @@ impl Transaction {
              ON CONFLICT (kind, namespace, name, verb) DO UPDATE SET revision = $5, detail = $6",
         );
         let query = query.bind(kind.name()).bind(namespace).bind(name).bind(word);
-        self.write(query.bind(self.revision).bind(to_json(verb)?)).await
+        let detail = self.cipher.encrypt(&INSTRUCTION_DETAIL, &[namespace, name], &to_json(verb)?);
+        self.write(query.bind(self.revision).bind(detail)).await
     }
 
     /// Drops those about one object that a feed had shown by this revision.
