@@ -18,6 +18,12 @@ impl View {
             .map(Record::decode)
             .collect()
     }
+
+    /// The same for showing them, where a damaged one holds up no other.
+    pub async fn each_shown<T: Resource>(&mut self, namespace: Option<&str>) -> Result<Vec<T>> {
+        let records = self.list(T::KIND, Page { namespace, after: ("", ""), limit: i64::MAX }).await?;
+        records.iter().map(Record::decode_or_outline).collect()
+    }
 }
 
 impl Transaction {

@@ -156,6 +156,7 @@ async fn a_damaged_row_is_one_named_failure_and_survives_backup_and_rotation(pla
 
         let mut view = store.view().await.unwrap();
         assert!(view.whole(&bundle).await.unwrap_err().to_string().contains("Bundle ns/files"));
+        assert_eq!(view.each_shown::<pinnace_crds::Cluster>(None).await.unwrap().len(), 3);
         assert!(matches!(view.blob_if_kept(files).await, Err(Error::Unreadable(_))));
         assert!(view.packed_blobs(&[files]).await.unwrap().is_empty());
     }
