@@ -1,7 +1,7 @@
 //! Backups, restores by any means, orphans, and a disk that is full.
 
 use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use reqwest::Method;
 
@@ -38,7 +38,7 @@ fn after_a_restore_clusters_reconnect_and_nothing_goes_back_or_away_unasked() {
     let mut site = named_site("oslo");
     site.deploy("app", "", &config_map("a", "old"));
     let (file, token) = (site.path("backup.zst"), site.upstream.token("later", "-n other").unwrap());
-    assert_has(&site.pinnace(&format!("backup {}", file.display())).ok().unwrap(), &["wrote"]);
+    assert_has(&site.pinnace(&format!("backup --plain {}", file.display())).ok().unwrap(), &["wrote"]);
     assert_eq!(file.metadata().unwrap().permissions().mode() & 0o777, 0o600);
 
     site.deploy("app", "", &(config_map("a", "new") + &config_map("added", "1")));
@@ -139,7 +139,7 @@ fn a_plain_copy_of_the_folder_is_noticed_even_once_it_has_counted_past_the_clust
 fn a_cluster_that_missed_nothing_is_not_held_and_says_again_what_was_lost() {
     let mut site = named_site("oslo");
     site.deploy("app", "correctDrift: {enabled: false}", &config_map("a", "1"));
-    let mut backup = site.upstream.command("backup -").unwrap();
+    let mut backup = site.upstream.command("backup --plain -").unwrap();
     std::fs::write(site.path("backup.zst"), backup.output().unwrap().stdout).unwrap();
     site.edge.run("delete configmap a").unwrap();
     site.await_status("app", "/display/state", "Modified");
@@ -171,7 +171,7 @@ fn a_removal_that_was_called_off_after_the_backup_is_not_carried_out_unasked() {
     site.admin.run("delete bundle app").unwrap();
     site.await_status("app", "/display/state", "Removing");
     let (file, data) = (site.path("backup.zst"), site.path("data"));
-    site.pinnace(&format!("backup {}", file.display())).ok().unwrap();
+    site.pinnace(&format!("backup --plain {}", file.display())).ok().unwrap();
     site.publish("app", "", &config_map("a", "1"));
     site.pinnace(&format!("restore {} --force --data {}", file.display(), data.display())).ok().unwrap();
     site.upstream.restart("").unwrap();
@@ -188,7 +188,7 @@ fn a_backup_that_is_damaged_newer_or_something_else_restores_nothing() {
         .unwrap()
         .ok()
         .unwrap();
-    let sound = hub.upstream.command("backup -").unwrap().output().unwrap().stdout;
+    let sound = hub.upstream.command("backup --plain -").unwrap().output().unwrap().stdout;
     let text = String::from_utf8(zstd::decode_all(sound.as_slice()).unwrap()).unwrap();
     let edited = |from: &str, to: &str| zstd::encode_all(text.replacen(from, to, 1).as_bytes(), 1).unwrap();
     let mut flipped = sound.clone();
@@ -213,65 +213,107 @@ fn a_backup_that_is_damaged_newer_or_something_else_restores_nothing() {
     }
 }
 
-/// The upstream runs in a mount namespace of its own, on a small tmpfs.
+/// An upstream in a mount namespace of its own, on a small tmpfs of which half is ballast.
+struct SmallDisk {
+    holder: Process,
+    path: PathBuf,
+}
+
+impl SmallDisk {
+    fn under(hub: &mut Hub) -> Self {
+        hub.upstream.process.kill();
+        std::fs::create_dir(hub.path("disk")).unwrap();
+        let mut holder = system_command("unshare").unwrap();
+        holder.args(["--map-root-user", "--mount", "sh", "-c"]).current_dir(hub.path(""));
+        holder.arg("mount -t tmpfs -o size=8m tmpfs disk && cp -a data disk/; echo mounted; exec sleep 900");
+        let mut holder = Process::start(&mut holder, &hub.path("holder.log")).unwrap();
+        holder.await_log("mounted").unwrap();
+
+        let path = Path::new(&format!("/proc/{}/cwd", holder.id())).join("disk");
+        std::fs::write(path.join("ballast"), vec![0; 4 << 20]).unwrap();
+        let disk = Self { holder, path };
+        disk.restart(hub);
+        disk
+    }
+
+    /// `kill -9`, then a new process.
+    fn restart(&self, hub: &mut Hub) {
+        hub.upstream.process.kill();
+        let mut serve = system_command("nsenter").unwrap();
+        serve.args([
+            "--user",
+            "--mount",
+            "--preserve-credentials",
+            "--wd",
+            "--target",
+            &self.holder.id().to_string(),
+        ]);
+        let arguments = format!(
+            "serve --data disk/data --listen 127.0.0.1:{} --admin-listen 127.0.0.1:{} --collect-interval 5s",
+            hub.upstream.agent_port, hub.upstream.admin_port
+        );
+        serve.arg(program("pinnace").unwrap()).args(arguments.split(' '));
+        hub.upstream.process = Process::start(&mut serve, &hub.path("serve.log")).unwrap();
+        hub.upstream.process.await_log("manage it with").unwrap();
+    }
+}
+
+fn apply(hub: &Hub, name: &str) -> Output {
+    let spec = json!({"targets": [{"clusterSelector": {}}], "resources": [{"name": "a.yaml", "content": noise(name, 400_000)}]});
+    hub.admin.attempt("create -f -", &resource("Bundle", name, json!({}), spec)).unwrap()
+}
+
+/// Returns the names of the bundles that were taken.
+fn fill_with_bundles(hub: &Hub) -> Vec<String> {
+    let mut taken = Vec::new();
+    let refusal = (10..60)
+        .map(|number| format!("b{number}"))
+        .find_map(|name| apply(hub, &name).ok().map(|_| taken.push(name)).err());
+    assert_has(&refusal.unwrap().to_string(), &["disk is full", "nothing was changed"]);
+    assert!(taken.len() > 2 && apply(hub, "also-refused").code == Some(1));
+    taken
+}
+
+#[test]
+fn deleting_bundles_makes_room_on_a_full_disk() {
+    for is_filled_by_others in [false, true] {
+        let mut hub = Hub::new("");
+        hub.issue("ann", "--role viewer -A");
+        let disk = SmallDisk::under(&mut hub);
+        let taken = fill_with_bundles(&hub);
+        if is_filled_by_others {
+            assert!(std::fs::write(disk.path.join("logs"), vec![0; 8 << 20]).is_err());
+            disk.restart(&mut hub);
+        }
+
+        for name in &taken {
+            hub.admin.run(&format!("delete bundle {name}")).unwrap();
+        }
+        hub.ask("access revoke ann");
+        await_names(&hub.admin, "contents", &[]);
+        for name in ["one", "two", "three"] {
+            apply(&hub, name).ok().unwrap();
+        }
+    }
+}
+
 #[test]
 fn a_full_disk_refuses_writes_clearly_and_loses_none_that_it_took() {
     let mut hub = Hub::new("");
     let caller = hub.caller("oslo", json!({}));
-    hub.upstream.process.kill();
-    std::fs::create_dir(hub.path("disk")).unwrap();
-    let mut holder = system_command("unshare").unwrap();
-    holder.args(["--map-root-user", "--mount", "sh", "-c"]).current_dir(hub.path(""));
-    holder.arg("mount -t tmpfs -o size=8m tmpfs disk && cp -a data disk/ && head -c 4m /dev/zero > disk/ballast; echo mounted; exec sleep 900");
-    let mut holder = Process::start(&mut holder, &hub.path("holder.log")).unwrap();
-    holder.await_log("mounted").unwrap();
-    let disk = Path::new(&format!("/proc/{}/cwd", holder.id())).join("disk");
-    std::fs::write(disk.join("ballast"), vec![0; 4 << 20]).unwrap();
-    let (agents, admins, log) = (hub.upstream.agent_port, hub.upstream.admin_port, hub.path("serve.log"));
-    let serve = || {
-        let mut serve = system_command("nsenter").unwrap();
-        serve
-            .args([
-                "--user",
-                "--mount",
-                "--preserve-credentials",
-                "--wd",
-                "--target",
-                &holder.id().to_string(),
-            ])
-            .arg(program("pinnace").unwrap());
-        serve.args(
-            format!("serve --data disk/data --listen 127.0.0.1:{agents} --admin-listen 127.0.0.1:{admins}")
-                .split(' '),
-        );
-        let mut process = Process::start(&mut serve, &log).unwrap();
-        process.await_log("manage it with").unwrap();
-        process
-    };
-    hub.upstream.process = serve();
-    let apply = |hub: &Hub, name: &str| {
-        let spec = json!({"targets": [{"clusterSelector": {}}], "resources": [{"name": "a.yaml", "content": noise(name, 400_000)}]});
-        hub.admin.attempt("create -f -", &resource("Bundle", name, json!({}), spec)).unwrap()
-    };
-    let mut taken = Vec::new();
-    let refusal = (10..60)
-        .map(|number| format!("b{number}"))
-        .find_map(|name| apply(&hub, &name).ok().map(|_| taken.push(name)).err());
-    assert_has(&refusal.unwrap().to_string(), &["disk is full", "nothing was changed"]);
-    assert!(taken.len() > 2 && apply(&hub, "also-refused").code == Some(1));
+    let disk = SmallDisk::under(&mut hub);
+    let mut taken = fill_with_bundles(&hub);
 
     // All that only reads goes on, also after a crash.
-    hub.upstream.process.kill();
-    hub.upstream.process = serve();
+    disk.restart(&mut hub);
     await_names(&hub.admin, "bundles", &Vec::from_iter(taken.iter().map(String::as_str)));
-    hub.pinnace(&format!("backup {}", hub.path("backup.zst").display())).ok().unwrap();
+    hub.pinnace(&format!("backup --plain {}", hub.path("backup.zst").display())).ok().unwrap();
     assert_has(&apply(&hub, "still-refused").stderr, &["disk is full"]);
 
-    std::fs::remove_file(disk.join("ballast")).unwrap();
+    std::fs::remove_file(disk.path.join("ballast")).unwrap();
     apply(&hub, "last").ok().unwrap();
     taken.push("last".into());
-    hub.upstream.process.kill();
-    hub.upstream.process = serve();
+    disk.restart(&mut hub);
     let desired = caller.await_bundles(&Vec::from_iter(taken.iter().map(String::as_str)));
     for order in desired["deployments"].as_array().unwrap() {
         let digest = order["content"].as_str().unwrap();

@@ -1,1 +1,0 @@
-//! Secrets are encrypted in the database and in backups, and revoked credentials stay revoked.
