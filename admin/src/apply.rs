@@ -45,7 +45,8 @@ pub(crate) async fn apply(
     let (mut dependencies, mut graph) = (Vec::new(), Graph::default());
     graph.is_whole = true;
     for record in &owned {
-        let Bundle { metadata, spec, .. } = record.decode()?;
+        // One that cannot be read holds up no other.
+        let Ok(Bundle { metadata, spec, .. }) = record.decode() else { continue };
         if metadata.deletion_timestamp.is_empty() && Owner::of(&metadata.labels) != Some(Owner::Apply(&owner))
         {
             graph.add(&record.name, &spec, Stake::Foreign);

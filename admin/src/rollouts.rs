@@ -113,9 +113,15 @@ pub(crate) async fn approve_removals(
         };
         let mut approved = Vec::new();
         for bundle in bundles {
-            let count = bundle.decode::<Bundle>()?.status.waiting_removals;
+            let status = bundle.decode::<Bundle>()?.status;
+            let count = status.waiting_removals;
+            let what = if status.waiting_prunes > 0 { "most objects of " } else { "" };
             if count > 0 {
-                approved.push(format!("{} from {}", bundle.name, pinnace_terminal::count(count, "cluster")));
+                approved.push(format!(
+                    "{what}{} from {}",
+                    bundle.name,
+                    pinnace_terminal::count(count, "cluster")
+                ));
                 let (namespace, name) = (bundle.namespace, bundle.name);
                 transaction.instruct(&Instruction { namespace, name, verb: Verb::ApproveRemovals }).await?;
             }

@@ -39,12 +39,13 @@ pub use fetch::{Access, Amendment, Fetcher, Login, Pushed, regex};
 pub use inspect::inspect;
 pub use merge::{merge, variants};
 pub use origins::{Layers, Setting};
-pub use owner::{Imposed, Owner, impose_safeguard, keep_safeguards, stand_in};
+pub use owner::{Imposed, Owner, impose_safeguard, keep_safeguards, lift_pause, stand_in};
 pub use pinnace_render::style::shown;
 pub use read::{Built, ReadError, Reader};
 pub use scans::{check_scan, commit_message, newest_tag};
 pub use targeting::{
-    Candidate, Choice, choose, definition, demotes_a_target, given_targets, ordinary_targets, retarget,
+    Candidate, Choice, choose, definition, demotes_a_target, given_targets, is_vetoed, ordinary_targets,
+    retarget,
 };
 pub use unmatched::{Unmatched, why_untargeted};
 pub use values::{ClusterFacts, Recipe, ValuesError};

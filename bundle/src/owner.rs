@@ -119,6 +119,16 @@ pub fn impose_safeguard(bundle: &mut Value, key: &str) -> bool {
     true
 }
 
+/// Ends a stored Bundle's pause, unless that was set by hand. Returns whether that is news.
+pub fn lift_pause(bundle: &mut Value) -> bool {
+    let applied = bundle["metadata"]["annotations"][labels::APPLIED_SAFEGUARDS].as_str().unwrap_or_default();
+    let is_news = bundle["spec"]["paused"] == true && applied.contains("paused");
+    if is_news {
+        json_patch::merge(bundle, &json!({"spec": {"paused": null}}));
+    }
+    is_news
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -116,6 +116,11 @@ pub fn choose(spec: &BundleSpec, cluster: &Candidate<'_>) -> Option<Choice> {
     (!is_vetoed).then_some(choice)
 }
 
+/// Whether an entry with `doNotDeploy` matches the cluster.
+pub fn is_vetoed(spec: &BundleSpec, cluster: &Candidate<'_>) -> bool {
+    spec.targets.iter().any(|target| target.do_not_deploy && cluster.matches(&target.criteria))
+}
+
 impl<'a> Candidate<'a> {
     /// `groups` are those of the cluster's namespace.
     pub fn among(

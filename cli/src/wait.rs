@@ -77,6 +77,9 @@ pub async fn until_ready(client: &Client, goal: &Goal, start: Instant, timeout: 
     let (mut warnings, mut rollout) = (Vec::new(), RolloutStatus::default());
     let failure = loop {
         match status(client, goal).await {
+            Ok(Some(status)) if status.waiting_prunes > 0 => {
+                break format!("it needs approval: {}", remark(&status).unwrap_or_default());
+            }
             Ok(Some(status)) => {
                 (last, warnings, rollout) =
                     (status.summary.unwrap_or_default(), status.warnings, status.rollout)

@@ -18,6 +18,9 @@ pub(crate) struct Collector {
 
 impl Collector {
     pub(crate) async fn pass(&mut self, store: &Store, fleet: &mut Fleet) -> Result<()> {
+        if !fleet.knows_needed_blobs() {
+            return Ok(());
+        }
         let mut view = store.view().await?;
         if std::mem::replace(&mut self.looked_at, view.revision()) == self.looked_at
             && self.suspects.is_empty()

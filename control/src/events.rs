@@ -4,7 +4,8 @@ use pinnace_crds::{BundleStatus, Condition, Kind, RolloutPhase};
 use pinnace_store::Event;
 
 const CLUSTER_TROUBLES: &[&str] = &["Offline", "ErrApplied", "Modified", "Cloned", "Restored", "Removing"];
-const BUNDLE_TROUBLES: &[&str] = &["ErrApplied", "RemovalWaiting", "Unpartitioned", "NameTaken", "NoTargets"];
+const BUNDLE_TROUBLES: &[&str] =
+    &["ErrApplied", "RemovalWaiting", "RemovalPaused", "Unpartitioned", "NameTaken", "NoTargets"];
 
 /// A bundle's newest version, and the phase of its rollout.
 #[derive(Clone, Copy, Default, PartialEq)]

@@ -118,6 +118,13 @@ pub async fn persist_if<F: Future<Output = Result<Infallible>>>(
 }
 
 async fn place(store: &Store, settings: &Settings) -> Result<Infallible> {
+    loop {
+        place_from_snapshot(store, settings).await?;
+    }
+}
+
+/// Returns when the fleet needs a new snapshot.
+async fn place_from_snapshot(store: &Store, settings: &Settings) -> Result<()> {
     use Kind::{BundleNamespaceMapping, Cluster, ClusterGroup, GitRepo, Namespace};
     let interest = Interest {
         kinds: vec![Kind::Bundle, BundleNamespaceMapping, Cluster, ClusterGroup, GitRepo, Namespace],
@@ -133,19 +140,22 @@ async fn place(store: &Store, settings: &Settings) -> Result<Infallible> {
     let (mut collector, mut collected) = (Collector::default(), Instant::now());
     loop {
         let (changes, started) = (feed.read().await?, Instant::now());
+        if fleet.must_start_over(&changes) {
+            return Ok(());
+        }
         let (seen, mut definitions) = (changes.revision, HashMap::new());
-        for digest in Input::definitions_for(&changes, fleet.is_loading())? {
+        for digest in Input::definitions_for(&changes, fleet.is_loading()) {
             let Some(json) = store.view().await?.blob_if_kept(digest).await? else { continue };
             definitions.insert(digest, serde_json::from_slice(&json).map_err(|_| Error::Corrupt("version"))?);
         }
         // A step over a large fleet would stall the requests that share its thread.
         let step = move || {
             let effects =
-                fleet.step(Input { definitions, ..Input::decode(changes, fleet.is_loading())? }, now());
-            Result::Ok((fleet, effects))
+                fleet.step(Input { definitions, ..Input::decode(changes, fleet.is_loading()) }, now());
+            (fleet, effects)
         };
         let effects;
-        (fleet, effects) = tokio::task::spawn_blocking(step).await.map_err(|_| Error::Corrupt("fleet"))??;
+        (fleet, effects) = tokio::task::spawn_blocking(step).await.map_err(|_| Error::Corrupt("fleet"))?;
         let rest = (started.elapsed() * REST_FACTOR).min(LONGEST_REST);
         if !effects.is_empty() {
             write(store.begin().await?, effects, seen).await?;
@@ -186,7 +196,8 @@ async fn write(mut transaction: Transaction, effects: Effects, seen: Revision) -
     }
     for (Id { namespace, name }, uid, generation) in effects.ended {
         let Some(record) = transaction.get(Kind::Bundle, &namespace, &name).await? else { continue };
-        if record.uid == uid && record.decode::<Bundle>()?.metadata.generation == generation {
+        if record.uid == uid && record.decode::<Bundle>().is_ok_and(|it| it.metadata.generation == generation)
+        {
             transaction.delete(&record).await?;
         }
     }

@@ -13,6 +13,8 @@ pub(crate) struct Wanted {
     pub source: Option<Shared<String>>,
     pub unread: Option<Arc<str>>,
     pub rolled_back: bool,
+    /// It may prune, however many objects it drops.
+    pub may_prune: bool,
     pub gate: Gate,
     /// The number of the bundle's version that the cluster runs, if that is known.
     pub running: Option<i64>,
@@ -38,8 +40,8 @@ pub(crate) struct Situation<'a> {
     pub wanted: Option<Wanted>,
     /// What a removal should go by, if the bundle has changed since it was last placed.
     pub parting: Option<Version>,
-    /// Otherwise a removal only waits.
-    pub may_remove: bool,
+    /// What a removal must wait for, if anything.
+    pub removal_wait: Option<Wait>,
     pub has_agent: bool,
 }
 
@@ -68,8 +70,13 @@ impl Wanted {
             Gate::NoPartition if is_due => Some(Wait::ForPartition),
             _ => None,
         };
-        let course =
-            Course { wait, unread: self.unread.clone(), rolled_back: self.rolled_back, ..Course::default() };
+        let course = Course {
+            wait,
+            unread: self.unread.clone(),
+            rolled_back: self.rolled_back,
+            may_prune: self.may_prune,
+            ..Course::default()
+        };
         let mut goal = Goal { generation: 1, live, staged: self.version, hold: self.hold.clone(), course };
 
         if is_due && self.gate == Gate::Open {
@@ -100,7 +107,7 @@ impl Wanted {
 }
 
 pub(crate) fn next(situation: Situation<'_>, Moment { now, revision }: Moment) -> Step {
-    let Situation { current, report, wanted, parting, may_remove, has_agent } = situation;
+    let Situation { current, report, wanted, parting, removal_wait, has_agent } = situation;
     let Some(current) = current else {
         let Some(wanted) = wanted else { return Step::Stay };
         let (uid, changes) = (uuid::Uuid::new_v4(), Revisions::placed_at(revision).into());
@@ -124,8 +131,9 @@ pub(crate) fn next(situation: Situation<'_>, Moment { now, revision }: Moment) -
             return if is_confirmed { Step::Forget } else { Step::Stay };
         }
         None => {
+            let may_remove = removal_wait.is_none();
             let course = Course {
-                wait: (!may_remove).then_some(Wait::ForApproval),
+                wait: removal_wait,
                 turn: None,
                 refresh: None,
                 refreshed: None,
@@ -174,12 +182,13 @@ mod tests {
             source: None,
             unread: None,
             rolled_back: false,
+            may_prune: false,
             gate,
             running: None,
             refresh: None,
         });
         next(
-            Situation { current, report, wanted, parting: None, may_remove: true, has_agent: true },
+            Situation { current, report, wanted, parting: None, removal_wait: None, has_agent: true },
             Moment { now: 7, revision: current.map_or(1, |current| current.goal.generation + 1) },
         )
     }

@@ -1,4 +1,7 @@
-//! Decides whether removals go ahead, or wait for approval.
+//! The rules that decide whether removals go ahead or wait for approval.
+//!
+//! A slip shows in how much it takes away. So removals wait when they reach many clusters, when they take a bundle off
+//! most of its clusters, and when a source drops most of its bundles.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -7,6 +10,8 @@ use std::time::Duration;
 use pinnace_store::Home;
 use serde::{Deserialize, Serialize};
 
+use crate::fleet::Id;
+
 #[derive(Clone, Copy, Debug)]
 pub struct RemovalLimit {
     /// How many clusters the removals of one namespace may reach unapproved.
@@ -14,12 +19,59 @@ pub struct RemovalLimit {
     pub window: Duration,
 }
 
-/// By the bundles' namespace: when each cluster last lost one. It is stored, so that a restart forgives nothing.
+/// How a bundle's clusters have changed.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct ClusterLoss {
+    /// Those that it is leaving, or has left within the window.
+    pub lost: usize,
+    /// Those that it had before, and still has.
+    pub kept: usize,
+    /// Its targets select no cluster any more, although no cluster was edited.
+    pub selects_none: bool,
+}
+
+impl ClusterLoss {
+    pub(crate) fn needs_approval(self) -> bool {
+        self.selects_none || self.lost > self.kept.max(1)
+    }
+}
+
+/// How the bundles of a GitRepo or of a `pinnace apply` have changed.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct BundleLoss {
+    /// Not counting those whose files have come back under a new name.
+    pub dropped: usize,
+    pub kept: usize,
+    pub added: usize,
+}
+
+impl BundleLoss {
+    /// A source is never replaced by nothing, so one that has no bundle left was deleted by name.
+    pub(crate) fn needs_approval(self) -> bool {
+        self.dropped > self.kept && self.kept + self.added > 0
+    }
+}
+
+/// When each cluster last lost a bundle. It is stored, so that a restart forgives nothing.
+///
+/// A key is a namespace, for all of its bundles, or `namespace/name` for one.
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct RecentRemovals(BTreeMap<Arc<str>, BTreeMap<Home, i64>>);
 
+fn bundle_key(id: &Id) -> Arc<str> {
+    format!("{}/{}", id.namespace, id.name).into()
+}
+
 impl RecentRemovals {
-    /// The removals of one step go or wait together. Those that wait count too.
+    pub(crate) fn expire(&mut self, limit: RemovalLimit, now: i64) {
+        let start = now.saturating_sub_unsigned(limit.window.as_secs());
+        self.0.retain(|_, recent| {
+            recent.retain(|_, at| *at >= start);
+            !recent.is_empty()
+        });
+    }
+
+    /// Counts these clusters against the namespace's limit, and returns whether it still holds.
     pub(crate) fn admit(
         &mut self,
         namespace: &Arc<str>,
@@ -27,13 +79,9 @@ impl RecentRemovals {
         limit: RemovalLimit,
         now: i64,
     ) -> bool {
-        let start = now.saturating_sub_unsigned(limit.window.as_secs());
-        self.0.retain(|_, recent| {
-            recent.retain(|_, at| *at >= start);
-            !recent.is_empty()
-        });
         let recent = self.0.entry(namespace.clone()).or_default();
         recent.extend(homes.into_iter().map(|home| (home.clone(), now)));
+
         let is_within = recent.len() <= limit.clusters;
         if !is_within {
             // One more than the limit is enough to remember.
@@ -44,9 +92,19 @@ impl RecentRemovals {
         is_within
     }
 
-    /// Someone has looked, so the count starts anew.
-    pub(crate) fn forgive(&mut self, namespace: &str) {
-        self.0.remove(namespace);
+    /// Notes that a bundle's removal from a cluster went ahead unapproved.
+    pub(crate) fn note(&mut self, bundle: &Id, home: &Home, now: i64) {
+        self.0.entry(bundle_key(bundle)).or_default().insert(home.clone(), now);
+    }
+
+    pub(crate) fn of_bundle(&self, bundle: &Id) -> impl Iterator<Item = &Home> {
+        self.0.get(&bundle_key(bundle)).into_iter().flat_map(BTreeMap::keys)
+    }
+
+    /// Someone has looked, so the counts start anew.
+    pub(crate) fn forgive(&mut self, bundle: &Id) {
+        self.0.remove(&bundle.namespace);
+        self.0.remove(&bundle_key(bundle));
     }
 }
 
@@ -56,14 +114,30 @@ mod tests {
 
     #[test]
     fn clusters_count_once_for_each_namespace_and_only_within_the_window() {
-        let (mut recent, limit) =
-            (RecentRemovals::default(), RemovalLimit { clusters: 2, window: Duration::from_secs(60) });
+        let mut recent = RecentRemovals::default();
+        let limit = RemovalLimit { clusters: 2, window: Duration::from_secs(60) };
         let mut admit = |namespace: &str, homes: &str, now| {
             let homes: Vec<Home> = homes.split(' ').map(Into::into).collect();
+            recent.expire(limit, now);
             recent.admit(&namespace.into(), homes.iter().collect(), limit, now)
         };
         assert!(admit("one", "a b", 0) && admit("one", "a", 10) && admit("two", "c", 10));
         assert!(!admit("one", "c", 20) && !admit("one", "d", 65));
         assert!(admit("one", "e f", 130) && !admit("two", "a b c", 130));
+    }
+
+    #[test]
+    fn a_bundle_leaves_one_cluster_or_up_to_half_of_them_unasked() {
+        for (lost, kept, waits) in [(1, 0, false), (2, 0, true), (2, 1, true), (2, 2, false), (3, 2, true)] {
+            assert_eq!(ClusterLoss { lost, kept, selects_none: false }.needs_approval(), waits);
+        }
+    }
+
+    #[test]
+    fn a_source_drops_up_to_half_of_its_bundles_unasked() {
+        let cases = [(1, 2, 0, false), (1, 1, 0, false), (2, 1, 0, true), (1, 0, 1, true), (3, 0, 0, false)];
+        for (dropped, kept, added, waits) in cases {
+            assert_eq!(BundleLoss { dropped, kept, added }.needs_approval(), waits);
+        }
     }
 }

@@ -124,13 +124,21 @@ impl Deployment {
 
     /// Why a removal is not ordered, or the agent has not finished one that it has heard of.
     fn stalled_removal(&self) -> Option<&str> {
-        if self.placement.goal.is_leaving() {
-            return Some(Goal::LEAVING);
+        if let Some(why) = self.placement.goal.removal_obstacle() {
+            return Some(why);
         }
         let report = self.report.as_ref().filter(|report| {
             self.placement.is_removal() && report.observed_generation == self.placement.goal.generation
         })?;
         [&report.error, &report.waiting].into_iter().find(|why| !why.is_empty()).map(String::as_str)
+    }
+
+    /// How many objects its agent prunes only after an approval that has not been given.
+    pub(crate) fn waiting_prunes(&self) -> i64 {
+        let goal = &self.placement.goal;
+        let report = self.report.as_ref().filter(|report| report.observed_generation == goal.generation);
+        let is_due = goal.live == Some(goal.staged) && !goal.may_prune() && self.state().is_some();
+        report.filter(|_| is_due).map_or(0, |report| report.waiting_prunes)
     }
 
     pub(crate) fn warnings(&self) -> &[String] {

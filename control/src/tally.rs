@@ -28,6 +28,10 @@ pub(crate) struct Tally {
     warned: BTreeSet<Home>,
     /// Where its removal waits for approval.
     leaving: BTreeSet<Home>,
+    /// Where only a pause holds its removal.
+    leaving_later: BTreeSet<Home>,
+    /// Where pruning waits for approval.
+    pruning: BTreeSet<Home>,
     /// Where another namespace's bundle of the same name is deployed in its place.
     shadowed: BTreeSet<Home>,
     /// Where it would upgrade the agent, which has said that it cannot be.
@@ -50,7 +54,10 @@ impl Tally {
         let (home, (deployment, mark)) =
             (key.home(), counted.map_or((None, None), |(it, mark)| (Some(it), mark)));
         file(&mut self.warned, home, deployment.is_some_and(|it| !it.warnings().is_empty()));
-        file(&mut self.leaving, home, deployment.is_some_and(|it| it.placement.goal.is_leaving()));
+        let wait = deployment.and_then(|it| it.placement.goal.course.wait);
+        file(&mut self.leaving, home, wait == Some(Wait::ForApproval));
+        file(&mut self.leaving_later, home, wait == Some(Wait::ForResume));
+        file(&mut self.pruning, home, deployment.is_some_and(|it| it.waiting_prunes() > 0));
         if mark.is_none() {
             self.refreshes.remove(key);
         }
@@ -89,11 +96,13 @@ impl Tally {
 
     /// All clusters that a change to the bundle concerns, as things stand.
     pub(crate) fn homes(&self) -> impl Iterator<Item = &Home> {
-        self.roll.keys().map(Key::home).chain(&self.leaving).chain(&self.shadowed).chain(&self.passed_over)
+        let others = [&self.leaving, &self.leaving_later, &self.shadowed, &self.passed_over];
+        self.roll.keys().map(Key::home).chain(others.into_iter().flatten())
     }
 
-    pub(crate) fn waiting_removals(&self) -> usize {
-        self.leaving.len()
+    /// How many clusters the bundle has left, where its removal is not ordered yet.
+    pub(crate) fn leaving(&self) -> usize {
+        self.leaving.len() + self.leaving_later.len()
     }
 
     /// `find` gives a cluster's name for people, and the bundle's deployment on it.
@@ -139,7 +148,8 @@ impl Tally {
             display: BundleDisplay { ready_clusters: counts.fraction(), state: worst(&counts) },
             summary: Some(summary),
             warnings,
-            waiting_removals: self.leaving.len() as i64,
+            waiting_removals: (self.leaving.len() + self.pruning.len()) as i64,
+            waiting_prunes: self.pruning.len() as i64,
             ..BundleStatus::default()
         }
     }
@@ -181,9 +191,26 @@ impl Tally {
         if rollout.rolled_back_to != 0 {
             remark("RolledBack", format!(": {}", rollout.message));
         }
+        if let Some(first) = example(&self.leaving_later) {
+            let why = "once neither the bundle nor that cluster is paused";
+            remark(
+                "RemovalPaused",
+                format!("({}) [it is removed from Cluster {first} {why}]", self.leaving_later.len()),
+            );
+        }
+        let remedy =
+            format!("undo the change, or run `pinnace approve -n {} bundle/{}`", id.namespace, id.name);
+        if let Some((first, deployment)) = self.pruning.first().and_then(find) {
+            let loss = format!("most of its objects ({})", deployment.waiting_prunes());
+            remark(
+                "RemovalWaiting",
+                format!(
+                    "({}) [this version would prune {loss} on Cluster {first}; {remedy}]",
+                    self.pruning.len()
+                ),
+            );
+        }
         if let Some(first) = example(&self.leaving) {
-            let remedy =
-                format!("undo the change, or run `pinnace approve -n {} bundle/{}`", id.namespace, id.name);
             remark(
                 "RemovalWaiting",
                 format!("({}) [it would be removed from Cluster {first}; {remedy}]", self.leaving.len()),

@@ -98,8 +98,10 @@ record! {
         rollout: RolloutStatus,
         /// The versions that are kept, the newest last.
         versions: Vec<BundleVersion>,
-        /// On how many clusters its removal waits for `pinnace approve`.
+        /// On how many clusters its removal, or the pruning of most of its objects, waits for `pinnace approve`.
         waiting_removals: i64,
+        /// On how many of those it is the pruning.
+        waiting_prunes: i64,
         /// The objects that the bundle renders to. Left empty, to keep status small.
         resource_key: Vec<ObjectRef>,
     }

@@ -69,6 +69,8 @@ record! {
         pending: bool,
         /// The agent has carried out the order to remove the deployment.
         removed: bool,
+        /// How many objects the live version has dropped, if they are pruned only after `pinnace approve`.
+        waiting_prunes: i64,
         /// Up to ten objects that are not ready.
         non_ready_status: Vec<NonReadyResource>,
         /// Up to ten objects that differ from the bundle.

@@ -34,6 +34,9 @@ pub struct Course {
     /// The bundle is rolled back, so the staged version is not its newest.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub rolled_back: bool,
+    /// The staged version may prune, however many objects it drops.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub may_prune: bool,
     /// The number of the bundle's version that the live one was made from. It is left out while that is the staged
     /// one, so that a new version costs no write where it changes nothing.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -56,6 +59,8 @@ pub enum Wait {
     ForValues,
     /// The bundle has left the cluster, but its removal is not ordered yet.
     ForApproval,
+    /// The same, where only a pause of the bundle or the cluster holds it back.
+    ForResume,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
@@ -120,10 +125,22 @@ pub enum Hold {
 }
 
 impl Goal {
-    pub const LEAVING: &str = "it is one of many removals, and waits for `pinnace approve bundle/NAME`";
-
     pub fn is_leaving(&self) -> bool {
-        self.course.wait == Some(Wait::ForApproval)
+        self.removal_obstacle().is_some()
+    }
+
+    /// Why the removal of a bundle that has left the cluster is not ordered yet.
+    pub fn removal_obstacle(&self) -> Option<&'static str> {
+        match self.course.wait? {
+            Wait::ForApproval => Some("its removal waits for `pinnace approve bundle/NAME`"),
+            Wait::ForResume => Some("its removal waits, as the bundle or the cluster is paused"),
+            _ => None,
+        }
+    }
+
+    /// Whether the live version may prune, however many objects it drops.
+    pub fn may_prune(&self) -> bool {
+        self.course.may_prune && self.live == Some(self.staged)
     }
 
     pub fn is_undone(&self) -> bool {

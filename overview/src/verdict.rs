@@ -1,6 +1,6 @@
 //! One word for how a cluster or a deployment fares, and a coarser one for maps and alerts.
 
-use pinnace_crds::{Goal, State};
+use pinnace_crds::State;
 use pinnace_store::{Deployment, Standing};
 use serde::{Deserialize, Serialize};
 
@@ -103,8 +103,10 @@ impl Verdict {
 /// A deployment's state, and unless that is `Ready`, the reason.
 pub fn judge(row: &Deployment, cluster: Standing) -> (Verdict, String) {
     let (goal, report) = (&row.placement.goal, row.report.as_deref());
+    if let Some(why) = goal.removal_obstacle() {
+        return (Verdict::Removing, why.into());
+    }
     match row.placement.is_removal() {
-        false if goal.is_leaving() => (Verdict::Removing, Goal::LEAVING.into()),
         false if cluster.is_offline => (Verdict::Offline, goal.explain_silence(report)),
         false => (goal.state(report).into(), cluster.explain(goal, report)),
         true => {

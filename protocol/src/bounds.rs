@@ -65,6 +65,7 @@ impl Bounded for DeploymentReport {
         name(&mut self.applied_deployment_id);
         [&mut self.error, &mut self.waiting].into_iter().for_each(message);
         self.resource_counts.each_mut().for_each(count);
+        count(&mut self.waiting_prunes);
         let dropped = [
             cut(&mut self.non_ready_status, MAX_LISTED, |entry| {
                 entry.object.bound();

@@ -118,7 +118,7 @@ pub struct Order {
     pub content: Digest,
     pub options: Digest,
     pub changes: Revisions,
-    /// Its removal waits for approval. It is kept and repaired, but another deployment may take its objects over.
+    /// Its removal waits for approval or for a pause to end. It is kept and repaired, but another deployment may take its objects over.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub leaving: bool,
     /// A part of its repository that the upstream cannot read. That might take over what it drops, so nothing is deleted.
@@ -127,22 +127,25 @@ pub struct Order {
     /// The bundle is rolled back. What it had taken over stays, and so does what its newest version might take over.
     #[serde(default, rename = "rolledBack", skip_serializing_if = "std::ops::Not::not")]
     pub rolled_back: bool,
+    /// This version may prune, however many objects it drops.
+    #[serde(default, rename = "mayPrune", skip_serializing_if = "std::ops::Not::not")]
+    pub may_prune: bool,
 }
 
 impl Order {
     /// The upstream knows neither the files nor the options of an orphan, so its removal names the digest of nothing.
     pub fn for_orphan(name: &str, uid: &str) -> Self {
-        let (name, uid, nothing) = (name.into(), uid.into(), Digest::of(""));
-        let (changes, leaving, unread) = Default::default();
+        let nothing = Digest::of("");
         Self {
-            name,
-            uid,
+            name: name.into(),
+            uid: uid.into(),
             generation: 0,
             content: nothing,
             options: nothing,
-            changes,
-            leaving,
-            unread,
+            changes: Revisions::default(),
+            leaving: false,
+            unread: String::new(),
+            may_prune: false,
             rolled_back: false,
         }
     }

@@ -24,7 +24,8 @@ pub(crate) async fn record(
     let (mut graph, mut dropped) = (Graph::default(), Vec::new());
     graph.is_whole = true;
     for record in transaction.all(Kind::Bundle, &plan.metadata.namespace).await? {
-        let Bundle { metadata, spec, .. } = record.decode()?;
+        // One that cannot be read holds up no other.
+        let Ok(Bundle { metadata, spec, .. }) = record.decode() else { continue };
         let is_dropped =
             Owner::of(&metadata.labels) == Some(owner) && !reading.bundles.contains_key(&record.name);
         match metadata.deletion_timestamp.is_empty() {
@@ -136,11 +137,26 @@ pub(crate) async fn record(
             transaction.audit(deed("delete", &record.name));
             is_changed = true;
         }
+        if !plan.spec.paused {
+            is_changed |= resume(transaction, &record.namespace, &record.name).await?;
+        }
     }
     warnings.extend(
         crate::scans::declare(transaction, &plan.metadata, std::mem::take(scans), unread.is_none()).await?,
     );
     Ok(is_changed)
+}
+
+/// A GitRepo's pause holds the removal of a bundle that it has dropped, so that must end with it.
+async fn resume(transaction: &mut Transaction, namespace: &str, name: &str) -> Result<bool> {
+    let Some(record) = transaction.get(Kind::Bundle, namespace, name).await? else { return Ok(false) };
+    let mut bundle = record.value()?;
+
+    let was_paused = pinnace_bundle::lift_pause(&mut bundle);
+    if was_paused {
+        transaction.amend(&record, bundle).await?;
+    }
+    Ok(was_paused)
 }
 
 fn to_value(value: impl serde::Serialize) -> Result<Value> {

@@ -293,6 +293,7 @@ mod tests {
             leaving: false,
             rolled_back: false,
             unread: String::new(),
+            may_prune: false,
         }
     }
 

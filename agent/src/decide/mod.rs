@@ -16,6 +16,7 @@ pub mod own;
 pub mod pace;
 pub mod policy;
 pub mod prune;
+pub mod prune_brake;
 pub mod readiness;
 pub mod release;
 pub mod replicas;

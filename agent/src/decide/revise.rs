@@ -9,6 +9,7 @@ use pinnace_crds::{Digest, ObjectRef};
 use pinnace_render::{Event, ObjectKey};
 
 use super::policy::Policy;
+use super::prune_brake::Turnover;
 use crate::cluster::namespace_ref;
 use crate::state::{Inputs, Operation, Record, Release, Setback, Step, Verb};
 
@@ -79,6 +80,14 @@ pub fn for_reuse(old: &Record, release: Release) -> Record {
 
 /// Makes a release the current one. What it no longer declares is dropped, and nothing is forgotten.
 fn promote(record: &mut Record, mut release: Release) {
+    let turnover = Turnover {
+        deployed: record.current.managed().collect(),
+        unpruned: &record.dropped,
+        earlier: record.continuity,
+        declared: release.objects.iter().map(|entry| &entry.id).collect(),
+    };
+    record.continuity = Some(turnover.continuity());
+
     let declared: HashSet<_> = release.objects.iter().map(|entry| ObjectKey::of(&entry.id)).collect();
     record.dropped =
         record.inventory().filter(|id| !declared.contains(&ObjectKey::of(id))).cloned().collect();
@@ -143,6 +152,7 @@ pub fn for_return(old: &Record) -> Option<Record> {
         uid: old.uid.clone(),
         applied: old.applied,
         origin: old.origin.clone(),
+        continuity: old.continuity,
         dropped,
         current,
         ..Record::default()
@@ -211,6 +221,7 @@ pub fn for_removal(old: &Record, options: Digest, newest: &Policy, id: String) -
         uid: old.uid.clone(),
         applied: old.applied,
         origin: old.origin.clone(),
+        continuity: old.continuity,
         current,
         dropped,
         removal: Some(options),

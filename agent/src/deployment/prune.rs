@@ -55,6 +55,7 @@ impl Deployment {
                     && fallback.is_none()
                     && setback.as_deref().is_none_or(is_on_cluster)
                     && self.is_fully_applied()
+                    && self.waiting_prunes() == 0
             }
             _ => {
                 self.is_removal_ordered()
@@ -62,6 +63,20 @@ impl Deployment {
                     && operation.as_ref().is_none_or(|operation| operation.step == Step::Objects)
             }
         }
+    }
+
+    /// How many objects the current release has dropped, if pruning them needs an approval that has not come.
+    pub(super) fn waiting_prunes(&self) -> usize {
+        let Record { current, continuity, dropped, setback, .. } = &self.record;
+        let is_approved = matches!(&self.instruction, Instruction::Deploy(order) if order.may_prune);
+        // A release without objects is a removal, or has `allowEmpty`. A rollback prunes only what has just come.
+        let is_meant = current.managed().next().is_none() || setback.is_some() || current.policy.is_own;
+        let Some(continuity) = continuity.filter(|_| !is_approved && !is_meant) else { return 0 };
+
+        let claims = self.context.claims.lock();
+        let is_unclaimed = |id: &&ObjectRef| claims.wanted_by_other(&self.name, &ObjectKey::of(id)).is_none();
+        let unclaimed = dropped.iter().filter(is_unclaimed).count();
+        if continuity.needs_approval(unclaimed) { unclaimed } else { 0 }
     }
 
     /// Whether the record follows the removal that is ordered now, options and all.

@@ -144,6 +144,15 @@ impl Deployment {
             }
             describe_object(&entry.id, progress, &mut report);
         }
+        let waiting_prunes = self.waiting_prunes();
+        // While another bundle might take objects over, it is not known how many only move.
+        if waiting_prunes > 0 && self.context.claims.lock().reason_to_wait(&self.name).is_none() {
+            report.waiting_prunes = waiting_prunes.try_into().unwrap_or(i64::MAX);
+            waits.push(format!(
+                "this version drops most of the bundle's objects ({waiting_prunes}), so they stay until `pinnace approve bundle/{}`",
+                self.name
+            ));
+        }
         for id in &self.record.dropped {
             let why = self
                 .pruning

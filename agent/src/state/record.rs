@@ -10,6 +10,7 @@ use super::{
     Operation, Origin, ROLE, Release, Result, Setback, State, StateError, body, compress, failed, is_default,
     pack, unpack,
 };
+use crate::decide::prune_brake::Continuity;
 
 /// Well under the 1 MiB that a Secret may hold.
 const CHUNK_BYTES: usize = 512 << 10;
@@ -28,6 +29,9 @@ pub struct Record {
     pub applied: Option<Version>,
     /// No longer declared, and not yet deleted or let go.
     pub dropped: Vec<ObjectRef>,
+    /// What the current release has kept of the one before.
+    #[serde(skip_serializing_if = "is_default")]
+    pub continuity: Option<Continuity>,
     /// During a removal: the options that it was ordered with.
     #[serde(skip_serializing_if = "is_default")]
     pub removal: Option<Digest>,

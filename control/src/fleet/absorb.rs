@@ -14,6 +14,7 @@ use crate::rollup::Deployment;
 
 impl Fleet {
     pub(super) fn absorb(&mut self, input: Input, work: &mut Work, now: i64) {
+        input.unreadable.into_iter().for_each(|(kind, id)| self.unreadable.insert(kind, id, work));
         input.deleted_clusters.iter().for_each(|id| self.delete_cluster(id, work));
         input.deleted_groups.iter().for_each(|id| self.delete_group(id, work));
         input
@@ -139,6 +140,7 @@ impl Fleet {
             published,
         };
         self.clusters.insert(home.clone(), entry.into());
+        work.edited_clusters.insert(home.clone());
         work.retarget.insert(home);
     }
 
@@ -159,7 +161,11 @@ impl Fleet {
                     work.reported.insert((row.home, name));
                 }
             }
-            None if self.is_loading => work.effects.forget(row.home, name),
+            None if self.is_loading => {
+                if !self.unreadable.has_cluster(&row.home) {
+                    work.effects.forget(row.home, name);
+                }
+            }
             None => {}
         }
     }

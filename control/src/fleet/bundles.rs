@@ -189,6 +189,7 @@ impl Fleet {
                 self.repos.join(&id, &entry);
             }
         } else {
+            work.created.extend(entry.history.versions.is_empty().then(|| id.clone()));
             self.repos.join(&id, &entry);
             let earlier = entry.history.rollback.as_ref().map(|(number, _)| *number);
             entry.earlier = earlier.and_then(|number| entry.edition(number, definitions, self.drift));
@@ -207,6 +208,7 @@ impl Fleet {
                 outcome: None,
                 content: Some(content),
                 definition: Some(Digest::of(&definition)),
+                prune_approved: false,
             };
             if entry.history.record(version, entry.tally.roll.total()) {
                 work.effects.blobs.push(definition);
@@ -295,18 +297,7 @@ impl Fleet {
                 work.undone.insert(id.clone());
                 work.bundle_statuses.insert(id);
             }
-            Verb::ApproveRemovals => {
-                // In a snapshot, the tally is not filled yet.
-                let waiting = self.clusters.iter().filter(|(_, cluster)| {
-                    cluster.deployments.get(&id.name).is_some_and(|deployment| {
-                        deployment.placement.goal.is_leaving()
-                            && cluster.bundle_of(&id.name, deployment) == id
-                    })
-                });
-                work.approved.extend(waiting.map(|(home, _)| (home.clone(), id.name.clone())));
-                self.recent_removals.forgive(&id.namespace);
-                work.effects.recent_removals = serde_json::to_string(&self.recent_removals).ok();
-            }
+            Verb::ApproveRemovals => self.approve_removals(&id, work),
             Verb::RollBack { .. } | Verb::UndoValues { .. } | Verb::Poll => {}
         }
     }

@@ -51,6 +51,8 @@ pub(crate) struct Input {
     pub mappings: Vec<(Id, Option<BundleNamespaceMapping>)>,
     pub namespaces: Vec<(Arc<str>, Option<StringMap>)>,
     pub repos: Vec<Id>,
+    /// The objects that are stored, and cannot be decoded.
+    pub unreadable: Vec<(Kind, Id)>,
     pub instructions: Vec<Instruction>,
     /// Those that [`Input::definitions_for`] names.
     pub definitions: HashMap<Digest, BundleSpec>,
@@ -58,7 +60,7 @@ pub(crate) struct Input {
 
 impl Input {
     /// The definitions of the versions that bundles are rolled back to or are about to be, and of their former ones.
-    pub(crate) fn definitions_for(changes: &Changes, is_snapshot: bool) -> Result<Vec<Digest>> {
+    pub(crate) fn definitions_for(changes: &Changes, is_snapshot: bool) -> Vec<Digest> {
         let mut digests = Vec::new();
         for Instruction { verb, .. } in &changes.instructions {
             digests.extend(if let Verb::RollBack { definition, .. } = verb {
@@ -70,22 +72,21 @@ impl Input {
         for record in
             changes.objects.iter().filter(|record| is_snapshot && record.kind() == Some(Kind::Bundle))
         {
-            digests.extend(crate::history::definitions_in_use(&record.decode()?));
+            let Ok(bundle) = record.decode() else { continue };
+            digests.extend(crate::history::definitions_in_use(&bundle));
         }
-        Ok(digests)
+        digests
     }
 
-    /// An object that cannot be read fails the whole batch. Going on without it would order removals.
-    pub(crate) fn decode(changes: Changes, is_snapshot: bool) -> Result<Self> {
+    pub(crate) fn decode(changes: Changes, is_snapshot: bool) -> Self {
         let Changes { revision, deployments, agents, instructions, .. } = changes;
         let mut input = Self { revision, deployments, agents, instructions, ..Self::default() };
-        let bundle = |record: &Record| {
-            Ok::<_, Error>((record.decode()?, record.content.ok_or(Error::Corrupt("Bundle"))?))
-        };
+
         for record in changes.deleted_objects {
             let id = Id::new(&record.namespace, &record.name);
             match record.kind() {
-                Some(Kind::Bundle) => input.deleted_bundles.push(bundle(&record)?),
+                // If its last state cannot be read, a snapshot removes it with the options that are staged.
+                Some(Kind::Bundle) => input.deleted_bundles.extend(decode_bundle(&record)),
                 Some(Kind::Cluster) => input.deleted_clusters.push(id),
                 Some(Kind::ClusterGroup) => input.deleted_groups.push(id),
                 Some(Kind::BundleNamespaceMapping) => input.mappings.push((id, None)),
@@ -93,23 +94,37 @@ impl Input {
                 _ => {}
             }
         }
+
         for record in changes.objects {
-            let id = || Id::new(&record.namespace, &record.name);
-            match record.kind() {
-                Some(Kind::Bundle) => input.bundles.push(bundle(&record)?),
-                // Only in a snapshot is the stored status sure to be the last that was written.
-                Some(Kind::Cluster) => input
-                    .clusters
-                    .push(ClusterInput::new(record.decode()?, is_snapshot.then(|| record.status_digest()))),
-                Some(Kind::ClusterGroup) => input.groups.push(record.decode()?),
-                Some(Kind::BundleNamespaceMapping) => input.mappings.push((id(), Some(record.decode()?))),
-                Some(Kind::Namespace) => input.namespaces.push((id().name, Some(record.labels()?))),
-                Some(Kind::GitRepo) => input.repos.push(id()),
-                _ => {}
+            let Some(kind) = record.kind() else { continue };
+            if input.add(kind, &record, is_snapshot).is_err() {
+                input.unreadable.push((kind, Id::new(&record.namespace, &record.name)));
             }
         }
-        Ok(input)
+        input
     }
+
+    fn add(&mut self, kind: Kind, record: &Record, is_snapshot: bool) -> Result<()> {
+        let id = || Id::new(&record.namespace, &record.name);
+        match kind {
+            Kind::Bundle => self.bundles.push(decode_bundle(record)?),
+            Kind::Cluster => {
+                // Only in a snapshot is the stored status sure to be the last that was written.
+                let stored_status = is_snapshot.then(|| record.status_digest());
+                self.clusters.push(ClusterInput::new(record.decode()?, stored_status));
+            }
+            Kind::ClusterGroup => self.groups.push(record.decode()?),
+            Kind::BundleNamespaceMapping => self.mappings.push((id(), Some(record.decode()?))),
+            Kind::Namespace => self.namespaces.push((id().name, Some(record.labels()?))),
+            Kind::GitRepo => self.repos.push(id()),
+            _ => {}
+        }
+        Ok(())
+    }
+}
+
+fn decode_bundle(record: &Record) -> Result<(Bundle, Digest)> {
+    Ok((record.decode()?, record.content.ok_or(Error::Corrupt("Bundle"))?))
 }
 
 /// What matters of a Cluster. A snapshot has all of them, so the rest is dropped at once.
@@ -150,7 +165,6 @@ pub(crate) struct Effects {
     pub forgotten: Vec<(Home, Arc<str>)>,
     pub placed: BTreeMap<(Home, Arc<str>), Placing>,
     pub statuses: Vec<StatusWrite>,
-    /// Each comes with a status.
     pub events: Vec<pinnace_store::Event>,
     pub repos: Vec<(Id, RepoRollup)>,
     /// Bundles that have ended, with their UIDs and generations.
@@ -178,6 +192,7 @@ impl Effects {
             && self.forgotten.is_empty()
             && self.placed.is_empty()
             && self.statuses.is_empty()
+            && self.events.is_empty()
             && self.repos.is_empty()
             && self.ended.is_empty()
             && self.obeyed.is_empty()

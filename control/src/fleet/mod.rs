@@ -1,11 +1,12 @@
 //! The fleet in memory. A step takes in a batch of changes, and gives the writes that follow from it.
 //!
 //! Each phase has a file: `absorb` records the changes and marks what they could concern, `settle` decides
-//! the marked pairs of bundle and cluster, `advance` gives clusters their turns, and `publish` rebuilds the
+//! the marked pairs of bundle and cluster, `brake` judges the removals among them, `advance` gives clusters their turns, and `publish` rebuilds the
 //! marked statuses.
 
 mod absorb;
 mod advance;
+mod brake;
 mod bundles;
 mod contest;
 mod dependencies;
@@ -17,6 +18,7 @@ mod passage;
 mod publish;
 mod repos;
 mod settle;
+mod unreadable;
 mod versions;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
@@ -32,6 +34,7 @@ use self::mappings::Mappings;
 use self::publish::{Published, Stale};
 pub(crate) use self::repos::RepoRollup;
 use self::repos::Repos;
+use self::unreadable::Unreadable;
 use crate::index::Index;
 use crate::placement::Moment;
 use crate::removals::RecentRemovals;
@@ -45,6 +48,7 @@ pub(crate) struct Fleet {
     recent_removals: RecentRemovals,
     mappings: Mappings,
     repos: Repos,
+    unreadable: Unreadable,
     /// The bundles whose rollouts wait for a time.
     alarms: HashMap<Id, i64>,
     /// When the first step was taken. What clusters did before that may not have been heard yet.
@@ -104,8 +108,14 @@ struct Work {
     /// The bundles that were deleted, as they were last, and those that were edited.
     departed: HashMap<Id, BundleEntry>,
     edited: BTreeSet<Id>,
-    /// The pairs whose removal has just come up, by the bundle's namespace, and those whose removal may be ordered.
-    leaving: BTreeMap<Arc<str>, Vec<(Home, Arc<str>)>>,
+    /// The bundles that control has not seen before.
+    created: BTreeSet<Id>,
+    edited_clusters: HashSet<Home>,
+    /// How many clusters have just got each bundle.
+    arrived: HashMap<Id, usize>,
+    /// The clusters that each bundle has just left.
+    leaving: BTreeMap<Id, Vec<Home>>,
+    /// The pairs whose removal needs no approval, or has it.
     approved: Vec<(Home, Arc<str>)>,
     /// The bundles whose changed values are to be taken back.
     undone: BTreeSet<Id>,
@@ -120,6 +130,7 @@ impl Fleet {
             recent_removals,
             mappings: Mappings::default(),
             repos: Repos::default(),
+            unreadable: Unreadable::default(),
             alarms: HashMap::new(),
             started: 0,
             clusters: HashMap::new(),
@@ -158,6 +169,11 @@ impl Fleet {
             needed.insert(digest);
         });
         needed
+    }
+
+    /// While an object cannot be read, it is not known which blobs it needs.
+    pub(crate) fn knows_needed_blobs(&self) -> bool {
+        self.unreadable.is_empty()
     }
 
     /// After blobs were collected, options that no cluster has must be stored again when one gets them.

@@ -4,11 +4,12 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use pinnace_bundle::{Candidate, Choice, ClusterFacts};
-use pinnace_crds::{Hold, Version};
+use pinnace_crds::{Hold, Version, Wait};
 use pinnace_store::{Home, Placement, Placing};
 
 use super::bundles::Edition;
 use super::passage::{Passage, Staging};
+use super::unreadable::Certainty;
 use super::versions::Request;
 use super::{BundleEntry, ClusterEntry, Fleet, GroupEntry, Id, Work};
 use crate::placement::{self, Moment, Situation, Step, Wanted};
@@ -150,6 +151,7 @@ impl Case<'_> {
             source: (id.namespace != self.cluster.id.namespace).then(|| id.namespace.to_string().into()),
             unread: bundle.unread.clone(),
             rolled_back: bundle.earlier.is_some(),
+            may_prune: bundle.history.may_prune(),
             gate,
             running,
             refresh,
@@ -179,19 +181,7 @@ impl Fleet {
         }
         self.queueing.retain(|id| self.bundles.get(id).is_some_and(BundleEntry::is_queueing));
 
-        for (namespace, pairs) in std::mem::take(&mut work.leaving) {
-            let homes = pairs.iter().map(|(home, _)| home).collect();
-            if self.recent_removals.admit(&namespace, homes, self.removal_limit, moment.now) {
-                work.approved.extend(pairs);
-            } else {
-                tracing::warn!(
-                    namespace = &*namespace,
-                    "{} removals wait for `pinnace approve`",
-                    pairs.len()
-                );
-            }
-            work.effects.recent_removals = serde_json::to_string(&self.recent_removals).ok();
-        }
+        self.brake(work, moment.now);
         for pair in std::mem::take(&mut work.approved) {
             self.settle_pair(&pair, Cause::Approval, work, moment);
         }
@@ -202,11 +192,37 @@ impl Fleet {
         self.settle_pair(pair, Cause::Change, work, moment);
     }
 
+    /// What holds back the removal of a cluster's deployment, should its bundle have left the cluster.
+    fn removal_wait(&self, (home, name): &Pair, cause: Cause, work: &Work) -> Option<Wait> {
+        let cluster = self.clusters.get(home)?;
+        let deployment = cluster.deployments.get(name)?;
+        let id = cluster.bundle_of(name, deployment);
+
+        // Only an admin's deletion takes a Bundle away while it still has clusters.
+        let bundle = self.bundles.get(&id).filter(|_| !work.departed.contains_key(&id));
+        let was_approved = deployment.placement.goal.course.wait == Some(Wait::ForResume);
+
+        if bundle.is_some() && cause != Cause::Approval && !was_approved {
+            Some(Wait::ForApproval)
+        } else if cluster.is_paused || bundle.is_some_and(|bundle| bundle.newest.spec.paused) {
+            Some(Wait::ForResume)
+        } else {
+            None
+        }
+    }
+
     fn settle_pair(&mut self, pair: &Pair, cause: Cause, work: &mut Work, moment: Moment) {
+        let doubt = match self.certainty(pair) {
+            Certainty::Known => None,
+            Certainty::Doubtful(why) => Some(why),
+            Certainty::Unknown => return,
+        };
         let is_taken_back = self.take_back(pair, work);
         let cause = if is_taken_back && cause == Cause::Report { Cause::Change } else { cause };
+        let cause = if doubt.is_some() { Cause::Report } else { cause };
+        let removal_wait = self.removal_wait(pair, cause, work);
         let winner =
-            (cause != Cause::Report).then(|| self.contest(pair, cause == Cause::Approval, work)).flatten();
+            (cause != Cause::Report).then(|| self.contest(pair, removal_wait.is_none(), work)).flatten();
         let (home, name) = pair;
         let Some(cluster) = self.clusters.get_mut(home) else { return };
         let case = Case { cluster, groups: &self.groups, name, step: self.steps };
@@ -230,8 +246,12 @@ impl Fleet {
             version = case.staged().filter(|_| is_a_check).or(Some(next));
             listing = (!listed.is_empty()).then(|| cluster.candidate(&self.groups).partitions(listed));
         }
+        if let Some(((_, hold), why)) = version.as_mut().zip(doubt) {
+            *hold = Some(Hold::Failed(why.into()));
+        }
         let is_parting = version.is_none() && cause == Cause::Change;
         let was_leaving = case.current().is_some_and(|current| current.placement.goal.is_leaving());
+        let is_new = case.current().is_none();
         let wanted = version.zip(bundle.as_deref_mut()).map(|((version, hold), bundle)| {
             let staging = Staging {
                 version,
@@ -248,13 +268,16 @@ impl Fleet {
             report: case.current().and_then(|deployment| deployment.report.as_deref()),
             wanted,
             parting: is_parting.then(|| case.parting(&id, bundle.as_deref_mut(), work)).flatten(),
-            // Only an admin's deletion takes a Bundle away while it still has clusters.
-            may_remove: cause == Cause::Approval || bundle.is_none() || work.departed.contains_key(&id),
+            removal_wait,
             has_agent: cluster.agent.is_some(),
         };
         let step = placement::next(situation, moment);
-        if matches!(&step, Step::Place(placement) if placement.goal.is_leaving() && !was_leaving) {
-            work.leaving.entry(id.namespace.clone()).or_default().push(pair.clone());
+        if let Step::Place(placement) = &step {
+            if is_new {
+                *work.arrived.entry(id.clone()).or_default() += 1;
+            } else if placement.goal.course.wait == Some(Wait::ForApproval) && !was_leaving {
+                work.leaving.entry(id.clone()).or_default().push(home.clone());
+            }
         }
         let is_vacated = step == Step::Forget;
         cluster.take(step, name, work);

@@ -48,7 +48,7 @@ proptest! {
         for batch in batches {
             let input = world.change(batch);
             world.write(fleet.step(input, 1));
-            let placed: BTreeSet<_> = world.rows.iter().filter(|(_, (placement, _))| !placement.is_removal()).map(|(pair, _)| pair.clone()).collect();
+            let placed: BTreeSet<_> = world.rows.iter().filter(|(_, (placement, _))| !placement.is_removal() && !placement.goal.is_leaving()).map(|(pair, _)| pair.clone()).collect();
             prop_assert_eq!(placed, world.targeted());
 
             let snapshot = world.snapshot();
@@ -102,7 +102,8 @@ fn keep_resources_counts_when_it_arrives_together_with_the_removal() {
         bundle(json!({"keepResources": true, "targets": targets})),
         Change::Delete(Kind::Bundle, "app".into()),
     ];
-    let untargeted = vec![bundle(json!({"keepResources": true}))];
+    let vetoed = json!([{"clusterSelector": {}, "doNotDeploy": true}]);
+    let untargeted = vec![bundle(json!({"keepResources": true, "targets": vetoed}))];
     for (changes, has_restarted) in
         [(deleted.clone(), false), (deleted, true), (untargeted.clone(), false), (untargeted, true)]
     {
@@ -187,4 +188,56 @@ fn the_statuses_of_many_clusters_take_turns_and_their_group_is_exact_meanwhile()
     assert!(step(Vec::new()).1);
     let (shown, has_backlog) = step(Vec::new());
     assert_eq!((shown.len(), has_backlog), (1000, false));
+}
+
+#[test]
+fn an_unreadable_row_is_named_and_holds_only_what_depends_on_it() {
+    let bundle = |name: &str, namespace: &str, target: Value| {
+        Change::Put(Kind::Bundle, name.into(), json!({"spec": {"namespace": namespace, "targets": [target]}}))
+    };
+    let cases = [
+        (Kind::Bundle, "grouped", vec!["a/plain", "b/plain"]),
+        (Kind::ClusterGroup, "all", vec!["a/plain", "b/plain"]),
+        (Kind::Cluster, "a", vec!["b/grouped", "b/plain"]),
+    ];
+    for (kind, name, expected) in cases {
+        let mut world = World::default();
+        let versions = |namespace: &str| {
+            let at_once = |mut change: Change| {
+                if let Change::Put(_, _, object) = &mut change {
+                    object["spec"]["rolloutStrategy"] = json!({"maxUnavailable": "100%"});
+                }
+                change
+            };
+            let grouped = bundle("grouped", namespace, json!({"clusterGroup": "all"}));
+            let plain = bundle("plain", namespace, json!({"clusterSelector": {}}));
+            vec![at_once(grouped), at_once(plain)]
+        };
+        let mut changes = versions("old");
+        changes.extend(["a", "b"].map(|name| Change::Put(Kind::Cluster, name.into(), json!({}))));
+        changes.push(Change::Put(Kind::ClusterGroup, "all".into(), json!({"spec": {"selector": {}}})));
+        let input = world.change(changes);
+        world.write(fleet_from_scratch().step(input, 1));
+        let before = world.rows.clone();
+
+        world.change(versions("new"));
+        let hidden = world.objects.remove(&(kind, name.into())).unwrap();
+        let mut snapshot = world.snapshot();
+        snapshot.unreadable.push((kind, Id::new("ns", name)));
+        world.objects.insert((kind, name.into()), hidden);
+        let effects = fleet_from_scratch().step(snapshot, 2);
+        assert!(effects.events.iter().any(|event| event.reason == "Unreadable" && event.name == name));
+        world.write(effects);
+
+        let mut updated = Vec::new();
+        for (cluster, bundle) in [("a", "grouped"), ("a", "plain"), ("b", "grouped"), ("b", "plain")] {
+            let pair = (home(cluster), bundle.to_owned());
+            let (placement, _) = &world.rows[&pair];
+            assert!(!placement.is_removal() && !placement.goal.is_leaving());
+            if placement.goal.live != before[&pair].0.goal.live {
+                updated.push(format!("{cluster}/{bundle}"));
+            }
+        }
+        assert_eq!(updated, expected, "{kind:?}");
+    }
 }

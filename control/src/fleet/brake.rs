@@ -1,0 +1,122 @@
+//! Puts the removals that a step has brought up before the rules of [`crate::removals`], and carries out approvals.
+
+use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
+
+use pinnace_bundle::Owner;
+use pinnace_crds::Wait;
+use pinnace_store::Home;
+
+use super::{BundleEntry, Fleet, Id, Work};
+use crate::removals::{BundleLoss, ClusterLoss};
+
+impl Fleet {
+    /// Moves the removals that need no approval to `work.approved`. Those of one namespace go or wait together.
+    pub(super) fn brake(&mut self, work: &mut Work, now: i64) {
+        let mut by_namespace = BTreeMap::<Arc<str>, Vec<_>>::new();
+        for (id, homes) in std::mem::take(&mut work.leaving) {
+            by_namespace.entry(id.namespace.clone()).or_default().push((id, homes));
+        }
+
+        for (namespace, leaving) in by_namespace {
+            self.recent_removals.expire(self.removal_limit, now);
+            let homes = leaving.iter().flat_map(|(_, homes)| homes).collect();
+            let is_within_limit = self.recent_removals.admit(&namespace, homes, self.removal_limit, now);
+
+            if is_within_limit && !self.takes_most(&namespace, &leaving, work) {
+                for (id, homes) in leaving {
+                    for home in homes {
+                        self.recent_removals.note(&id, &home, now);
+                        work.approved.push((home, id.name.clone()));
+                    }
+                }
+            } else {
+                let count: usize = leaving.iter().map(|(_, homes)| homes.len()).sum();
+                tracing::warn!(namespace = &*namespace, "{count} removals wait for `pinnace approve`");
+            }
+            work.effects.recent_removals = serde_json::to_string(&self.recent_removals).ok();
+        }
+    }
+
+    /// Whether a bundle loses most of its clusters, or a source most of its bundles.
+    fn takes_most(&self, namespace: &str, leaving: &[(Id, Vec<Home>)], work: &Work) -> bool {
+        let mut sources = Vec::new();
+        for (id, homes) in leaving {
+            // Removing the agent's own bundle deletes nothing.
+            let Some(bundle) = self.bundles.get(id).filter(|bundle| !bundle.is_agent()) else { continue };
+            if bundle.is_retired {
+                sources.extend(Owner::of(&bundle.labels).filter(|source| !sources.contains(source)));
+            } else if self.cluster_loss(id, bundle, homes, work).needs_approval() {
+                return true;
+            }
+        }
+        sources.into_iter().any(|source| self.bundle_loss(namespace, source, work).needs_approval())
+    }
+
+    fn cluster_loss(&self, id: &Id, bundle: &BundleEntry, leaving: &[Home], work: &Work) -> ClusterLoss {
+        let has_gone = |home: &&Home| {
+            let deployment = self.clusters.get(*home).and_then(|cluster| cluster.deployments.get(&id.name));
+            deployment.is_none_or(|deployment| deployment.placement.is_removal())
+        };
+        let gone = self.recent_removals.of_bundle(id).filter(has_gone).count();
+
+        let present = usize::try_from(bundle.tally.roll.total().size()).unwrap_or(0);
+        let arrived = work.arrived.get(id).copied().unwrap_or(0);
+
+        // A snapshot shows everything as edited.
+        let is_edited = if self.is_loading { !bundle.was_placed } else { work.edited.contains(id) };
+        let was_named = |home: &Home| {
+            let is_vetoed = self.clusters.get(home).is_some_and(|cluster| {
+                pinnace_bundle::is_vetoed(&bundle.newest.spec, &cluster.candidate(&self.groups))
+            });
+            is_vetoed || !is_edited && work.edited_clusters.contains(home)
+        };
+
+        ClusterLoss {
+            lost: gone + bundle.tally.leaving(),
+            kept: present.saturating_sub(arrived),
+            selects_none: present == 0 && !leaving.iter().all(was_named),
+        }
+    }
+
+    fn bundle_loss(&self, namespace: &str, source: Owner<'_>, work: &Work) -> BundleLoss {
+        let (retired, present): (Vec<_>, Vec<_>) = self
+            .bundles
+            .iter()
+            .filter(|(id, bundle)| *id.namespace == *namespace && Owner::of(&bundle.labels) == Some(source))
+            .partition(|(_, bundle)| bundle.is_retired);
+        let (added, kept): (Vec<_>, Vec<_>) =
+            present.into_iter().partition(|(id, _)| work.created.contains(*id));
+
+        let new_files: HashSet<_> = added.iter().map(|(_, bundle)| bundle.newest.versions.content).collect();
+        let dropped =
+            retired.iter().filter(|(_, bundle)| !new_files.contains(&bundle.newest.versions.content));
+
+        BundleLoss { dropped: dropped.count(), kept: kept.len(), added: added.len() }
+    }
+
+    /// Lets a bundle leave the clusters where that waits, and lets its newest version prune if an agent has asked.
+    pub(super) fn approve_removals(&mut self, id: &Id, work: &mut Work) {
+        let mut has_asked_to_prune = false;
+
+        // In a snapshot, the tally is not filled yet.
+        for (home, cluster) in &self.clusters {
+            let Some(deployment) = cluster.deployments.get(&id.name) else { continue };
+            if cluster.bundle_of(&id.name, deployment) != *id {
+                continue;
+            }
+            if deployment.placement.goal.course.wait == Some(Wait::ForApproval) {
+                work.approved.push((home.clone(), id.name.clone()));
+            }
+            has_asked_to_prune |= deployment.waiting_prunes() > 0;
+        }
+
+        if let Some(bundle) = self.bundles.get_mut(id).filter(|_| has_asked_to_prune) {
+            bundle.history.approve_prunes();
+            work.pairs.extend(bundle.tally.homes().map(|home| (home.clone(), id.name.clone())));
+            work.bundle_statuses.insert(id.clone());
+        }
+        self.recent_removals.forgive(id);
+        work.effects.recent_removals = serde_json::to_string(&self.recent_removals).ok();
+    }
+}
