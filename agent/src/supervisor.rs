@@ -120,6 +120,7 @@ async fn act(
         (cluster.namespace, cluster.trust) = (context.agent.clone(), trust);
         (cluster.version, cluster.upgradable) =
             (env!("CARGO_PKG_VERSION").into(), Some(context.installation.is_ok()));
+        cluster.capabilities = pinnace_crds::Capability::names();
         cluster.upgrade_obstacle = context.installation.as_ref().err().copied().unwrap_or_default().into();
     });
     context.change_kept(|_| {}).await?;

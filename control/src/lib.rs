@@ -5,6 +5,7 @@
 
 mod agent_bundles;
 mod collect;
+mod contents;
 mod events;
 mod fleet;
 mod history;
@@ -24,13 +25,14 @@ use std::collections::HashMap;
 use std::convert::Infallible;
 use std::time::{Duration, Instant};
 
-use pinnace_crds::{Bundle, GitRepoStatus, Kind};
+use pinnace_crds::{Bundle, BundleSpec, Digest, GitRepoStatus, Kind};
 use pinnace_metrics::upstream::{CONTROLLER_FAILURES, LEADER, STEP};
 use pinnace_protocol::{TlsMode, Trust};
 use pinnace_store::{Actor, Error, Interest, Result, Revision, Store, Transaction, Verb, Writes, now};
 use tokio::sync::watch;
 
 use crate::collect::Collector;
+use crate::contents::ContentReader;
 use crate::fleet::{Effects, Fleet, Id, Input};
 pub use crate::removals::RemovalLimit;
 
@@ -145,17 +147,19 @@ async fn place_from_snapshot(store: &Store, settings: &Settings) -> Result<()> {
         }
         let (seen, mut definitions) = (changes.revision, HashMap::new());
         for digest in Input::definitions_for(&changes, fleet.is_loading()) {
-            let Some(json) = store.view().await?.blob_if_kept(digest).await? else { continue };
-            definitions.insert(digest, serde_json::from_slice(&json).map_err(|_| Error::Corrupt("version"))?);
+            definitions.extend(read_definition(store, digest).await?.map(|spec| (digest, spec)));
         }
+        let reader = ContentReader::default();
+        let contents = reader.contents(store);
         // A step over a large fleet would stall the requests that share its thread.
         let step = move || {
-            let effects =
-                fleet.step(Input { definitions, ..Input::decode(changes, fleet.is_loading()) }, now());
+            let effects = fleet
+                .step(Input { definitions, contents, ..Input::decode(changes, fleet.is_loading()) }, now());
             (fleet, effects)
         };
         let effects;
         (fleet, effects) = tokio::task::spawn_blocking(step).await.map_err(|_| Error::Corrupt("fleet"))?;
+        reader.finish()?;
         let rest = (started.elapsed() * REST_FACTOR).min(LONGEST_REST);
         if !effects.is_empty() {
             write(store.begin().await?, effects, seen).await?;
@@ -175,6 +179,17 @@ async fn place_from_snapshot(store: &Store, settings: &Settings) -> Result<()> {
                 tokio::time::timeout(alarm.map_or(collection, |alarm| alarm.min(collection)), feed.wait())
                     .await;
         }
+    }
+}
+
+/// None if it was collected or is damaged, which must hold up no other bundle.
+async fn read_definition(store: &Store, digest: Digest) -> Result<Option<BundleSpec>> {
+    match store.view().await?.blob_if_kept(digest).await {
+        Err(error @ (Error::Corrupt(_) | Error::Unreadable(_))) => {
+            tracing::error!(definition = %digest, "{error}");
+            Ok(None)
+        }
+        json => Ok(json?.and_then(|json| serde_json::from_slice(&json).ok())),
     }
 }
 

@@ -34,6 +34,10 @@ impl Holder {
         self.report.upgradable
     }
 
+    pub(crate) fn can(&self, capability: Capability) -> bool {
+        self.report.can(capability)
+    }
+
     /// Whether it is held after a restore, and has said that it has this version.
     pub(crate) fn has_deployed(&self, name: &str, version: Version) -> bool {
         self.standing.is_restored

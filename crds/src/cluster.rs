@@ -115,6 +115,8 @@ record! {
         namespace: String,
         /// The agent's version.
         version: String,
+        /// What it can do that not every agent can. A version that needs more waits.
+        capabilities: Vec<String>,
         /// Whether the upstream can upgrade it.
         upgradable: Option<bool>,
         /// Why it cannot.

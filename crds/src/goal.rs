@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::{DeploymentReport, State, Version};
+use crate::{Capability, DeploymentReport, State, Version};
 
 /// What the upstream wants of a deployment, as far as its state depends on that.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
@@ -12,7 +12,7 @@ pub struct Goal {
     /// What the cluster should have. None while a first version is held back.
     pub live: Option<Version>,
     pub staged: Version,
-    /// Why the staged version lacks this cluster's values, and so cannot go live.
+    /// Why the staged version cannot go live.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub hold: Option<Hold>,
     #[serde(default, skip_serializing_if = "crate::record::is_default")]
@@ -122,6 +122,8 @@ pub enum Hold {
     /// The templates are costly, and this cluster's turn has not come.
     Queued,
     Failed(Arc<str>),
+    /// The cluster's agent has not announced this.
+    Needs(Capability),
 }
 
 impl Goal {
@@ -170,7 +172,7 @@ impl Goal {
 
     pub fn state(&self, report: Option<&DeploymentReport>) -> State {
         match (self.live, report.filter(|report| report.observed_generation == self.generation)) {
-            _ if self.hold == Some(Hold::Queued) => State::Pending,
+            _ if matches!(self.hold, Some(Hold::Queued | Hold::Needs(_))) => State::Pending,
             _ if self.hold.is_some() => State::ErrApplied,
             (None, _) => State::Pending,
             (_, Some(report)) if report.pending => State::Pending,
@@ -198,6 +200,13 @@ impl Goal {
                 return "the upstream has yet to run the bundle's templates for this cluster".into();
             }
             Some(Hold::Failed(why)) => return why.to_string(),
+            Some(Hold::Needs(capability)) => {
+                return format!(
+                    "the newest version waits for an agent with the capability {}, since it has {}; upgrade this cluster's agent",
+                    capability.name(),
+                    capability.needed_for()
+                );
+            }
             None => {}
         }
         match (self.state(report), current) {

@@ -7,6 +7,7 @@
 mod record;
 
 mod bundle;
+mod capability;
 mod cluster;
 mod content;
 mod deployment;
@@ -32,6 +33,7 @@ mod tenancy;
 mod wiring;
 
 pub use bundle::*;
+pub use capability::*;
 pub use cluster::*;
 pub use content::*;
 pub use deployment::*;

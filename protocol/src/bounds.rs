@@ -6,6 +6,7 @@ use pinnace_crds::{AgentStatus, AnyValue, DeploymentReport, KeptResource, MAX_LI
 const MAX_NAME: usize = 253;
 const MAX_MESSAGE: usize = 1024;
 const MAX_NODE_NAMES: usize = 3;
+const MAX_CAPABILITIES: usize = 64;
 const MAX_DEPLOYED: usize = 1000;
 /// Small enough that no sum over a fleet overflows.
 const MAX_COUNT: i64 = 1 << 24;
@@ -112,6 +113,7 @@ impl Bounded for AgentStatus {
             .into_iter()
             .for_each(name);
         self.ready_nodes.iter_mut().chain(&mut self.non_ready_nodes).for_each(count);
+        cut(&mut self.capabilities, MAX_CAPABILITIES, name);
         cut(&mut self.ready_node_names, MAX_NODE_NAMES, name);
         cut(&mut self.non_ready_node_names, MAX_NODE_NAMES, name);
         cut(&mut self.orphaned_deployments, MAX_LISTED, name);

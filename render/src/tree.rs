@@ -9,15 +9,20 @@ use crate::Error;
 /// Contents by path. A folder is a path without a slash at its end, and the root is the empty one.
 pub type Tree = BTreeMap<String, Vec<u8>>;
 
-pub fn decode(resources: Vec<BundleResource>) -> Result<Tree, Error> {
+/// A file without a name is a manifest, and is named by its place.
+pub fn name_unnamed(resources: &mut [BundleResource]) {
+    for (index, file) in resources.iter_mut().enumerate().filter(|(_, file)| file.name.is_empty()) {
+        file.name = format!("manifests/file{index:03}.yaml");
+    }
+}
+
+pub fn decode(mut resources: Vec<BundleResource>) -> Result<Tree, Error> {
     if resources.len() > MAX_FILES {
         return Err(Error::Invalid(format!("a bundle may have at most {MAX_FILES} files")));
     }
     let mut budget = MAX_CONTENT_BYTES;
-    let decode = |(index, mut file): (usize, BundleResource)| {
-        if file.name.is_empty() {
-            file.name = format!("manifests/file{index:03}.yaml");
-        }
+    name_unnamed(&mut resources);
+    let decode = |file: BundleResource| {
         if !is_inner_path(&file.name) {
             return Err(Error::Invalid(format!("{:?} is not a path inside the bundle", file.name)));
         }
@@ -26,7 +31,7 @@ pub fn decode(resources: Vec<BundleResource>) -> Result<Tree, Error> {
             Err(error) => Err(Error::Invalid(format!("{}: {error}", file.name))),
         }
     };
-    resources.into_iter().enumerate().map(decode).collect()
+    resources.into_iter().map(decode).collect()
 }
 
 /// Follows a relative path from a folder. None if it is absolute, or passes above the root.

@@ -116,6 +116,7 @@ async fn follow(
 ) {
     let mut cluster = AgentStatus {
         version: env!("CARGO_PKG_VERSION").into(),
+        capabilities: pinnace_crds::Capability::names(),
         upgradable: Some(true),
         ready_nodes: Some(1),
         non_ready_nodes: Some(0),

@@ -65,6 +65,7 @@ mod scale;
 mod server_side;
 mod shop;
 mod simulator;
+mod site_files;
 mod slips;
 mod status;
 mod support;

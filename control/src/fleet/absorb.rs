@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use std::sync::Arc;
 
-use pinnace_crds::{AGENT_BUNDLE, ClusterGroup, names};
+use pinnace_crds::{AGENT_BUNDLE, Capability, ClusterGroup, names};
 use pinnace_store::{Home, Standing};
 
 use super::{ClusterEntry, ClusterInput, Fleet, Id, Input, Published, Work};
@@ -35,7 +35,15 @@ impl Fleet {
                     work.reported.extend(cluster.deployments.keys().map(|name| (home.clone(), name.clone())));
                 }
                 let was_upgradable = cluster.is_upgradable();
+                let capabilities = cluster.capabilities();
                 cluster.agent = Some(agent.into());
+                if cluster.capabilities() != capabilities {
+                    let behind = cluster
+                        .deployments
+                        .iter()
+                        .filter(|(_, it)| it.placement.goal.live != Some(it.placement.goal.staged));
+                    work.pairs.extend(behind.map(|(name, _)| (home.clone(), name.clone())));
+                }
                 if cluster.is_upgradable() != was_upgradable
                     && self.bundles.contains_key(&cluster.agent_bundle())
                 {
@@ -200,6 +208,10 @@ impl Fleet {
 impl ClusterEntry {
     pub(super) fn standing(&self) -> Standing {
         self.agent.as_ref().map(|agent| agent.standing).unwrap_or_default()
+    }
+
+    fn capabilities(&self) -> [bool; Capability::ALL.len()] {
+        Capability::ALL.map(|capability| self.agent.as_ref().is_some_and(|agent| agent.can(capability)))
     }
 
     /// When it last polled, if it is offline or has never had an agent.

@@ -13,7 +13,7 @@ use pinnace_store::{
     Verb,
 };
 
-use super::{Published, RepoRollup};
+use super::{Contents, Published, RepoRollup};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Id {
@@ -56,6 +56,7 @@ pub(crate) struct Input {
     pub instructions: Vec<Instruction>,
     /// Those that [`Input::definitions_for`] names.
     pub definitions: HashMap<Digest, BundleSpec>,
+    pub contents: Contents,
 }
 
 impl Input {
@@ -159,7 +160,7 @@ impl ClusterInput {
 /// The writes of a step. They share a transaction, so a status never runs ahead of what it describes.
 #[derive(Default)]
 pub(crate) struct Effects {
-    /// Options, and the definitions of versions.
+    /// Options, slices of content, and the definitions of versions.
     pub blobs: Vec<Vec<u8>>,
     /// By home and name. These go first, since a Cluster may be deleted and made anew in one step.
     pub forgotten: Vec<(Home, Arc<str>)>,

@@ -18,6 +18,7 @@ mod passage;
 mod publish;
 mod repos;
 mod settle;
+mod slices;
 mod unreadable;
 mod versions;
 
@@ -34,6 +35,7 @@ use self::mappings::Mappings;
 use self::publish::{Published, Stale};
 pub(crate) use self::repos::RepoRollup;
 use self::repos::Repos;
+pub(crate) use self::slices::Contents;
 use self::unreadable::Unreadable;
 use crate::index::Index;
 use crate::placement::Moment;
@@ -49,6 +51,8 @@ pub(crate) struct Fleet {
     mappings: Mappings,
     repos: Repos,
     unreadable: Unreadable,
+    /// Of the step that is under way.
+    contents: Contents,
     /// The bundles whose rollouts wait for a time.
     alarms: HashMap<Id, i64>,
     /// When the first step was taken. What clusters did before that may not have been heard yet.
@@ -131,6 +135,7 @@ impl Fleet {
             mappings: Mappings::default(),
             repos: Repos::default(),
             unreadable: Unreadable::default(),
+            contents: Contents::default(),
             alarms: HashMap::new(),
             started: 0,
             clusters: HashMap::new(),
@@ -186,13 +191,14 @@ impl Fleet {
     }
 
     /// The first input must be a snapshot of the store.
-    pub(crate) fn step(&mut self, input: Input, now: i64) -> Effects {
+    pub(crate) fn step(&mut self, mut input: Input, now: i64) -> Effects {
         let mut work = Work::default();
         let moment = Moment { now, revision: input.revision };
         self.steps += 1;
         if self.is_loading {
             self.started = now;
         }
+        self.contents = std::mem::take(&mut input.contents);
         self.absorb(input, &mut work, now);
         self.resolve_dependencies(&mut work);
         #[cfg(test)]
@@ -200,6 +206,7 @@ impl Fleet {
         self.settle(&mut work, moment);
         self.advance(&mut work, moment);
         self.publish(&mut work, now);
+        self.contents = Contents::default();
         self.is_loading = false;
         work.effects
     }

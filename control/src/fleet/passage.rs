@@ -54,7 +54,8 @@ impl Case<'_> {
         let mut running = self.running(bundle).filter(|_| !staging.is_takeover);
         let gate = self.gate(bundle, staging.version, running, pace);
         let is_current = self.live() == Some(staging.version) && staging.hold.is_none();
-        if is_current || gate == Gate::Open || self.cluster.is_paused || pace == Pace::Unpartitioned {
+        let goes_live = gate == Gate::Open && !matches!(staging.hold, Some(Hold::Needs(_)));
+        if is_current || goes_live || self.cluster.is_paused || pace == Pace::Unpartitioned {
             return Passage { gate, running, refresh: None };
         }
 
@@ -74,7 +75,7 @@ impl Case<'_> {
             Some(number) => match self.former(bundle, number, blobs) {
                 Some((version, None)) => Some(Refresh { version, number, is_undone: false }),
                 Some((_, Some(Hold::Queued))) => stored,
-                Some((_, Some(Hold::Failed(_)))) | None => None,
+                Some((_, Some(Hold::Failed(_) | Hold::Needs(_)))) | None => None,
             },
         };
 

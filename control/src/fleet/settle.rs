@@ -11,7 +11,7 @@ use super::bundles::Edition;
 use super::passage::{Passage, Staging};
 use super::unreadable::Certainty;
 use super::versions::Request;
-use super::{BundleEntry, ClusterEntry, Fleet, GroupEntry, Id, Work};
+use super::{BundleEntry, ClusterEntry, Contents, Fleet, GroupEntry, Id, Work};
 use crate::placement::{self, Moment, Situation, Step, Wanted};
 use crate::rollup::Deployment;
 
@@ -69,6 +69,7 @@ pub(super) struct Case<'a> {
     pub cluster: &'a ClusterEntry,
     pub groups: &'a HashMap<Id, GroupEntry>,
     pub name: &'a str,
+    contents: &'a Contents,
     step: u64,
 }
 
@@ -108,6 +109,9 @@ impl Case<'_> {
             cluster: self.cluster.facts(),
             wishes: self.cluster.wishes.as_deref(),
             staged,
+            live: self.current().and_then(|current| current.placement.goal.live),
+            agent: self.cluster.agent.as_ref(),
+            contents: self.contents,
         };
         edition.versions.wanted(&edition.spec, choice, &request, blobs)
     }
@@ -225,7 +229,7 @@ impl Fleet {
             (cause != Cause::Report).then(|| self.contest(pair, removal_wait.is_none(), work)).flatten();
         let (home, name) = pair;
         let Some(cluster) = self.clusters.get_mut(home) else { return };
-        let case = Case { cluster, groups: &self.groups, name, step: self.steps };
+        let case = Case { cluster, groups: &self.groups, name, contents: &self.contents, step: self.steps };
         let incumbent = case.current().map(|current| cluster.bundle_of(name, current));
         let Some(id) = winner.as_ref().map(|(id, _)| id).or(incumbent.as_ref()).cloned() else { return };
         let is_takeover = incumbent.as_ref().is_some_and(|former| *former != id);

@@ -7,7 +7,9 @@ use pinnace_bundle::{Choice, ClusterFacts, Recipe};
 use pinnace_crds::{BundleSpec, ClusterOptions, Dependency, DeploymentOptions, Digest, Hold, Version};
 use pinnace_store::Home;
 
+use super::slices::{Contents, Cut, Slice, Slices};
 use crate::Drift;
+use crate::rollup::Holder;
 
 /// Templates that take no more work than this for a cluster never wait their turn.
 const FREE_WORK: usize = 32 << 10;
@@ -16,7 +18,9 @@ const STEP_WORK: usize = 4 << 20;
 
 /// What a bundle's options come to. It lasts until the bundle changes.
 pub(super) struct Versions {
+    /// Of all the files.
     pub content: Digest,
+    slices: Slices,
     drift: Drift,
     /// The files are the agent's own chart.
     pub is_agent: bool,
@@ -43,8 +47,11 @@ pub(super) struct Request<'a> {
     pub home: &'a Home,
     pub cluster: ClusterFacts<'a>,
     pub wishes: Option<&'a Wishes>,
-    /// Its options are stored already.
+    /// Its options and files are stored already.
     pub staged: Option<Version>,
+    pub live: Option<Version>,
+    pub agent: Option<&'a Holder>,
+    pub contents: &'a Contents,
 }
 
 impl Versions {
@@ -52,6 +59,7 @@ impl Versions {
         Self {
             namespace: namespace.into(),
             content,
+            slices: Slices::default(),
             // Someone on site must be able to mend or uninstall an agent without its fighting back.
             drift: if is_agent { Drift::Report } else { drift },
             is_agent,
@@ -75,9 +83,10 @@ impl Versions {
         is_news
     }
 
-    /// For when options that it takes to be stored may have been collected.
+    /// For when options and slices that it takes to be stored may have been collected.
     pub(super) fn forget_stored(&mut self) {
         self.by_choice.retain(|_, variant| !matches!(variant, Variant::Shared(_)));
+        self.slices = Slices::default();
     }
 
     /// A cluster from the queue, while this step has room for one.
@@ -85,7 +94,7 @@ impl Versions {
         (self.charged.0 != step || self.charged.1 < STEP_WORK).then(|| self.queue.pop_first()).flatten()
     }
 
-    /// A hold says why the version lacks its values.
+    /// A hold says why the version cannot go live.
     pub(super) fn wanted(
         &mut self,
         spec: &BundleSpec,
@@ -93,7 +102,59 @@ impl Versions {
         request: &Request<'_>,
         to_store: &mut Vec<Vec<u8>>,
     ) -> (Version, Option<Hold>) {
-        let Self { content, drift, is_agent, namespace, dependencies, by_choice, charged, queue } = self;
+        let (whole, hold) = self.with_all_files(spec, choice.clone(), request, to_store);
+        // The agent's own chart is all used. A cluster that runs this very version needs nothing.
+        if self.is_agent || request.live == Some(whole) {
+            return (whole, hold);
+        }
+        let Some(slice) = self.slice(spec, &choice, request, to_store) else {
+            self.queue.insert(request.home.clone());
+            return (whole, Some(Hold::Queued));
+        };
+
+        // Other content would be rendered anew, hooks and all, and would hide nothing from a cluster that has the whole.
+        let has_whole = request.live.is_some_and(|live| live.content == whole.content);
+        let version = if has_whole { whole } else { Version { content: slice.content, ..whole } };
+
+        let is_lacking = |capability: &_| !request.agent.is_some_and(|agent| agent.can(*capability));
+        let lacking = slice.needs.filter(is_lacking).filter(|_| request.live != Some(version));
+        (version, hold.or(lacking.map(Hold::Needs)))
+    }
+
+    /// None if this step has no room for cutting it.
+    fn slice(
+        &mut self,
+        spec: &BundleSpec,
+        choice: &Choice,
+        request: &Request<'_>,
+        to_store: &mut Vec<Vec<u8>>,
+    ) -> Option<Slice> {
+        if let Some(known) = self.slices.known(choice) {
+            return Some(known);
+        }
+        let spent = if self.charged.0 == request.step { self.charged.1 } else { 0 };
+        if spent >= STEP_WORK {
+            return None;
+        }
+
+        let Cut { slice, json } = self.slices.cut(self.content, spec, choice, request.contents);
+        let cost = json.as_ref().map_or(0, Vec::len);
+        self.charged = (request.step, spent + cost.saturating_sub(FREE_WORK));
+
+        let is_stored = request.staged.is_some_and(|staged| staged.content == slice.content);
+        to_store.extend(json.filter(|_| !is_stored));
+        Some(slice)
+    }
+
+    /// A hold says why the version lacks its values.
+    fn with_all_files(
+        &mut self,
+        spec: &BundleSpec,
+        choice: Choice,
+        request: &Request<'_>,
+        to_store: &mut Vec<Vec<u8>>,
+    ) -> (Version, Option<Hold>) {
+        let Self { content, drift, is_agent, namespace, dependencies, by_choice, charged, queue, .. } = self;
         let wishes = request.wishes.filter(|_| *is_agent);
         let mut store = |mut options: DeploymentOptions| {
             wishes.inspect(|wishes| wishes.add_to(&mut options));

@@ -158,6 +158,7 @@ impl Mark {
             }
             (None, Some(Hold::Queued)) => Stage::Told,
             (None, Some(Hold::Failed(_))) => Stage::Failing,
+            (None, Some(Hold::Needs(_))) => Stage::Held,
             _ if is_updated => facts.outcome(is_ready),
             _ if is_waiting => facts.waiting(is_down),
             _ => Stage::Held,
