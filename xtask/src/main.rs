@@ -1,6 +1,7 @@
 //! `cargo xtask`: the one way to do each chore.
 
 mod bench;
+mod compat;
 mod demo;
 mod dist;
 mod footprint;
@@ -37,6 +38,12 @@ enum Chore {
     Conformance {
         /// The folder with single-cluster/, multi-cluster/ and tests/expected/
         examples: PathBuf,
+    },
+    /// Upgrade a running upstream and agent from the last release, and check that nothing is lost
+    Compat {
+        /// The folder with the release's programs [default: build them from git]
+        #[arg(long, value_name = "DIR")]
+        release: Option<PathBuf>,
     },
     /// Build the images as OCI archives, with no container engine
     Image {
@@ -113,6 +120,10 @@ fn run(chore: Chore) -> Result<()> {
                     .args(["--", "--nocapture"])
                     .env("FLEET_EXAMPLES", examples.canonicalize()?),
             )
+        }
+        Chore::Compat { release } => {
+            prepare()?;
+            compat::check(&release.map_or_else(compat::build_release, Ok)?)
         }
         Chore::Image { images, out, tools, unpacked } => {
             let sources = Sources { tools: tools.map_or_else(tools::install, Ok)?, programs: release()? };
