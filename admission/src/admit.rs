@@ -178,6 +178,8 @@ impl Admission<'_> {
                     errors.extend(
                         (metadata.name != AGENT_BUNDLE).then(|| FieldError::new("metadata.name", rule)),
                     );
+                    let old = self.old.map_or(&Value::Null, |old| &old["spec"]);
+                    errors.extend(pinnace_bundle::agent::without_effect(&object["spec"], old));
                     if self.features.manages_agents {
                         spec.resources = pinnace_bundle::agent::chart();
                     } else if spec.resources.is_empty() {

@@ -1,5 +1,6 @@
 //! The bundle by which agents are upgraded: their own chart, and what a Cluster adds to its values.
 
+use pinnace_crds::schema::FieldError;
 use pinnace_crds::{
     AGENT_BUNDLE, Affinity, BundleResource, ClusterSpec, ClusterStatus, DeploymentOptions, Digest, EnvVar,
     ResourceRequirements, Toleration, labels,
@@ -25,6 +26,10 @@ const CHART: &[(&str, &str)] = chart_files![
     "values.yaml",
 ];
 
+const SCHEMA: &str = include_str!("../../charts/pinnace-agent/values.schema.json");
+/// How that describes a value which it accepts only so that Fleet's values files work.
+const FLEETS: &str = "Fleet's, and without effect.";
+
 pub fn chart() -> Vec<BundleResource> {
     CHART.iter().map(|(name, text)| BundleResource::new((*name).into(), text.as_bytes().into())).collect()
 }
@@ -40,6 +45,72 @@ pub fn first_bundle() -> Value {
             },
         },
     })
+}
+
+/// What the Bundle cannot change on an agent, by its path in the options, each with the remedy.
+const WITHOUT_EFFECT: &[(&[&str], &str)] = &[
+    (
+        &[
+            "helm.values.apiServerURL",
+            "helm.values.apiServerCA",
+            "helm.values.token",
+            "helm.values.clusterNamespace",
+        ],
+        "an agent has it from a Secret at its site; change it there with `helm upgrade`, or name another Secret in existingSecret",
+    ),
+    (
+        &["helm.values.clientID", "helm.values.labels"],
+        "it counts only when an agent enrols; edit the Cluster instead",
+    ),
+    (
+        &["helm.values.rbac", "helm.values.serviceAccount", "helm.values.upgradable", "helm.values.managed"],
+        "only the site sets it, with `helm upgrade`",
+    ),
+    (&["helm.values.cluster"], "it comes from the Cluster's spec; set it there"),
+    (
+        &["namespace", "defaultNamespace", "serviceAccount", "helm.releaseName", "imports", "exports"],
+        "an agent upgrades itself where it was installed, under the same name and with its own rights; take it out",
+    ),
+];
+
+/// The settings in a Bundle's `spec` that would show as Ready and change no agent.
+///
+/// Those that `old` has just the same are passed over, so that a stored Bundle still gets a new chart.
+pub fn without_effect(spec: &Value, old: &Value) -> Vec<FieldError> {
+    let schema: Value = serde_json::from_str(SCHEMA).unwrap_or_default();
+    let fleets = schema["properties"].as_object().into_iter().flatten();
+    let fleets = fleets.filter(|(_, value)| value["description"] == FLEETS).map(|(key, _)| key.as_str());
+    let fleets =
+        fleets.chain(["image.os"]).map(|key| (format!("helm.values.{key}"), "it is Fleet's; take it out"));
+    let own =
+        WITHOUT_EFFECT.iter().flat_map(|(paths, why)| paths.iter().map(|path| ((*path).to_owned(), *why)));
+
+    let mut errors = Vec::new();
+    for (path, why) in own.chain(fleets) {
+        let stored = settings(old, &path);
+        for (place, value) in settings(spec, &path) {
+            if !stored.iter().any(|(_, old)| *old == value) {
+                errors.push(FieldError::new(place, format!("has no effect in this Bundle: {why}")));
+            }
+        }
+    }
+    errors
+}
+
+/// Where the spec and its targets set this option, and to what.
+fn settings<'a>(spec: &'a Value, path: &str) -> Vec<(String, &'a Value)> {
+    let targets = spec["targets"].as_array().into_iter().flatten().enumerate();
+    let targets = targets.map(|(index, target)| (format!("spec.targets[{index}]"), target));
+    let is_empty = |value: &Value| [json!(null), json!(""), json!({}), json!([])].contains(value);
+
+    let mut found = Vec::new();
+    for (prefix, options) in [("spec".to_owned(), spec)].into_iter().chain(targets) {
+        let value = path.split('.').fold(options, |value, key| &value[key]);
+        if !is_empty(value) {
+            found.push((format!("{prefix}.{path}"), value));
+        }
+    }
+    found
 }
 
 /// What a Cluster says about its agent. The chart gets it as the value `cluster`.
@@ -104,6 +175,24 @@ impl Wishes {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_setting_without_effect_is_refused_unless_it_is_stored_already() {
+        let spec = json!({
+            "helm": {"values": {"apiServerURL": "https://new", "token": "", "logLevel": "debug", "debugLevel": 1}},
+            "targets": [{}, {"defaultNamespace": "other"}],
+        });
+        let paths = |old| Vec::from_iter(without_effect(&spec, old).into_iter().map(|error| error.path));
+        assert_eq!(
+            paths(&Value::Null),
+            [
+                "spec.helm.values.apiServerURL",
+                "spec.targets[1].defaultNamespace",
+                "spec.helm.values.debugLevel"
+            ]
+        );
+        assert!(paths(&spec).is_empty());
+    }
 
     #[test]
     fn the_program_has_every_template_of_the_chart() {

@@ -46,6 +46,44 @@ fn agents_are_upgraded_in_stages_and_only_when_that_is_switched_on() {
 }
 
 #[test]
+fn a_value_that_would_change_no_agent_is_refused() {
+    let hub = Hub::new("--manage-agents");
+    let with = |values: Value| bundle(json!({"helm": {"values": values}}));
+    hub.admin.apply(&with(json!({"logLevel": "debug"}))).unwrap();
+    for (key, value, remedy) in [
+        ("apiServerURL", json!("https://new.example.com"), "existingSecret"),
+        ("labels", json!({"env": "lab"}), "edit the Cluster"),
+        ("rbac", json!({"clusterRole": "view"}), "only the site"),
+        ("leaderElection", json!({"enabled": true}), "Fleet's"),
+    ] {
+        let error = refused(hub.admin.attempt("apply -f -", &with(json!({key: value}))));
+        assert_has(&error, &[&format!("spec.helm.values.{key}"), "has no effect", remedy]);
+    }
+    assert_eq!(
+        hub.admin.get("bundle pinnace-agent").unwrap()["spec"]["helm"]["values"],
+        json!({"logLevel": "debug"})
+    );
+}
+
+/// Admission sees neither what `valuesFrom` gives nor what the site has.
+#[test]
+fn the_chart_fails_on_a_value_that_the_sites_secrets_count_over() {
+    let chart = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("../charts/pinnace-agent");
+    let render = |values: &str| {
+        let values = format!("managed.secrets=digest,existingSecret=bootstrap,{values}");
+        run(command("helm").unwrap().arg("template").arg(&chart).args(["--set", &values]), "")
+    };
+    assert_has(&refused(render("apiServerURL=https://new")), &["apiServerURL has no effect"]);
+    assert_has(&refused(render("proxy=http://new,existingProxySecret=old")), &["proxy has no effect"]);
+
+    let pod_digest = |proxy: &str| {
+        let objects = render(&format!("proxy={proxy}")).unwrap().ok().unwrap();
+        objects.lines().find(|line| line.contains("pinnace/secrets")).unwrap().to_owned()
+    };
+    assert_ne!(pod_digest("http://one"), pod_digest("http://two"));
+}
+
+#[test]
 fn an_agent_that_cannot_be_upgraded_is_left_out_and_says_why() {
     let site = Site::start(Hub::new("--manage-agents"), shared_plane(), "--client-id box");
     await_names(&site.admin, "bundles", &["pinnace-agent"]);

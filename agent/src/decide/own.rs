@@ -12,6 +12,12 @@ use super::{items, text};
 const DEFAULT_TIMEOUT_SECONDS: i64 = 600;
 /// The site's values that the upstream has no say in: the agent's rights, and what lets it be upgraded again.
 const SITES_OWN: [&str; 4] = ["rbac", "serviceAccount", "upgradable", "managed"];
+/// Values for which the chart also takes Fleet's name, which counts more.
+const ALIASES: [(&str, &str); 3] = [
+    ("/logLevel", "/debug"),
+    ("/hostNetwork", "/fleetAgent/hostNetwork"),
+    ("/image/registry", "/global/cattle/systemDefaultRegistry"),
+];
 /// On a pod that is not ready: why not.
 pub const TRIAL: &str = "pinnace/trial";
 
@@ -46,10 +52,27 @@ pub fn values(bundles: AnyObject, layers: Vec<AnyObject>) -> AnyObject {
     let mut layers = layers.into_iter();
     let installed = layers.next().unwrap_or_default();
     let mut values = installed.clone();
-    [bundles].into_iter().chain(layers).for_each(|layer| values.merge(layer));
+    for layer in [bundles].into_iter().chain(layers) {
+        values = without_aliases(values, &layer);
+        values.merge(layer);
+    }
     values.0.retain(|key, _| !SITES_OWN.contains(&key.as_str()));
     values.0.extend(installed.0.into_iter().filter(|(key, _)| SITES_OWN.contains(&key.as_str())));
     values
+}
+
+/// Takes out what would count over the layer's values under another name.
+fn without_aliases(values: AnyObject, layer: &AnyObject) -> AnyObject {
+    let layer = Value::Object(layer.0.clone());
+    let mut values = Value::Object(values.0);
+    for (_, alias) in ALIASES.iter().filter(|(name, _)| layer.pointer(name).is_some_and(|it| !it.is_null())) {
+        if let Some((parent, key)) = alias.rsplit_once('/')
+            && let Some(Value::Object(parent)) = values.pointer_mut(parent)
+        {
+            parent.remove(key);
+        }
+    }
+    serde_json::from_value(values).unwrap_or_default()
 }
 
 /// So that `helm upgrade` and `helm uninstall` still take the objects for theirs.
@@ -132,6 +155,13 @@ mod tests {
         let layers = from_value(json!([installed, {"logLevel": "debug", "upgradable": false}])).unwrap();
         let expected = json!({"image": {"registry": "site", "tag": "2"}, "logLevel": "debug", "rbac": {"clusterRole": ""}, "upgradable": true});
         assert_eq!(json!(values(from_value(bundle).unwrap(), layers)), expected);
+    }
+
+    #[test]
+    fn the_bundle_also_goes_over_a_value_that_the_site_gave_under_fleets_name() {
+        let layers = from_value(json!([{"debug": true, "fleetAgent": {"hostNetwork": true}}])).unwrap();
+        let values = values(from_value(json!({"logLevel": "warn"})).unwrap(), layers);
+        assert_eq!(json!(values), json!({"logLevel": "warn", "fleetAgent": {"hostNetwork": true}}));
     }
 
     #[test]

@@ -29,5 +29,9 @@ app.kubernetes.io/managed-by: {{ .Release.Service | quote }}
 
 {{- /* So that a change to them replaces the pod. */}}
 {{- define "agent.secretsDigest" -}}
+{{- if and .Values.managed .Values.proxy -}}
+{{ print .Values.managed.secrets .Values.proxy | sha256sum }}
+{{- else -}}
 {{ .Values.managed.secrets | default (include (print .Template.BasePath "/secret.yaml") . | sha256sum) }}
+{{- end -}}
 {{- end }}
