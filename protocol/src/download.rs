@@ -1,15 +1,16 @@
 //! Fetches content and options: as a delta where that is possible, and from where the last try broke off.
 
-use std::io::Read;
+use std::io::{self, Read};
 use std::sync::Arc;
 use std::time::Duration;
 
 use pinnace_crds::{Digest, MAX_ENCODED_BYTES};
 use reqwest::StatusCode;
 use reqwest::header::{CONTENT_RANGE, CONTENT_TYPE, ETAG, IF_RANGE, RANGE};
+use sha2::{Digest as _, Sha256};
 
 use crate::link::{Route, SILENCE};
-use crate::{BASE_HEADER, CONTENT_PATH, CallError, DELTA_TYPE, RECEIPT_HEADER, Upstream, delta};
+use crate::{BASE_HEADER, CONTENT_PATH, CallError, DELTA_TYPE, RECEIPT_HEADER, Spool, Upstream, delta};
 
 /// Naming a base takes a hundred bytes, and a delta of something smaller than this saves few more.
 const SMALLEST_BASE: usize = 512;
@@ -18,20 +19,41 @@ const LONGEST_SILENCE: Duration = Duration::from_secs(480);
 /// Content as it travels and is stored: one zstd frame.
 pub struct Packed {
     pub digest: Digest,
-    pub bytes: Vec<u8>,
+    pub bytes: Spool,
     /// The upstream's word that this cluster was given it, which makes it a base for deltas.
     pub receipt: String,
 }
 
 impl Packed {
+    /// Unpacks it as it is read, without checking it against its digest.
+    pub fn reader(&self) -> io::Result<impl Read + '_> {
+        Ok(zstd::Decoder::new(self.bytes.reader(0))?.take(MAX_ENCODED_BYTES as u64))
+    }
+
+    /// Checks it against its digest, without holding it in memory.
+    pub fn verify(&self) -> Result<(), CallError> {
+        let corrupt = |_| CallError::Corrupt(self.digest);
+        let mut reader = self.reader().map_err(corrupt)?;
+        let mut hasher = Sha256::new();
+        let mut buffer = vec![0; 16 << 10];
+        while let count @ 1.. = reader.read(&mut buffer).map_err(corrupt)? {
+            hasher.update(&buffer[..count]);
+        }
+
+        if hex::encode(hasher.finalize()) == self.digest.to_string() {
+            Ok(())
+        } else {
+            Err(CallError::Corrupt(self.digest))
+        }
+    }
+
     pub fn unpack(&self) -> Result<Vec<u8>, CallError> {
         self.unpack_up_to(MAX_ENCODED_BYTES)
     }
 
     pub fn unpack_up_to(&self, limit: usize) -> Result<Vec<u8>, CallError> {
         let mut bytes = Vec::new();
-        let decoder = zstd::Decoder::with_buffer(self.bytes.as_slice());
-        let read = decoder.and_then(|decoder| decoder.take(limit as u64).read_to_end(&mut bytes));
+        let read = self.reader().and_then(|reader| reader.take(limit as u64).read_to_end(&mut bytes));
         if read.is_ok() && Digest::of(&bytes) == self.digest {
             Ok(bytes)
         } else {
@@ -53,7 +75,7 @@ pub struct Download {
 struct Part {
     etag: String,
     is_delta: bool,
-    bytes: Vec<u8>,
+    bytes: Spool,
 }
 
 impl Download {
@@ -75,13 +97,10 @@ impl Download {
         // With the base gone too, a failure here leads to a download of the whole.
         let (Part { is_delta, mut bytes, .. }, base) = (std::mem::take(&mut self.part), self.held.take());
         if is_delta {
-            let new = base.and_then(|base| delta::decode(&base.unpack().ok()?, &bytes));
-            bytes = new
-                .and_then(|new| zstd::bulk::compress(&new, 3).ok())
-                .ok_or(CallError::Corrupt(self.digest))?;
+            bytes = base.and_then(|base| patched(&base, &bytes)).ok_or(CallError::Corrupt(self.digest))?;
         }
         let packed = Packed { digest: self.digest, bytes, receipt };
-        packed.unpack()?;
+        packed.verify()?;
         Ok(self.held.insert(packed.into()).clone())
     }
 
@@ -114,11 +133,28 @@ impl Download {
         } else {
             let (etag, is_delta) =
                 (reply.header(ETAG.as_str()).into(), reply.header(CONTENT_TYPE.as_str()) == DELTA_TYPE);
-            self.part = Part { etag, is_delta, bytes: Vec::new() };
+            self.part = Part { etag, is_delta, bytes: Spool::default() };
         }
-        reply.read_onto(&mut self.part.bytes, MAX_ENCODED_BYTES).await?;
+        let room = MAX_ENCODED_BYTES.saturating_sub(self.part.bytes.len());
+        let read = reply.read_with(room, |chunk| self.part.bytes.append(chunk)).await;
+        if let Err(CallError::Garbled { .. }) = read {
+            self.part = Part::default();
+        }
+        read?;
         Ok(reply.header(RECEIPT_HEADER).chars().take(64).collect())
     }
+}
+
+/// The version that a delta makes of its base, packed.
+fn patched(base: &Packed, delta: &Spool) -> Option<Spool> {
+    let base = base.unpack_up_to(delta::MAX_BYTES).ok()?;
+    let new = delta::decode(&base, &delta.read(0, delta::MAX_BYTES).ok()?)?;
+    drop(base);
+
+    let mut encoder = zstd::Encoder::new(Spool::default(), 3).ok()?;
+    encoder.set_pledged_src_size(Some(new.len() as u64)).ok()?;
+    io::copy(&mut new.as_slice(), &mut encoder).ok()?;
+    encoder.finish().ok()
 }
 
 #[cfg(test)]
@@ -127,9 +163,14 @@ mod tests {
 
     #[test]
     fn content_that_differs_from_its_digest_is_refused() {
-        let packed = |bytes| Packed { digest: Digest::of("right"), bytes, receipt: String::new() };
+        let packed = |bytes: Vec<u8>| Packed {
+            digest: Digest::of("right"),
+            bytes: bytes.into(),
+            receipt: String::new(),
+        };
         let pack = |text: &str| packed(zstd::encode_all(text.as_bytes(), 3).unwrap());
         assert_eq!(pack("right").unpack().unwrap(), b"right");
+        assert!(pack("right").verify().is_ok() && pack("wrong").verify().is_err());
         assert!(matches!(pack("wrong").unpack(), Err(CallError::Corrupt(_))));
         assert!(matches!(packed(b"<html>".to_vec()).unpack(), Err(CallError::Corrupt(_))));
     }

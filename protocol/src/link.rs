@@ -236,13 +236,18 @@ impl Reply<'_> {
     }
 
     /// What has arrived stays in `body`, also after a failure.
-    pub(crate) async fn read_onto(&mut self, body: &mut Vec<u8>, limit: usize) -> Result<(), CallError> {
+    pub(crate) async fn read_with(
+        &mut self,
+        limit: usize,
+        mut take: impl FnMut(&[u8]),
+    ) -> Result<(), CallError> {
+        let mut length = 0;
         while let Some(chunk) = self.call.patiently(Duration::ZERO, self.response.chunk()).await? {
-            if body.len() + chunk.len() > limit {
-                *body = Vec::new();
+            length += chunk.len();
+            if length > limit {
                 return Err(self.call.link.garbled(format!("it is longer than {limit} bytes"), None));
             }
-            body.extend_from_slice(&chunk);
+            take(&chunk);
             if self.call.route == Route::Content {
                 *self.call.link.last_moved.lock() = Instant::now();
             }
@@ -252,7 +257,7 @@ impl Reply<'_> {
 
     pub(crate) async fn json<T: DeserializeOwned>(mut self) -> Result<T, CallError> {
         let mut body = Vec::new();
-        self.read_onto(&mut body, MAX_REPLY_BYTES).await?;
+        self.read_with(MAX_REPLY_BYTES, |chunk| body.extend_from_slice(chunk)).await?;
         serde_json::from_slice(&body).map_err(|_| self.call.link.garbled("it is not the JSON expected", None))
     }
 }

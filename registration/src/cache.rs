@@ -74,7 +74,9 @@ impl Cache {
         // The turn goes with the work, which goes on even if the caller hangs up.
         let made = tokio::task::spawn_blocking(move || {
             let [old, new] = packed.map(|(digest, bytes)| {
-                Packed { digest, bytes, receipt: String::new() }.unpack_up_to(delta::MAX_BYTES).ok()
+                Packed { digest, bytes: bytes.into(), receipt: String::new() }
+                    .unpack_up_to(delta::MAX_BYTES)
+                    .ok()
             });
             (old.zip(new).and_then(|(old, new)| delta::encode(&old, &new)), turn)
         });

@@ -30,7 +30,7 @@ impl Shelf {
                 self.0.retain(|_, bytes| bytes.strong_count() > 0);
                 self.0.reserve(self.0.len());
             }
-            let new = Arc::from(bytes.as_slice());
+            let new = Arc::from(bytes.read(0, bytes.len()).unwrap_or_default());
             self.0.insert(*digest, Arc::downgrade(&new));
             new
         });
@@ -60,7 +60,7 @@ pub struct Cluster<'a> {
 
 impl Held {
     fn unshared(&self) -> Packed {
-        Packed { digest: self.digest, bytes: self.bytes.to_vec(), receipt: self.receipt.to_string() }
+        Packed { digest: self.digest, bytes: self.bytes.to_vec().into(), receipt: self.receipt.to_string() }
     }
 }
 

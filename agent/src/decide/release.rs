@@ -66,7 +66,7 @@ pub fn of(render: Render, secrets: &[String], allow_empty: bool) -> (Release, St
     let (hooks, objects): (Vec<_>, Vec<_>) =
         render.objects.into_iter().partition(|object| matches!(object.role, Role::Hook(_)));
     let autoscalers: Vec<_> = objects.iter().filter(|object| replicas::is_autoscaler(&object.id)).collect();
-    let mut lines = Vec::new();
+    let mut stored = StoredRender::default();
     release.objects.reserve_exact(objects.len());
     for (line, object) in objects.iter().chain(&hooks).enumerate() {
         let (id, text) = (object.id.clone(), object.value.to_string());
@@ -87,12 +87,12 @@ pub fn of(render: Render, secrets: &[String], allow_empty: bool) -> (Release, St
                 failure: None,
             }),
         }
-        lines.extend(text.bytes().chain([b'\n']));
+        stored.push(text.as_bytes());
     }
     if !secrets.is_empty() {
-        lines.extend(json!(secrets).to_string().bytes().chain([b'\n']));
+        stored.push(json!(secrets).to_string().as_bytes());
     }
-    (release, StoredRender::new(lines))
+    (release, stored)
 }
 
 /// The reverse of [`of`].

@@ -8,6 +8,7 @@ mod identity;
 mod kept;
 mod record;
 mod release;
+mod render;
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -19,8 +20,9 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 pub use self::kept::Kept;
-pub use self::record::{Record, StoredRender};
+pub use self::record::Record;
 pub use self::release::{Entry, HookEntry, Inputs, Operation, Origin, Release, Setback, Step, Verb};
+pub use self::render::StoredRender;
 use crate::cluster::apply::Applier;
 use crate::cluster::{Api, ApiError, Mode, core_ref};
 use crate::decide::policy::OwnNamespace;

@@ -3,12 +3,13 @@
 //! Chunks are written first and the head last, so a crash leaves the old version or the new one.
 
 use pinnace_crds::{Digest, ObjectRef, Version};
+use pinnace_protocol::Spool;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{
-    Operation, Origin, ROLE, Release, Result, Setback, State, StateError, body, compress, failed, is_default,
-    pack, unpack,
+    Operation, Origin, ROLE, Release, Result, Setback, State, StateError, StoredRender, body, failed,
+    is_default, pack, unpack,
 };
 use crate::decide::prune_brake::Continuity;
 
@@ -104,31 +105,6 @@ impl Record {
     }
 }
 
-/// A render as one line of JSON per object, so that a repair parses only the object that it needs.
-/// Hooks follow the other objects, and a last line may list the values that came from Secrets.
-pub struct StoredRender {
-    text: Vec<u8>,
-    ends: Vec<usize>,
-}
-
-impl StoredRender {
-    pub fn new(text: Vec<u8>) -> Self {
-        let ends = text.iter().enumerate().filter(|(_, byte)| **byte == b'\n').map(|(end, _)| end).collect();
-        Self { text, ends }
-    }
-
-    pub fn object(&self, index: usize) -> Option<Value> {
-        let start =
-            index.checked_sub(1).map_or(Some(0), |previous| self.ends.get(previous).map(|end| end + 1))?;
-        serde_json::from_slice(self.text.get(start..*self.ends.get(index)?)?).ok()
-    }
-
-    pub fn secrets(&self) -> Vec<String> {
-        let last = self.ends.len().checked_sub(1).and_then(|last| self.object(last));
-        last.and_then(|line| serde_json::from_value(line).ok()).unwrap_or_default()
-    }
-}
-
 /// Stands for a deployment in the names of Secrets, which are too short to hold any name and a digest.
 fn tag(deployment: &str) -> String {
     Digest::of(deployment).short(16)
@@ -182,28 +158,31 @@ impl State {
 
     /// The chunks count only once a head that names them is saved.
     pub async fn write_render(&self, deployment: &str, render: &StoredRender) -> Result<Vec<Digest>> {
-        self.write_chunks(deployment, &compress(deployment, &render.text)?).await
+        let packed = render.pack().map_err(|_| StateError::Unwritable(deployment.into()))?;
+        self.write_chunks(deployment, &packed).await
     }
 
-    pub async fn write_chunks(&self, deployment: &str, packed: &[u8]) -> Result<Vec<Digest>> {
+    pub async fn write_chunks(&self, deployment: &str, packed: &Spool) -> Result<Vec<Digest>> {
         let mut digests = Vec::new();
-        for chunk in packed.chunks(CHUNK_BYTES) {
-            let digest = Digest::of(chunk);
-            self.create(&chunk_name(deployment, &digest), &chunk_role(deployment), chunk).await?;
+        for offset in (0..packed.len()).step_by(CHUNK_BYTES) {
+            let chunk =
+                packed.read(offset, CHUNK_BYTES).map_err(|_| StateError::Unwritable(deployment.into()))?;
+            let digest = Digest::of(&chunk);
+            self.create(&chunk_name(deployment, &digest), &chunk_role(deployment), &chunk).await?;
             digests.push(digest);
         }
         Ok(digests)
     }
 
     pub async fn read_render(&self, deployment: &str, release: &Release) -> Result<StoredRender> {
-        let text = zstd::decode_all(self.read_chunks(deployment, &release.chunks).await?.as_slice());
-        text.map(StoredRender::new).map_err(|_| StateError::Damaged(head_name(deployment)))
+        let packed = self.read_chunks(deployment, &release.chunks).await?;
+        StoredRender::unpack(&packed).map_err(|_| StateError::Damaged(head_name(deployment)))
     }
 
-    pub async fn read_chunks(&self, deployment: &str, digests: &[Digest]) -> Result<Vec<u8>> {
-        let mut packed = Vec::new();
+    pub async fn read_chunks(&self, deployment: &str, digests: &[Digest]) -> Result<Spool> {
+        let mut packed = Spool::default();
         for digest in digests {
-            packed.extend(self.read_chunk(deployment, digest).await?);
+            packed.append(&self.read_chunk(deployment, digest).await?);
         }
         Ok(packed)
     }
