@@ -74,6 +74,9 @@ struct Arguments {
     /// How long Helm and Kustomize may take over one bundle
     #[arg(long, value_name = "DURATION", default_value = "1m", value_parser = duration::parse, env = "PINNACE_RENDER_TIMEOUT")]
     render_timeout: Duration,
+    /// The memory that the agent and its tools keep to, or less if its cgroup has less. A bundle that needs more is set aside
+    #[arg(long, value_name = "SIZE", default_value = "320Mi", value_parser = memory::parse_size, env = "PINNACE_MEMORY_LIMIT")]
+    memory_limit: usize,
     /// Serve /healthz and /readyz over plain HTTP here, such as 127.0.0.1:8080
     #[arg(long, value_name = "ADDRESS", env = "PINNACE_HEALTH_LISTEN")]
     health_listen: Option<SocketAddr>,
@@ -181,6 +184,7 @@ async fn look_after(arguments: Arguments) -> anyhow::Result<()> {
         "with --release, --namespace must be the pod's own"
     );
     tokio::spawn(memory::give_back());
+    pinnace_render::memory::set_limit(memory::limit(arguments.memory_limit));
     let bootstrap = Bootstrap::load(&arguments.bootstrap.unwrap_or_default(), arguments.site.tls_mode)?;
     let (api, access) = cluster::connect(arguments.site.kubeconfig).await?;
     pinnace_render::sweep_scratch();

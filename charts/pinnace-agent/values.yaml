@@ -50,6 +50,7 @@ image:
 imagePullSecrets: []
 
 # The limit is twice the peak with a very large chart; docs/install.md has the measurements.
+# The agent keeps to it, and sets a bundle aside that needs more.
 resources:
   requests:
     cpu: 10m

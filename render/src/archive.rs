@@ -4,6 +4,7 @@ use std::io::Read;
 
 use pinnace_crds::{MAX_CONTENT_BYTES, MAX_FILES, is_inner_path};
 
+use crate::memory;
 use crate::tree::{self, Tree};
 
 /// Room for the headers of as many entries as are allowed.
@@ -18,6 +19,7 @@ pub fn unpack(bytes: &[u8], budget: &mut usize) -> Result<Tree, String> {
     // The parser's own message would quote the bytes.
     let damaged = |_| "it is not a whole .tgz or .tar archive".to_owned();
     let (mut archive, mut files) = (tar::Archive::new(reader.take(*budget as u64 + HEADERS)), Tree::new());
+    let whole_budget = *budget;
     for (count, entry) in archive.entries().map_err(damaged)?.enumerate() {
         let mut entry = entry.map_err(damaged)?;
         if count >= MAX_FILES {
@@ -37,7 +39,13 @@ pub fn unpack(bytes: &[u8], budget: &mut usize) -> Result<Tree, String> {
             .ok()
             .and_then(|size| budget.checked_sub(size))
             .ok_or_else(|| format!("unpacked, it takes the bundle over {} MiB", MAX_CONTENT_BYTES >> 20))?;
-        let mut content = Vec::new();
+
+        // There must be room for this file, and then for the copy that the caller makes of each.
+        let size = entry.size() as usize;
+        memory::ensure(size + whole_budget - *budget, "unpacking it")
+            .map_err(|shortage| shortage.to_string())?;
+
+        let mut content = Vec::with_capacity(size);
         if entry.read_to_end(&mut content).map_err(damaged)? as u64 != entry.size() {
             return Err("it is cut short".into());
         }

@@ -16,6 +16,7 @@ mod kinds;
 pub mod kustomization;
 mod kustomize;
 mod manifests;
+pub mod memory;
 mod namespaces;
 mod normalise;
 mod object;

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use pinnace_crds::MAX_CONTENT_BYTES;
 use rustix::process::{Pid, Signal, WaitOptions, kill_process_group, waitpgid};
 
-use crate::Error;
+use crate::{Error, memory};
 
 /// For one file that a server fetches, and for the files of one commit.
 pub const MAX_FETCHED_BYTES: u64 = 1 << 30;
@@ -76,6 +76,8 @@ impl Tool {
     pub(crate) fn confined(name: &'static str) -> Result<Self, Error> {
         let mut tool = Self::new(name)?;
         tool.command.env_clear();
+        // Go collects its garbage sooner as it nears this.
+        tool.command.envs(memory::free().map(|free| ("GOMEMLIMIT", (free / 4 * 3).to_string())));
         Ok(Self { kind: Kind::Confined, ..tool })
     }
 
@@ -113,6 +115,8 @@ impl Tool {
                 return Ok(Err(Error::Overran(why)));
             } else if let Some(status) = status {
                 break status;
+            } else if let Err(shortage) = memory::ensure_child(child.0.id(), name) {
+                return Ok(Err(Error::Overran(shortage.to_string())));
             } else if deadline.start.elapsed() > deadline.allowed {
                 return Ok(Err(Error::Overran(format!(
                     "{name} did not finish within {:?}",
@@ -123,7 +127,8 @@ impl Tool {
         };
         let said = String::from_utf8_lossy(&read(stderr, MAX_MESSAGE_BYTES)?).into_owned();
         if status.success() {
-            return Ok(Ok(Output { bytes: read(stdout, u64::MAX)?, log: said }));
+            let bytes = read_output(stdout, name)?.map_err(|shortage| Error::Overran(shortage.to_string()));
+            return Ok(bytes.map(|bytes| Output { bytes, log: said }));
         }
         // Go's runtime exits with 2 and a stack trace, and the kernel kills without a word.
         Ok(Err(match status.code() {
@@ -191,8 +196,24 @@ impl Drop for Running {
     }
 }
 
+/// Under a memory limit, it reads only what there is also room to parse.
+fn read_output(file: File, name: &str) -> std::io::Result<Result<Vec<u8>, memory::Shortage>> {
+    let step = format!("reading {name}'s output");
+    let size = usize::try_from(file.metadata()?.len()).unwrap_or(usize::MAX);
+    if let Err(shortage) = memory::ensure(size, &step) {
+        return Ok(Err(shortage));
+    }
+
+    let bytes = read(file, u64::MAX)?;
+    if memory::free().is_none() {
+        return Ok(Ok(bytes));
+    }
+    // The parser works on a copy of a copy.
+    Ok(memory::ensure(memory::weigh_text(&bytes).bytes + 2 * size, &step).map(|()| bytes))
+}
+
 fn read(mut file: File, limit: u64) -> std::io::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
+    let mut bytes = Vec::with_capacity(file.metadata()?.len().min(limit) as usize);
     file.rewind()?;
     file.take(limit).read_to_end(&mut bytes)?;
     Ok(bytes)

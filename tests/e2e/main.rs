@@ -41,6 +41,7 @@ mod link;
 mod managed;
 mod metrics;
 mod mirror;
+mod misspelt;
 mod moving_in;
 mod networks;
 mod node;

@@ -19,7 +19,7 @@ use crate::decide::{items, marks, text};
 use crate::turns::Turns;
 
 const DEADLINE: Duration = Duration::from_secs(70);
-const JSON: &str = "application/json";
+pub(super) const JSON: &str = "application/json";
 const METADATA: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.');
 
@@ -147,11 +147,12 @@ impl Api {
         self.list_as(like, labels, "", JSON).await
     }
 
-    /// Shows `each` the objects of `like`'s kind in its namespace, without holding many at once.
-    pub async fn scan(&self, like: &ObjectRef, mut each: impl FnMut(&Value)) -> Result<()> {
+    /// Shows `each` the objects of `like`'s kind in its namespace that a field selector picks, without holding many at once.
+    pub async fn scan(&self, like: &ObjectRef, fields: &str, mut each: impl FnMut(&Value)) -> Result<()> {
         let (collection, mut token) = (self.collection(like).await?, String::new());
         loop {
-            let page = self.read(&format!("{collection}?limit=20&continue={}", escape(&token)), JSON).await?;
+            let query = format!("fieldSelector={}&limit=20&continue={}", escape(fields), escape(&token));
+            let page = self.read(&format!("{collection}?{query}"), JSON).await?;
             items(&page["items"]).iter().for_each(&mut each);
             token = text(&page["metadata"]["continue"]).into();
             if token.is_empty() {
@@ -269,7 +270,7 @@ impl Api {
         Ok(reply.is_some_and(|reply| !items(&reply["metadata"]["finalizers"]).is_empty()))
     }
 
-    async fn collection(&self, id: &ObjectRef) -> Result<String> {
+    pub(super) async fn collection(&self, id: &ObjectRef) -> Result<String> {
         let Served { plural, scope } = self.served(id).await?;
         // A hook's kind may not have been known when its namespace was filled in.
         let namespace = match id.namespace.is_empty() || scope == Scope::Cluster {
@@ -307,12 +308,12 @@ impl Api {
         }
     }
 
-    async fn read(&self, path: &str, accept: &str) -> Result<Value> {
+    pub(super) async fn read(&self, path: &str, accept: &str) -> Result<Value> {
         self.send(Method::GET, path, accept, None).await.map(|(value, _)| value)
     }
 
     /// `media_type` is that of the body, or without one, that of the reply.
-    async fn send(
+    pub(super) async fn send(
         &self,
         method: Method,
         path: &str,

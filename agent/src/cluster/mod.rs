@@ -10,8 +10,10 @@ mod error;
 pub mod helm;
 pub mod hook;
 pub mod lookout;
+pub mod lookups;
 pub mod nodes;
 pub mod redact;
+pub mod schemas;
 pub mod values;
 pub mod watch;
 

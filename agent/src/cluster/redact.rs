@@ -1,12 +1,22 @@
-//! Takes values out of the API server's messages, which go on to logs and to the upstream.
+//! Takes secret values out of messages, which go on to logs and to the upstream.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 
+use crate::decide::encodings::{Readings, SHORTEST_SECRET};
 use crate::decide::{items, text};
 
-/// Shorter values would match ordinary words, and make poor secrets.
-const SHORTEST_SECRET: usize = 4;
+/// A shorter value in a Secret is more likely a port or a user's name, which other text may have by chance.
+pub const SHORTEST_PASSWORD: usize = 8;
+const HIDDEN: &str = "(hidden)";
+
+/// Each key of a Secret, with its value as text.
+pub fn secret_data(secret: &Value) -> impl Iterator<Item = (&str, String)> {
+    secret["data"].as_object().into_iter().flatten().filter_map(|(key, encoded)| {
+        let plain = BASE64_STANDARD.decode(encoded.as_str()?).ok()?;
+        Some((key.as_str(), String::from_utf8_lossy(&plain).trim().to_owned()))
+    })
+}
 
 /// `Invalid value: {…}: field is immutable` becomes `field is immutable`.
 pub fn without_value(message: &str) -> &str {
@@ -46,36 +56,62 @@ pub fn without_go_values(problems: &str) -> String {
 pub fn without_secrets(message: String, object: &Value) -> String {
     let mut secrets = Vec::new();
     if object["kind"] == "Secret" {
-        for encoded in object["data"].as_object().into_iter().flatten().map(|(_, value)| text(value)) {
-            secrets.extend(
-                BASE64_STANDARD
-                    .decode(encoded)
-                    .map(|plain| String::from_utf8_lossy(&plain).trim().to_owned()),
-            );
-            secrets.push(encoded.to_owned());
-        }
+        secrets.extend(secret_data(object).map(|(_, plain)| plain));
+        secrets.extend(
+            object["data"].as_object().into_iter().flatten().map(|(_, value)| text(value).to_owned()),
+        );
     }
     collect_env(object, &mut secrets);
     secrets.retain(|secret| secret.len() >= SHORTEST_SECRET);
     without(message, &secrets)
 }
 
-/// Hides these values, also where they are quoted or in base64. A short one counts only in quotes.
+/// Hides these values, also where they are quoted or encoded. A short one counts only in quotes.
 pub fn without<'a>(mut message: String, secrets: impl IntoIterator<Item = &'a String>) -> String {
     let mut secrets: Vec<_> =
         secrets.into_iter().filter(|secret| !secret.is_empty() && !message.is_empty()).collect();
     secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
-    for secret in secrets {
+    for &secret in &secrets {
         let quoted = Value::from(secret.as_str()).to_string();
         let escaped = quoted.get(1..quoted.len() - 1).unwrap_or(secret).to_owned();
         let bare = [secret.clone(), escaped, BASE64_STANDARD.encode(secret)]
             .into_iter()
             .filter(|_| secret.len() >= SHORTEST_SECRET);
         for form in [quoted, format!("'{secret}'")].into_iter().chain(bare) {
-            message = message.replace(&form, "(hidden)");
+            message = message.replace(&form, HIDDEN);
         }
     }
-    message
+
+    let has_secret = |text: &str| {
+        let text = text.replace(HIDDEN, " ");
+        let readings = Readings::of(&text);
+        secrets.iter().any(|secret| readings.contain(secret))
+    };
+    if secrets.is_empty() || !has_secret(&message) {
+        return message;
+    }
+    // Where in a word an encoded secret starts and ends is not known, so the whole word goes.
+    let words = Vec::from_iter(message.split(' ').map(|word| if has_secret(word) { HIDDEN } else { word }));
+    Some(words.join(" ")).filter(|message| !has_secret(message)).unwrap_or_else(|| HIDDEN.into())
+}
+
+/// The same for a merge patch, which stays JSON.
+pub fn patch_without<'a>(patch: &str, secrets: impl IntoIterator<Item = &'a String>) -> String {
+    fn hide(value: &mut Value, secrets: &[&String]) {
+        match value {
+            Value::String(text) => *text = without(std::mem::take(text), secrets.iter().copied()),
+            Value::Array(items) => items.iter_mut().for_each(|item| hide(item, secrets)),
+            Value::Object(map) => map.values_mut().for_each(|child| hide(child, secrets)),
+            _ => {}
+        }
+    }
+    let secrets = Vec::from_iter(secrets);
+    if secrets.is_empty() {
+        return patch.into();
+    }
+    let Ok(mut patch) = serde_json::from_str(patch) else { return String::new() };
+    hide(&mut patch, &secrets);
+    patch.to_string()
 }
 
 /// Each string and number in these values, and each line of a string.
@@ -135,6 +171,15 @@ mod tests {
         );
         let message = "4.8151623e+07, 'ab' about, second line, c2Vjb25kIGxpbmU=";
         assert_eq!(without(message.into(), &secrets), "(hidden), (hidden) about, (hidden), (hidden)");
+    }
+
+    #[test]
+    fn an_encoded_secret_takes_its_word_with_it() {
+        let secrets = ["k7/Quince+p@ss".to_owned(), "a & b".to_owned()];
+        let hidden = |message: &str| without(message.into(), &secrets);
+        assert_eq!(hidden("cannot reach db://app:k7%2FQuince%2Bp%40ss@db now"), "cannot reach (hidden) now");
+        assert_eq!(hidden("it is a &amp; b"), "(hidden)");
+        assert_eq!(patch_without(r#"{"a":["k7/Quince+p@ss",1]}"#, &secrets), r#"{"a":["(hidden)",1]}"#);
     }
 
     #[test]

@@ -1,10 +1,11 @@
 //! The values that a chart gets from the cluster.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use pinnace_crds::{AnyObject, Digest, ObjectRef};
+use pinnace_crds::{AnyObject, Digest};
+use pinnace_render::ciphertext::{self, REMEDY};
 use serde_json::{Value, json};
 
-use super::{Api, ApiError, redact};
+use super::{Api, redact};
 use crate::decide::exchange::Imported;
 use crate::decide::policy::ValuesSource;
 
@@ -32,29 +33,10 @@ impl Values {
     }
 }
 
-/// Hides what `lookup` may have found. Helm does not say what it read, so this goes by the Secrets of one namespace.
-pub async fn without_secrets_in(api: &Api, namespace: &str, mut message: String) -> Result<String, ApiError> {
-    let like = ObjectRef {
-        api_version: "v1".into(),
-        kind: "Secret".into(),
-        namespace: namespace.into(),
-        name: String::new(),
-    };
-    let hide = |secret: &Value| {
-        message = redact::without_secrets(
-            std::mem::take(&mut message),
-            &json!({"kind": "Secret", "data": secret["data"]}),
-        );
-    };
-    match api.scan(&like, hide).await {
-        Err(error) if error.may_pass() => Err(error),
-        _ => Ok(message),
-    }
-}
-
 /// Anything missing is an error, since the chart's defaults are not what was asked for.
 pub async fn read(api: &Api, sources: &[ValuesSource]) -> Result<Values, ValuesError> {
     let mut values = Values::default();
+    let mut budget = pinnace_yaml::Budget::default();
     for ValuesSource { id, key } in sources {
         let refuse =
             |why: String| ValuesError { message: format!("valuesFrom: {id} {why}"), may_pass: false };
@@ -71,19 +53,25 @@ pub async fn read(api: &Api, sources: &[ValuesSource]) -> Result<Values, ValuesE
             }
             _ => return Err(refuse(format!("has no key {key}"))),
         };
+        crate::memory::ensure_room_for_values(&bytes, "reading it")
+            .map_err(|shortage| refuse(format!("is too large: {shortage}")))?;
         // A parser's message can show a character or an anchor's name.
-        let documents = pinnace_yaml::read(&bytes).map_err(|error| match is_secret {
+        let documents = pinnace_yaml::read_within(&bytes, &mut budget).map_err(|error| match is_secret {
             true => refuse(format!("has invalid YAML under {key}, at line {}", error.line)),
             false => refuse(format!("has invalid YAML under {key}: {error}")),
         })?;
-        let Some(document) = documents.into_iter().next() else { continue };
-        if is_secret {
-            redact::collect_leaves(&document.value, &mut values.secrets);
+        for document in documents {
+            if is_secret {
+                redact::collect_leaves(&document.value, &mut values.secrets);
+            }
+            if let Some(path) = ciphertext::find(&document.value) {
+                return Err(refuse(format!("has SOPS ciphertext under {key}, at {path}; {REMEDY}")));
+            }
+            let Value::Object(layer) = document.value else {
+                return Err(refuse(format!("has no YAML map under {key}")));
+            };
+            values.layers.push(AnyObject(layer));
         }
-        let Value::Object(layer) = document.value else {
-            return Err(refuse(format!("has no YAML map under {key}")));
-        };
-        values.layers.push(AnyObject(layer));
     }
     Ok(values)
 }

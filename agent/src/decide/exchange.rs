@@ -6,7 +6,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use pinnace_crds::{
-    BundleRef, Dependency, DeploymentOptions, Digest, Export, Import, ImportSource, MAX_IMPORTED_BYTES, State,
+    BundleRef, Dependency, DeploymentOptions, Digest, Export, Import, ImportSource, MAX_IMPORTED_BYTES,
+    ObjectRef, State,
 };
 use pinnace_wiring::Schema;
 use serde::{Deserialize, Serialize};
@@ -36,6 +37,10 @@ pub struct Offer {
     pub within: String,
     pub value: Result<Value, String>,
     pub is_secret: bool,
+    /// The object that it was read from, and the bundle's Secrets that it quotes.
+    pub objects: Vec<ObjectRef>,
+    /// The export that it passes on, if any.
+    pub passes_on: Option<ImportSource>,
 }
 
 #[derive(Default)]
@@ -163,6 +168,25 @@ impl Exchange {
         self.members.get(deployment).and_then(|member| member.offers.as_deref()).unwrap_or_default()
     }
 
+    /// The objects that one must be able to read in order to know this value of an export.
+    /// None while the export has no such value.
+    pub fn objects_behind(&self, from: &ImportSource, value: &Value) -> Option<Vec<ObjectRef>> {
+        let mut from = from;
+        let mut objects = Vec::new();
+        // Any longer chain is a cycle.
+        for _ in 0..self.members.len() {
+            let mut offers = self.offers_of(&from.bundle).iter();
+            let offer =
+                offers.find(|offer| offer.name == from.export && offer.value.as_ref() == Ok(value))?;
+            objects.extend(offer.objects.iter().cloned());
+            match &offer.passes_on {
+                Some(next) => from = next,
+                None => return Some(objects),
+            }
+        }
+        None
+    }
+
     /// It changes with anything that these producers offer.
     pub fn digest_of<'a>(
         &self,
@@ -217,7 +241,7 @@ impl Exchange {
     }
 
     /// A default stands in for what is known to be missing, and never for what is late or wrong.
-    /// What is late keeps the value that it has in `deployed`.
+    /// What is late keeps the value that it has in `deployed`. A secret is left for the caller to check against its schema.
     pub fn resolve(
         &self,
         wiring: &Wiring,
@@ -243,12 +267,18 @@ impl Exchange {
             if bytes > MAX_IMPORTED_BYTES {
                 return Err(invalid(&format!("with it the imports exceed {} KiB", MAX_IMPORTED_BYTES >> 10)));
             }
-            let schema = Schema::new(&import.schema).map_err(|why| invalid(&format!("its schema {why}")))?;
-            schema.check_as(&value.0, value.1).map_err(|why| invalid(&format!("the value {why}")))?;
+            if !value.1 {
+                check_schema(import, &value.0, false).map_err(|why| invalid(&why))?;
+            }
             imported.0.insert(import.name.clone(), value);
         }
         awaited.map_or(Ok(imported), |bundle| Err(Unmet::Waiting(bundle)))
     }
+}
+
+pub fn check_schema(import: &Import, value: &Value, is_secret: bool) -> Result<(), String> {
+    let schema = Schema::new(&import.schema).map_err(|why| format!("its schema {why}"))?;
+    schema.check_as(value, is_secret).map_err(|why| format!("the value {why}"))
 }
 
 #[cfg(test)]
@@ -267,10 +297,15 @@ mod tests {
         exchange.join(&"db".into(), &[&db]);
         if let Some((name, within, value)) = offers {
             let value = value.map(Value::from).map_err(String::from);
-            exchange.offer(
-                "db",
-                vec![Offer { name: name.into(), within: within.into(), value, is_secret: true }],
-            );
+            let offer = Offer {
+                name: name.into(),
+                within: within.into(),
+                value,
+                is_secret: true,
+                objects: vec![ObjectRef::default()],
+                passes_on: None,
+            };
+            exchange.offer("db", vec![offer]);
         }
         exchange
     }
@@ -300,11 +335,6 @@ mod tests {
                 Standing::Ready,
                 r#"Invalid("import a, from export x of bundle db: it is gone")"#,
             ),
-            (
-                offered("x", "", Ok("pw")),
-                Standing::Ready,
-                r#"Invalid("import a, from export x of bundle db: the value breaks the rule minLength: 3")"#,
-            ),
         ] {
             assert_eq!(outcome(exchange, "n", &Wiring::default(), standing), expected);
         }
@@ -318,6 +348,29 @@ mod tests {
             outcome(offered("x", "", Ok("real")), "other", &Wiring::default(), Standing::Ready),
             "spare"
         );
+    }
+
+    #[test]
+    fn a_secret_that_breaks_its_schema_is_not_shown() {
+        let import = &importing("db", "n").imports[0];
+        assert_eq!(
+            check_schema(import, &json!("pw"), true).unwrap_err(),
+            "the value breaks the rule minLength: 3"
+        );
+    }
+
+    #[test]
+    fn a_secret_that_is_passed_on_keeps_its_source() {
+        let source = |bundle: &str| importing(bundle, "n").imports[0].producer().cloned();
+        let mut exchange = with_db(Some(("x", "", Ok("real"))));
+        let passed =
+            Offer { objects: Vec::new(), passes_on: source("db"), ..exchange.offers_of("db")[0].clone() };
+        exchange.join(&"relay".into(), &[&importing("db", "n")]);
+        exchange.offer("relay", vec![passed]);
+
+        let behind = |value: &str| exchange.objects_behind(&source("relay").unwrap(), &json!(value));
+        assert_eq!(behind("real"), Some(vec![ObjectRef::default()]));
+        assert_eq!(behind("former"), None);
     }
 
     #[test]

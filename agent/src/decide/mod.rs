@@ -3,6 +3,7 @@
 pub mod claims;
 pub mod dependencies;
 pub mod drift;
+pub mod encodings;
 pub mod exchange;
 pub mod exclusions;
 pub mod fields;
@@ -11,6 +12,7 @@ pub mod hooks;
 pub mod licence;
 pub mod likeness;
 pub mod marks;
+pub mod misspelt;
 pub mod order;
 pub mod own;
 pub mod pace;
@@ -22,7 +24,9 @@ pub mod release;
 pub mod replicas;
 pub mod revise;
 pub mod rivals;
+pub mod schema;
 pub mod sighting;
+pub mod wording;
 
 use serde_json::Value;
 

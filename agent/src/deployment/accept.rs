@@ -46,6 +46,7 @@ impl Deployment {
             waits: intake.is_pending,
             is_own: false,
             wiring: Default::default(),
+            rendering: Default::default(),
         }
     }
 

@@ -133,7 +133,7 @@ impl Job {
         let Found { origin, revision, installed, render: theirs, present, .. } = found;
         let title = format!("the Helm release {} at revision {revision}", origin.release);
         let likeness = match installed {
-            Some(installed) => Some(self.renderer()?.likeness(&installed)),
+            Some(installed) => Some(self.renderer().await?.likeness(&installed)),
             None => None,
         };
         (self.revision, self.is_upgrade) = (revision.max(1), revision > 1);

@@ -1,6 +1,5 @@
 //! Reads the deployment's exports from its live objects, and offers them to the others.
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use pinnace_crds::{AnyValue, DeploymentReport, Export, ExportStatus, ObjectRef};
 use pinnace_wiring::{Objects, Schema};
 use serde_json::Value;
@@ -11,21 +10,36 @@ use super::progress::{Finding, Retry};
 use super::report::non_ready;
 use crate::cluster::lookout::Lookout;
 use crate::cluster::{ApiError, redact};
+use crate::decide::encodings::Readings;
 use crate::decide::exchange::Offer;
 use crate::decide::readiness::Health;
 
-/// A shorter value in a Secret is more likely a port or a user's name, which another export may have by chance.
-const SHORTEST_PASSWORD: usize = 8;
+/// Under a key with one of these in its name, even a short value is a password.
+const PASSWORD_KEYS: [&str; 4] = ["pass", "pwd", "secret", "token"];
 
 fn is_secret(id: &ObjectRef) -> bool {
     id.api_version == "v1" && id.kind == "Secret"
 }
 
 fn passwords_in(secret: &Value) -> Vec<String> {
-    let values = secret["data"].as_object().into_iter().flat_map(|data| data.values());
-    let plain =
-        values.filter_map(|encoded| String::from_utf8(BASE64_STANDARD.decode(encoded.as_str()?).ok()?).ok());
-    plain.map(|text| text.trim().to_owned()).filter(|text| text.len() >= SHORTEST_PASSWORD).collect()
+    let is_password = |(key, value): &(&str, String)| {
+        value.len() >= redact::SHORTEST_PASSWORD
+            || PASSWORD_KEYS.iter().any(|part| key.to_lowercase().contains(part))
+    };
+    redact::secret_data(secret).filter(is_password).map(|(_, value)| value).collect()
+}
+
+/// Whether an export has any of these in it, in any encoding.
+fn quotes(offer: &Offer, secrets: &[String]) -> bool {
+    let Ok(value) = &offer.value else { return false };
+    let text = value.to_string();
+    redact::without(text.clone(), secrets) != text
+}
+
+fn has_login(offer: &Offer) -> bool {
+    let mut readings = Readings::default();
+    offer.value.iter().for_each(|value| readings.add_value(value));
+    readings.have_login()
 }
 
 #[derive(Default)]
@@ -129,7 +143,8 @@ impl Deployment {
             objects.push((id, live));
         }
         for export in &policy.wiring.exports {
-            let found = match policy.wiring.imports.iter().find(|import| import.name == export.from.import) {
+            let import = policy.wiring.imports.iter().find(|import| import.name == export.from.import);
+            let found = match import {
                 Some(import) => {
                     policy.wiring.value_of(import).ok_or(format!("import {} has no value", import.name))
                 }
@@ -153,30 +168,47 @@ impl Deployment {
                     Schema::new(&export.schema).map_err(|why| format!("the export's schema {why}"))?;
                 schema.check_as(&value, is_secret).map(|()| value).map_err(|why| format!("the value {why}"))
             });
-            offers.push(Offer { name: export.name.clone(), within: export.within.clone(), value, is_secret });
+            offers.push(Offer {
+                name: export.name.clone(),
+                within: export.within.clone(),
+                value,
+                is_secret,
+                objects: self
+                    .source_of(export)
+                    .ok()
+                    .filter(|_| import.is_none())
+                    .into_iter()
+                    .cloned()
+                    .collect(),
+                passes_on: import.and_then(|import| import.producer().cloned()),
+            });
         }
         // A URL in a ConfigMap may have a password in it, also one that has just been replaced.
         let is_public = |offer: &Offer| !offer.is_secret && offer.value.is_ok();
         for id in
             Vec::from_iter(self.own_objects().filter(|id| is_secret(id) && offers.iter().any(is_public)))
         {
-            if let Some((_, read)) = objects.iter().find(|(other, _)| other == id) {
-                secrets.extend(read.iter().flat_map(passwords_in));
-                continue;
-            }
-            match api.get(id).await {
-                Err(error) if error.may_pass() => return Err(error),
-                live => secrets.extend(passwords_in(&live.ok().flatten().unwrap_or_default())),
+            let passwords = match objects.iter().find(|(other, _)| other == id) {
+                Some((_, read)) => read.iter().flat_map(passwords_in).collect(),
+                None => match api.get(id).await {
+                    Err(error) if error.may_pass() => return Err(error),
+                    live => passwords_in(&live.ok().flatten().unwrap_or_default()),
+                },
+            };
+            for offer in offers.iter_mut().filter(|offer| !offer.objects.iter().any(is_secret)) {
+                if quotes(offer, &passwords) {
+                    offer.is_secret = true;
+                    offer.objects.push(id.clone());
+                }
             }
         }
         let exchange = self.context.exchange.lock();
         for offer in &mut offers {
-            let text = offer.value.as_ref().map(ToString::to_string).unwrap_or_default();
             let was_secret = exchange
                 .offers_of(&self.name)
                 .iter()
                 .any(|old| old.is_secret && old.value.is_ok() && old.value == offer.value);
-            offer.is_secret |= was_secret || redact::without(text.clone(), &secrets) != text;
+            offer.is_secret |= was_secret || quotes(offer, &secrets) || has_login(offer);
         }
         Ok(offers)
     }

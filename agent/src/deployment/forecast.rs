@@ -140,6 +140,7 @@ impl Job {
         let changes: Vec<_> = futures::stream::iter(looks).buffered(IN_FLIGHT).try_collect().await?;
         let hide = |change: ModifiedResource| ModifiedResource {
             message: redact::without(change.message, &prepared.secrets),
+            patch: redact::patch_without(&change.patch, &prepared.secrets),
             ..change
         };
         Ok(changes.into_iter().flatten().map(hide).collect())

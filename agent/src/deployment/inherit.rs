@@ -105,7 +105,7 @@ impl Job {
             bundle: release::bundle_inputs(self.version.content, &options, &prepared.policy),
             ..prepared.inputs
         };
-        if !theirs.is_good || theirs.inputs != Some(inputs) || !has_our_name && self.renderer()?.uses_helm() {
+        if !theirs.is_good || theirs.inputs != Some(inputs) || !has_our_name && self.uses_helm().await? {
             return Ok(None);
         }
         let render = match self.context.state.read_render(&giver.name, theirs).await {
@@ -124,7 +124,7 @@ impl Job {
         api: &Api,
         prepared: &Prepared,
     ) -> Result<Option<Render>, Failure> {
-        if !self.renderer()?.uses_helm() {
+        if !self.uses_helm().await? {
             return Ok(None);
         }
         // So that the time differs too.
@@ -146,7 +146,7 @@ impl Job {
         let selector = format!("{}={},{}={}", marks::AGENT, self.context.agent, marks::DEPLOYMENT, self.name);
         // If a cache lags, a chart would make its passwords anew and a hook would run again. Other objects are just applied.
         let may_trust_cache = !render.objects.iter().any(|object| matches!(object.role, Role::Hook(_)))
-            && !self.renderer()?.uses_helm();
+            && !self.uses_helm().await?;
         let mut marked = Vec::new();
         for kind in kinds {
             if may_trust_cache && let Ok(false) = self.context.api.has_cached(&kind, &selector).await {
@@ -172,7 +172,7 @@ impl Job {
         // It may never have been upgraded, and a chart can tell.
         self.steady(api, prepared, &mut render).await?;
         let mut is_same = self.changes(api, prepared, &render).await?.is_empty();
-        if !std::mem::replace(&mut self.is_upgrade, true) && !is_same && self.renderer()?.uses_helm() {
+        if !std::mem::replace(&mut self.is_upgrade, true) && !is_same && self.uses_helm().await? {
             self.revision += 1;
             render = self.render(api, prepared).await?;
             self.steady(api, prepared, &mut render).await?;

@@ -190,7 +190,7 @@ impl Intake {
     }
 
     pub fn note(&mut self, failure: Failure) {
-        self.is_resting = matches!(failure, Failure::Costly(..));
+        self.is_resting = matches!(failure, Failure::Costly(..) | Failure::TooLarge(_));
         (self.is_momentary, self.forecast) = (matches!(failure, Failure::Momentary(_)), None);
         self.error = match failure {
             Failure::Passing(error) | Failure::Momentary(error) => {
@@ -204,6 +204,10 @@ impl Intake {
             Failure::Final(error) | Failure::Tool(error) => {
                 self.retry.note_slowly();
                 self.caution = Caution::Survived;
+                error
+            }
+            Failure::TooLarge(error) => {
+                self.retry.note_slowly();
                 error
             }
             Failure::Costly(error, wait) => {

@@ -6,12 +6,16 @@ use std::time::Duration;
 use pinnace_crds::{AnyObject, DeploymentOptions, Version};
 use pinnace_protocol::Packed;
 use pinnace_render::Render;
-use serde::de::DeserializeOwned;
+use pinnace_render::memory::Shortage;
 
 use super::adopt::Found;
+use super::files;
+pub(super) use super::files::parse;
 use super::forecast::Forecast;
 use super::inherit::Legacy;
-use crate::cluster::{Api, ApiError, core_ref, values};
+use super::render_turn::{Handover, SET_ASIDE};
+use super::rendering::Rendering;
+use crate::cluster::{Api, ApiError, core_ref, redact, values};
 use crate::context::Context;
 use crate::decide::exchange::Wiring;
 use crate::decide::policy::Policy;
@@ -31,11 +35,51 @@ pub(super) enum Failure {
     Tool(String),
     /// Trying again would hold up other renders, or could end the agent.
     Costly(String, Duration),
+    /// It does not fit in the memory that is free now. None of that has been spent.
+    TooLarge(String),
 }
 
 impl Failure {
     pub fn of(error: &ApiError, message: String) -> Self {
         if error.may_pass() { Self::Momentary(message) } else { Self::Passing(message) }
+    }
+
+    pub fn message(&self) -> &str {
+        let (Self::Final(message)
+        | Self::Passing(message)
+        | Self::Momentary(message)
+        | Self::Tool(message)
+        | Self::Costly(message, _)
+        | Self::TooLarge(message)) = self;
+        message
+    }
+
+    /// The same failure, with its message rewritten.
+    pub fn map(self, rewrite: impl FnOnce(String) -> String) -> Self {
+        match self {
+            Self::Final(message) => Self::Final(rewrite(message)),
+            Self::Passing(message) => Self::Passing(rewrite(message)),
+            Self::Momentary(message) => Self::Momentary(rewrite(message)),
+            Self::Tool(message) => Self::Tool(rewrite(message)),
+            Self::Costly(message, wait) => Self::Costly(rewrite(message), wait),
+            Self::TooLarge(message) => Self::TooLarge(rewrite(message)),
+        }
+    }
+}
+
+impl From<pinnace_render::Error> for Failure {
+    fn from(error: pinnace_render::Error) -> Self {
+        match error {
+            pinnace_render::Error::Invalid(why) => Self::Final(why),
+            pinnace_render::Error::Failed(why) => Self::Tool(why),
+            pinnace_render::Error::Overran(why) => Self::Costly(why, SET_ASIDE * 6),
+        }
+    }
+}
+
+impl From<Shortage> for Failure {
+    fn from(shortage: Shortage) -> Self {
+        Self::TooLarge(shortage.to_string())
     }
 }
 
@@ -79,6 +123,7 @@ pub(super) struct Job {
     /// It is the agent's own chart.
     pub is_own: bool,
     pub wiring: Arc<Wiring>,
+    pub rendering: Rendering,
 }
 
 pub(super) struct Prepared {
@@ -96,13 +141,8 @@ pub(super) struct Prepared {
     pub only_observes: bool,
     /// In place of the render, if it only observes.
     pub forecast: Option<Forecast>,
-}
-
-pub(super) fn parse<T: DeserializeOwned>(packed: &Packed, what: &str) -> Result<T, Failure> {
-    let bytes = packed.unpack().map_err(|error| Failure::Final(error.to_string()))?;
-    serde_json::from_slice(&bytes).map_err(|_| {
-        Failure::Final(format!("the bundle's {what} are in a form that this agent does not know"))
-    })
+    /// No other large render starts until this one is stored.
+    _turn: Option<Handover>,
 }
 
 impl Job {
@@ -133,6 +173,7 @@ impl Job {
             (policy.service_account, origin) = (policy.service_account.or(account), Some(new.clone()));
         }
         let api = self.context.api_for(&policy);
+        self.check_secret_imports(&api, &policy).await?;
         let values = values::read(&api, &policy.values_from).await.map_err(|error| match error.may_pass {
             true => Failure::Momentary(error.message),
             false => Failure::Passing(error.message),
@@ -153,7 +194,9 @@ impl Job {
             render: None,
             status_quo: None,
             forecast: None,
+            _turn: None,
         };
+        self.rendering.inputs = Some(prepared.inputs);
         // Only now is it known whether this would give the render that was lost.
         let current = &self.record.current;
         if self.may_remake && current.inputs == Some(prepared.inputs) {
@@ -162,10 +205,14 @@ impl Job {
             prepared.is_remake = true;
         }
         let render = match self.stored.contains(&prepared.inputs) {
-            false => Some(
-                self.make(&api, &mut prepared, values.layers, giver, found.filter(|found| !found.is_stale))
-                    .await?,
-            ),
+            false => {
+                let found = found.filter(|found| !found.is_stale);
+                let render = match self.make(&api, &mut prepared, values.layers, giver, found).await {
+                    Ok(render) => self.check(&api, &mut prepared, render).await,
+                    failed => failed,
+                };
+                Some(render.map_err(|failure| failure.map(|why| redact::without(why, &prepared.secrets)))?)
+            }
             true if prepared.only_observes => {
                 let wanted = self.record.wanted();
                 Some(release::as_render(wanted, &self.context.state.read_render(&self.name, wanted).await?))
@@ -178,7 +225,24 @@ impl Job {
             }
             render => prepared.render = render,
         }
-        Ok(Prepared { revision: self.revision, is_upgrade: self.is_upgrade, ..prepared })
+        let _turn = self.rendering.finish(prepared.render.as_ref());
+        Ok(Prepared { revision: self.revision, is_upgrade: self.is_upgrade, _turn, ..prepared })
+    }
+
+    /// Refuses a new render that would do harm, and takes secret values out of what it says.
+    async fn check(&self, api: &Api, prepared: &mut Prepared, mut render: Render) -> Result<Render, Failure> {
+        files::ensure_room_to_apply(&render)?;
+        if self.rendering.may_have_looked_up() {
+            let copied = self.copied_secrets(api, prepared, &render).await?;
+            prepared.secrets.extend(copied);
+        }
+        self.refuse_misspelt_fields(api, prepared, &render).await?;
+
+        let skipped = render.skipped.iter_mut().map(|(_, warning)| warning);
+        for warning in render.warnings.iter_mut().chain(skipped) {
+            *warning = redact::without(std::mem::take(warning), &prepared.secrets);
+        }
+        Ok(render)
     }
 
     async fn make(

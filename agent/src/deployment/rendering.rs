@@ -2,110 +2,164 @@
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
-use std::sync::Arc;
-use std::time::Duration;
+use std::sync::{Arc, OnceLock};
 
-use pinnace_crds::{Digest, Files, ObjectRef};
-use pinnace_render::{Access, Object, Render, Renderer, Role, Scope};
-use tokio::sync::OwnedMutexGuard;
+use parking_lot::Mutex;
+use pinnace_crds::{Digest, ObjectRef};
+use pinnace_render::{Access, Object, Release, Render, Renderer, Role, Scope, Tree};
 
-use super::prepare::{Caution, Failure, Job, Prepared, parse};
+use super::files;
+use super::prepare::{Failure, Job, Prepared};
+use super::render_turn::{Handover, RenderTurn};
 use crate::cluster::apply::Applier;
-use crate::cluster::{Api, ApiError, Mode, crd, redact, values};
+use crate::cluster::{Api, ApiError, Mode, crd};
 use crate::decide::marks;
 use crate::decide::policy::Policy;
-use crate::state::State;
+use crate::state::Inputs;
 
-/// Packed files above this size are rendered with the same care as charts, since they take memory too.
-const HEAVY_BYTES: usize = 256 << 10;
-/// How long a render is set aside once it has taken the agent down twice. It doubles with each further time.
-const SET_ASIDE: Duration = Duration::from_secs(300);
+/// What the renders of one job share.
+#[derive(Default)]
+pub(super) struct Rendering {
+    /// The attempts are counted for these.
+    pub inputs: Option<Inputs>,
+    turn: Mutex<Option<Arc<RenderTurn>>>,
+    uses_helm: OnceLock<bool>,
+    /// Helm has run against the cluster, on a chart that may use `lookup`.
+    may_have_looked_up: OnceLock<()>,
+}
+
+impl Rendering {
+    pub fn may_have_looked_up(&self) -> bool {
+        self.may_have_looked_up.get().is_some()
+    }
+
+    /// Gives the turn up, unless this render takes so much memory that it must be stored first.
+    pub fn finish(&self, render: Option<&Render>) -> Option<Handover> {
+        let turn = self.turn.lock().take()?;
+        render.is_some_and(|render| !files::is_light(render)).then(|| turn.hand_over())
+    }
+}
 
 impl Job {
-    /// With namespaces filled in, and no secret value in what it says.
+    /// With namespaces filled in.
     pub(super) async fn render(&self, api: &Api, prepared: &Prepared) -> Result<Render, Failure> {
-        let hide = |text: String| redact::without(text, &prepared.secrets);
-        let placed = async {
-            let (render, forbidden) = self.place(api, self.render_with_care(api, prepared).await?).await?;
-            forbidden.map_or(Ok(render), |why| Err(Failure::Final(why)))
-        };
-        let mut render = match placed.await {
-            Ok(render) => render,
-            Err(Failure::Final(why)) => return Err(Failure::Final(hide(why))),
-            Err(Failure::Passing(why)) => return Err(Failure::Passing(hide(why))),
+        let render = match self.render_unplaced(api, prepared).await {
             // Helm does not say in any fixed way that it was the cluster that failed.
-            Err(Failure::Tool(why)) if self.context.api.version().await.is_ok() => {
-                return Err(Failure::Tool(hide(why)));
+            Err(Failure::Tool(why)) if self.context.api.version().await.is_err() => {
+                return Err(Failure::Momentary(why));
             }
-            Err(Failure::Tool(why) | Failure::Momentary(why)) => return Err(Failure::Momentary(hide(why))),
-            Err(costly @ Failure::Costly(..)) => return Err(costly),
+            render => render?,
         };
-        render.warnings = render.warnings.into_iter().map(hide).collect();
-        render.skipped = render.skipped.into_iter().map(|(name, warning)| (name, hide(warning))).collect();
-        Ok(render)
+        if files::is_light(&render) {
+            self.rendering.turn.lock().take();
+        }
+
+        let (render, forbidden) = self.place(api, render).await?;
+        forbidden.map_or(Ok(render), |why| Err(Failure::Final(why)))
     }
 
-    pub(super) fn renderer(&self) -> Result<Renderer, Failure> {
-        let files = pinnace_render::tree::decode(parse::<Files>(&self.content, "files")?.resources);
-        files.and_then(|files| Renderer::new(files, self.options.clone())).map_err(from_render)
+    /// The job keeps it until a render turns out to be light, or to its end.
+    pub(super) async fn turn(&self) -> Result<Arc<RenderTurn>, Failure> {
+        if let Some(turn) = self.rendering.turn.lock().clone() {
+            return Ok(turn);
+        }
+        let inputs = self.rendering.inputs.map(|inputs| format!("{}{}", inputs.bundle, inputs.values));
+        let inputs = Digest::of(inputs.unwrap_or_default());
+        let turn = RenderTurn::take(&self.context, &self.name, inputs, self.caution).await?;
+        Ok(self.rendering.turn.lock().insert(turn.into()).clone())
     }
 
-    /// A render that needs much memory takes its turn, and leaves a note in case it is the last thing that we do.
-    async fn render_with_care(&self, api: &Api, prepared: &Prepared) -> Result<Render, Failure> {
-        if self.content.bytes.len() < HEAVY_BYTES
-            && let Some(renderer) = Some(self.renderer()?).filter(|renderer| !renderer.needs_tools())
-        {
-            let render = renderer.render(&pinnace_render::Release::offline(&self.name), Vec::new());
-            return render.map_err(from_render);
+    pub(super) async fn files(&self) -> Result<Tree, Failure> {
+        if let Some(files) = files::unpack_if_small(&self.content) {
+            return Ok(files);
         }
-        let (state, inputs) = (
-            &self.context.state,
-            Digest::of(format!("{}{}", prepared.inputs.bundle, prepared.inputs.values)),
-        );
-        let turn = Arc::new(self.context.render_turn.clone().lock_owned().await);
-        let lost = state.lost_attempts(&self.name, inputs).await?;
-        if lost >= 2 && self.caution == Caution::Untried {
-            let wait = SET_ASIDE * (1 << (lost - 2).min(8));
-            let why = format!(
-                "the agent has died {lost} times while rendering this version, perhaps for lack of memory, so it is set aside for {} minutes",
-                wait.as_secs() / 60
-            );
-            return Err(Failure::Costly(why, wait));
-        }
-        let mut note = AttemptNote(
-            (self.caution != Caution::Survived).then(|| (state.clone(), self.name.clone(), turn.clone())),
-        );
-        if note.0.is_some() {
-            state.note_attempt(&self.name, inputs, lost.saturating_add(1)).await?;
-        }
-        let render = async {
-            let (renderer, mut release) = (Arc::new(self.renderer()?), self.release(&prepared.policy).await?);
-            let crds = aside(&turn, &renderer, &release, |renderer, release| renderer.prerequisites(release))
-                .await?;
-            // Against the cluster, Helm refuses an object of a kind that is not there.
-            if !self.install(api, prepared, crds.clone()).await? {
-                release.access = None;
-            }
-            match aside(&turn, &renderer, &release, |renderer, release| renderer.render(release, crds)).await
-            {
-                Err(Failure::Tool(why)) if renderer.may_look_up() => {
-                    let hidden = values::without_secrets_in(api, &prepared.policy.namespace, why).await;
-                    Err(Failure::Tool(hidden.unwrap_or_else(|error| format!("the chart fails, and {error}"))))
-                }
-                outcome => outcome,
-            }
+        let content = self.content.clone();
+        self.turn().await?.run(move || files::unpack(&content)).await
+    }
+
+    pub(super) async fn renderer(&self) -> Result<Renderer, Failure> {
+        let files = self.files().await?;
+        let options = self.options.clone();
+        let turn = self.rendering.turn.lock().clone();
+        let renderer = match turn {
+            Some(turn) => turn.run(move || files::renderer(files, options)).await?,
+            None => Renderer::new(files, options)?,
         };
-        let render = render.await;
-        if note.0.take().is_some() {
-            state.forget_attempts(&self.name).await?;
-        }
-        render
+
+        self.rendering.uses_helm.get_or_init(|| renderer.uses_helm());
+        Ok(renderer)
     }
 
-    async fn release(&self, policy: &Policy) -> Result<pinnace_render::Release, Failure> {
+    pub(super) async fn uses_helm(&self) -> Result<bool, Failure> {
+        match self.rendering.uses_helm.get() {
+            Some(uses_helm) => Ok(*uses_helm),
+            None => Ok(self.renderer().await?.uses_helm()),
+        }
+    }
+
+    async fn render_unplaced(&self, api: &Api, prepared: &Prepared) -> Result<Render, Failure> {
+        let renderer = self.renderer().await?;
+        if renderer.needs_tools() {
+            return self.render_with_tools(api, prepared, renderer.into()).await;
+        }
+
+        let release = Release::offline(&self.name);
+        let render = move || -> Result<_, Failure> { Ok(renderer.render(&release, Vec::new())?) };
+        let turn = self.rendering.turn.lock().clone();
+        match turn {
+            Some(turn) => turn.run(render).await,
+            None => render(),
+        }
+    }
+
+    async fn render_with_tools(
+        &self,
+        api: &Api,
+        prepared: &Prepared,
+        renderer: Arc<Renderer>,
+    ) -> Result<Render, Failure> {
+        self.turn().await?;
+        let mut release = self.release(&prepared.policy).await?;
+        let crds = self.run_tools(&renderer, &release, Renderer::prerequisites).await?;
+        // Against the cluster, Helm refuses an object of a kind that is not there.
+        if !self.install(api, prepared, crds.clone()).await? {
+            release.access = None;
+        }
+
+        let render =
+            self.run_tools(&renderer, &release, |renderer, release| renderer.render(release, crds)).await;
+        if release.access.is_none() || !renderer.uses_helm() || !renderer.may_look_up() {
+            return render;
+        }
+        self.rendering.may_have_looked_up.get_or_init(|| ());
+        let Err(failure @ (Failure::Tool(_) | Failure::Final(_))) = render else { return render };
+
+        // An error that the chart gives without the cluster too quotes nothing from there.
+        release.access = None;
+        let offline = |renderer: &Renderer, release: &Release| renderer.render(release, Vec::new()).map(drop);
+        let offline = self.run_tools(&renderer, &release, offline).await;
+        if offline.is_err_and(|offline| offline.message() == failure.message()) {
+            return Err(failure);
+        }
+        drop(renderer);
+        Err(self.without_lookups(api, prepared, failure).await?)
+    }
+
+    async fn run_tools<T: Send + 'static>(
+        &self,
+        renderer: &Arc<Renderer>,
+        release: &Release,
+        work: impl FnOnce(&Renderer, &Release) -> Result<T, pinnace_render::Error> + Send + 'static,
+    ) -> Result<T, Failure> {
+        let renderer = renderer.clone();
+        let release = release.clone();
+        self.turn().await?.run(move || Ok(work(&renderer, &release)?)).await
+    }
+
+    async fn release(&self, policy: &Policy) -> Result<Release, Failure> {
         let kube_version =
             self.context.api.version().await.map_err(|error| Failure::of(&error, error.to_string()))?;
-        Ok(pinnace_render::Release {
+        Ok(Release {
             bundle: self.name.to_string(),
             revision: self.revision,
             is_upgrade: self.is_upgrade,
@@ -168,44 +222,5 @@ impl Job {
         let scope = |id: &ObjectRef| scopes.get(&kind_of(id)).copied().unwrap_or(Scope::Namespaced);
         let forbidden = pinnace_render::fill_namespaces(&mut render, &self.options, scope).err();
         Ok((render, forbidden))
-    }
-}
-
-/// Takes the note of an attempt back if the render is called off, since that is no death.
-struct AttemptNote(Option<(State, Arc<str>, Arc<OwnedMutexGuard<()>>)>);
-
-impl Drop for AttemptNote {
-    fn drop(&mut self) {
-        if let (Some((state, name, turn)), Ok(runtime)) =
-            (self.0.take(), tokio::runtime::Handle::try_current())
-        {
-            runtime.spawn(async move { (state.forget_attempts(&name).await, turn) });
-        }
-    }
-}
-
-/// Runs on a thread of its own. That holds the turn until it ends, even if nobody waits for it any more.
-async fn aside<T: Send + 'static>(
-    turn: &Arc<OwnedMutexGuard<()>>,
-    renderer: &Arc<Renderer>,
-    release: &pinnace_render::Release,
-    work: impl FnOnce(&Renderer, &pinnace_render::Release) -> Result<T, pinnace_render::Error> + Send + 'static,
-) -> Result<T, Failure> {
-    let (turn, renderer, release) = (turn.clone(), renderer.clone(), release.clone());
-    let outcome = tokio::task::spawn_blocking(move || {
-        let _turn = turn;
-        work(&renderer, &release)
-    });
-    outcome
-        .await
-        .map_err(|error| Failure::Final(format!("the render crashed: {error}")))?
-        .map_err(from_render)
-}
-
-fn from_render(error: pinnace_render::Error) -> Failure {
-    match error {
-        pinnace_render::Error::Invalid(why) => Failure::Final(why),
-        pinnace_render::Error::Failed(why) => Failure::Tool(why),
-        pinnace_render::Error::Overran(why) => Failure::Costly(why, SET_ASIDE * 6),
     }
 }

@@ -9,6 +9,7 @@ use tokio::time::Instant;
 
 use super::progress::{Finding, Progress};
 use super::{Deployment, Instruction};
+use crate::cluster::redact;
 use crate::decide::readiness::Health;
 use crate::state::Record;
 
@@ -203,6 +204,9 @@ impl Deployment {
             report.modified_status.iter_mut().map(|entry| &mut entry.message).chain(&mut report.warnings);
         for text in [&mut report.error, &mut report.waiting].into_iter().chain(reasons).chain(others) {
             *text = self.without_secrets(std::mem::take(text));
+        }
+        for entry in &mut report.modified_status {
+            entry.patch = redact::patch_without(&entry.patch, &self.secrets);
         }
     }
 

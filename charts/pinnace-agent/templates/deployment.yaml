@@ -98,6 +98,8 @@ spec:
             {{- $env = append $env (dict "name" $name "value" (replace "$" "$$" $value)) }}
             {{- end }}
             {{- end }}
+            {{- /* Without a limit, this is what the node has for its pods. */}}
+            {{- $env = append $env (dict "name" "PINNACE_MEMORY_LIMIT" "valueFrom" (dict "resourceFieldRef" (dict "resource" "limits.memory" "divisor" "1"))) }}
             {{- with $proxySecret }}
             {{- $env = append $env (dict "name" "HTTPS_PROXY" "valueFrom" (dict "secretKeyRef" (dict "name" . "key" "proxy"))) }}
             {{- end }}
