@@ -86,14 +86,15 @@ pub(crate) async fn apply(
         old.iter().try_for_each(|old| mirrored::protect(&service, Kind::Bundle, old))?;
         let kept = pinnace_bundle::keep_safeguards(&mut bundle, old.as_ref().unwrap_or(&predecessor));
         warnings.extend(kept.iter().map(|warning| format!("bundle {name}: {warning}")));
-        let mut admitted = Admission {
+        let admission = Admission {
             kind: Kind::Bundle,
             namespace: &namespace,
             field_validation: "Warn",
             old: old.as_ref(),
             features: service.features,
-        }
-        .admit(bundle)?;
+        };
+        let mut admitted = admission.admit(bundle)?;
+        admission.check_criteria(&mut transaction, &name, &admitted.object).await?;
         if was_retired {
             admitted.revive();
         }

@@ -2,6 +2,7 @@
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use pinnace_bundle::Owner;
+use pinnace_bundle::slips::{self, Version};
 use pinnace_crds::schema::{self, FieldError, Keys};
 use pinnace_crds::support::Features;
 use pinnace_crds::{
@@ -17,7 +18,7 @@ use crate::{Rejection, Result, dump};
 pub struct Admission<'a> {
     pub kind: Kind,
     pub namespace: &'a str,
-    /// `Strict`, `Ignore`, or anything else for warnings.
+    /// `Strict`, `Ignore`, or anything else for warnings. An unknown field that is a slip is refused in any case.
     pub field_validation: &'a str,
     /// The object that is being replaced, in full.
     pub old: Option<&'a Value>,
@@ -76,6 +77,9 @@ impl Admission<'_> {
         }
 
         let is_edited = self.old.is_none_or(|old| !is_same_spec(old, &object));
+        if kind == Kind::Bundle && is_edited {
+            self.check_version(&metadata.name, &object)?;
+        }
         metadata.generation += i64::from(is_edited);
         object["metadata"] = serde_json::to_value(&metadata)?;
         if size_without_files(&mut object) > MAX_OBJECT_BYTES {
@@ -89,7 +93,14 @@ impl Admission<'_> {
         Ok(Admitted { object, name: metadata.name, is_changed, warnings })
     }
 
+    fn check_version(&self, name: &str, bundle: &Value) -> Result<()> {
+        let Some(new) = Version::of_json(bundle) else { return Ok(()) };
+        let slips = slips::in_bundle(&new, self.old.and_then(Version::of_json).as_ref());
+        if slips.is_empty() { Ok(()) } else { Err(Rejection::invalid(self.kind, name, slips)) }
+    }
+
     fn check_schema(&self, object: &mut Value) -> Result<Vec<String>> {
+        let slips = slips::in_object(self.kind, object, self.old);
         let findings = schema::conform(object, self.kind.schema(), Keys::Exact);
         let name = object["metadata"]["name"].as_str().unwrap_or_default();
         if !findings.invalid.is_empty() {
@@ -108,6 +119,7 @@ impl Admission<'_> {
             "Strict" if !unknown.is_empty() => {
                 Err(Rejection::malformed(format!("strict decoding error: {}", unknown.join(", "))))
             }
+            _ if !slips.is_empty() => Err(Rejection::invalid(self.kind, name, slips)),
             "Ignore" => Ok(Vec::new()),
             _ => Ok(unknown),
         }

@@ -17,6 +17,7 @@ impl Admission<'_> {
         object: Value,
     ) -> Result<()> {
         self.check_neighbours(transaction, name, &object).await?;
+        self.check_criteria(transaction, name, &object).await?;
         if self.kind == Kind::GitRepo {
             repos::impose_safeguards(transaction, self.namespace, name, &object).await?;
         }

@@ -8,6 +8,7 @@ mod dump;
 mod edits;
 mod keep;
 pub mod repos;
+pub mod slips;
 
 use pinnace_crds::schema::FieldError;
 use pinnace_crds::{Kind, MAX_DEPTH};

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use pinnace_render::kustomization::{self, FILE_NAMES, MAX_DEPTH, Reference};
 use pinnace_render::{style, tree};
+use pinnace_yaml::{Budget, Scalars, Settings};
 
 use crate::ReadError;
 use crate::fetch::{Base, Fetcher, address};
@@ -69,7 +70,14 @@ impl<'a> Bases<'a> {
         };
         let file = place.repository.shown(&place.on_disk.join(tree::split(&name).1));
         let bytes = self.contents.files.get(&name).map_or(&[][..], Vec::as_slice);
-        let (original, _) = pinnace_yaml::read_one(bytes).map_err(|error| ReadError(error.in_file(&file)))?;
+        let Settings { value: original, repeated, .. } =
+            pinnace_yaml::read_settings(bytes, Scalars::Typed, &mut Budget::default())
+                .map_err(|error| ReadError(error.in_file(&file)))?;
+        // Kustomize sees the file only as it is written anew, so it could not object.
+        if let Some(repeated) = repeated.iter().find(|repeated| repeated.differs) {
+            return Err(ReadError(repeated.in_file(&file)));
+        }
+
         let mut edited = original.clone();
         kustomization::each_reference(&mut edited, &mut |reference, path| {
             self.follow(&place, reference, path)
@@ -83,6 +91,9 @@ impl<'a> Bases<'a> {
 
     fn copy(&mut self, place: &Place, name: &str) -> Result<(), ReadError> {
         let path = place.on_disk.join(name);
+        if place.is_own && place.repository.is_git_ignored(&path)? {
+            place.repository.refuse_if_git_ignores(&path)?;
+        }
         if let Some(name) = tree::resolve("", name).filter(|_| !place.is_own && path.is_file()) {
             let bytes = place.repository.read(&path, &mut self.contents.budget)?;
             self.contents.files.insert(tree::join(&place.in_bundle, &name), bytes);

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use pinnace_crds::{Bundle, BundleResource, FLEET_FILES, Import, MAX_CONTENT_BYTES, labels};
 
 use crate::binding::{Installation, Parent};
-use crate::discover::{MAX_BUNDLES, fleet_file_in};
+use crate::discover::{MAX_BUNDLES, find_fleet_file};
 use crate::files::Repository;
 use crate::read::Draft;
 use crate::wiring::each_options;
@@ -15,7 +15,8 @@ use crate::{Built, ReadError, Reader};
 const MAX_NESTING: usize = 8;
 const MAX_BYTES: usize = 2 * MAX_CONTENT_BYTES;
 
-/// A directory that is a blueprint only because an import has no `from`, and that nothing installs. That may be a slip.
+/// A directory that makes no bundle, which may be a slip: git ignores it, or it is a blueprint only because an import
+/// has no `from`, and nothing installs it.
 #[derive(Debug)]
 pub struct Idle {
     /// The one that its bundle would have.
@@ -54,6 +55,14 @@ impl Blueprints {
             directory.display()
         );
         self.implied.push(Idle { name: name.into(), folder: directory.display().to_string(), why, real });
+    }
+
+    pub(crate) fn note_git_ignored(&mut self, name: &str, directory: &Path, real: PathBuf) {
+        let folder = directory.display().to_string();
+        let why = format!(
+            "{folder}: git ignores this folder, so it is not sent; run git add --force on it, or delete it"
+        );
+        self.implied.push(Idle { name: name.into(), folder, why, real });
     }
 
     pub fn take_idle(&mut self) -> Vec<Idle> {
@@ -113,7 +122,10 @@ pub(crate) struct Family<'a> {
 }
 
 impl Family<'_> {
-    pub(crate) fn add(&mut self, Draft { mut built, installations, file }: Draft) -> Result<(), ReadError> {
+    pub(crate) fn add(
+        &mut self,
+        Draft { mut built, installations, file, note }: Draft,
+    ) -> Result<(), ReadError> {
         let name = built.bundle.metadata.name.clone();
         let parent = Parent { name: &name, installations: &installations };
         each_options(&mut built.bundle.spec)
@@ -130,6 +142,7 @@ impl Family<'_> {
                 |why: String| ReadError::at(&file, format!("installation {}: {why}", installation.name));
             let mut child = self.read(&parent, &built.directory, installation).map_err(refuse)?;
             parent.install(&built.bundle, installation, &mut child.built.bundle).map_err(refuse)?;
+            child.note.inherit(&note);
             self.add(child)?;
         }
         self.chain.pop();
@@ -138,6 +151,7 @@ impl Family<'_> {
             built.bundle.metadata.annotations.insert(labels::INSTALLS.into(), names.join(", "));
             trim(&mut built.bundle);
         }
+        note.write(&mut built.bundle.metadata);
         self.bundles.push(built);
         Ok(())
     }
@@ -172,7 +186,8 @@ impl Family<'_> {
         let directory = tidy
             .filter(|tidy| self.repository.resolve(tidy).is_ok_and(|it| it == real))
             .unwrap_or(real.clone());
-        let place = fleet_file_in(&directory).ok_or(format!("{path} is not a folder with a fleet.yaml"))?;
+        let place = find_fleet_file(self.repository, &directory).map_err(|error| error.0)?;
+        let place = place.ok_or(format!("{path} is not a folder with a fleet.yaml"))?;
         // Each installation, and the search for bundles, reads it again.
         let (known, is_first) =
             (self.reader.warnings.len(), self.reader.blueprints.named.insert(real, true) != Some(true));

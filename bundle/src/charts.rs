@@ -86,8 +86,7 @@ impl Charts<'_> {
     }
 
     fn read_folder(&mut self, repository: Repository, path: PathBuf) -> Result<(Tree, Origin), String> {
-        let files =
-            repository.collect(&path, &mut self.contents.budget, &mut Vec::new()).map_err(|error| error.0)?;
+        let files = repository.collect(&path, &mut self.contents.budget).map_err(|error| error.0)?.files;
         let inner = style::chart_in(&files, "").unwrap_or_default();
         Ok((files, Some((repository, path.join(inner)))))
     }

@@ -2,11 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
-use pinnace_crds::FLEET_FILES;
+use pinnace_crds::{FLEET_FILES, MAX_OBJECT_BYTES};
 use walkdir::WalkDir;
 
-use crate::ReadError;
 use crate::files::Repository;
+use crate::{ReadError, slips};
 
 pub const MAX_BUNDLES: usize = 1000;
 /// Links to folders of links multiply the walk.
@@ -16,7 +16,37 @@ pub(crate) fn fleet_file_in(directory: &Path) -> Option<PathBuf> {
     FLEET_FILES.map(|name| directory.join(name)).into_iter().find(|path| path.symlink_metadata().is_ok())
 }
 
-/// Each directory with a fleet file, and the starting one if it has YAML of its own, as paths from there.
+/// Whether the file is meant as its folder's `fleet.yaml`, and is not named so.
+fn is_misnamed_fleet_file(repository: &Repository, start: &Path, path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    slips::is_near_fleet_file(&name)
+        && path.parent().is_some_and(|folder| fleet_file_in(folder).is_none())
+        && !repository.is_ignored(start, path)
+        && repository
+            .read(path, &mut { MAX_OBJECT_BYTES })
+            .is_ok_and(|it| slips::is_misnamed_fleet_file(&name, &it))
+}
+
+/// The directory's `fleet.yaml`, if it has one. One that is misnamed is an error, since all its options would be lost.
+pub(crate) fn find_fleet_file(
+    repository: &Repository,
+    directory: &Path,
+) -> Result<Option<PathBuf>, ReadError> {
+    if let Some(path) = fleet_file_in(directory) {
+        return Ok(Some(path));
+    }
+
+    let paths = directory.read_dir().map_err(ReadError::io(directory))?.flatten().map(|entry| entry.path());
+    match paths.filter(|path| is_misnamed_fleet_file(repository, directory, path)).min() {
+        Some(path) => Err(ReadError::at(
+            &path,
+            "this looks like a bundle's options, which must be named fleet.yaml to count; rename it, or list it in .fleetignore",
+        )),
+        None => Ok(None),
+    }
+}
+
+/// Each directory with a fleet file, be it misnamed, and the starting one if it has YAML of its own, as paths from there.
 /// What cannot be read, and is hidden or ignored, goes to `passed_over`.
 pub(crate) fn discover(
     repository: &Repository,
@@ -26,6 +56,11 @@ pub(crate) fn discover(
     let real_start = repository.resolve(start)?;
     let (mut bundles, mut has_own_yaml) = (Vec::<String>::new(), false);
     let mut links = 0;
+    let has_misnamed_one = |folder: &Path| {
+        let mut entries = folder.read_dir().into_iter().flatten().flatten();
+        entries.any(|entry| is_misnamed_fleet_file(repository, start, &entry.path()))
+    };
+
     let mut walk = WalkDir::new(start).follow_links(true).sort_by_file_name().into_iter();
     while let Some(entry) = walk.next() {
         let path = entry.as_ref().map_or_else(|error| error.path().unwrap_or(start), |entry| entry.path());
@@ -46,8 +81,8 @@ pub(crate) fn discover(
             }
         };
         if !entry.file_type().is_dir() {
-            has_own_yaml |=
-                (name.ends_with(".yaml") || name.ends_with(".yml")) && !is_hidden && !is_covered();
+            let is_yaml = [".yaml", ".yml"].iter().any(|end| name.to_lowercase().ends_with(end));
+            has_own_yaml |= is_yaml && !is_hidden && !is_covered();
             continue;
         }
         // A link to a directory that the walk reaches anyway would deploy it twice.
@@ -66,7 +101,7 @@ pub(crate) fn discover(
         };
         if !is_new {
             walk.skip_current_dir();
-        } else if fleet_file_in(path).is_some() {
+        } else if fleet_file_in(path).is_some() || has_misnamed_one(path) {
             bundles.push(name);
         }
         if bundles.len() > MAX_BUNDLES || links > MAX_LINKS {

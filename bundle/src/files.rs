@@ -1,13 +1,13 @@
-//! Collects the files below a bundle's directory.
+//! Reads files from a repository, and from nowhere outside it.
 
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
 
-use pinnace_crds::{MAX_CONTENT_BYTES, MAX_FILES, MAX_FOLDER_DEPTH};
+use pinnace_crds::{MAX_CONTENT_BYTES, MAX_FILES};
 use pinnace_render::Tree;
-use walkdir::WalkDir;
 
-use crate::ReadError;
-use crate::ignore::Ignore;
+use crate::git_ignore::GitIgnore;
+use crate::{ReadError, slips};
 
 /// A bundle's files while it is being put together.
 pub(crate) struct Contents {
@@ -46,13 +46,18 @@ pub(crate) struct Repository {
     is_fetched: bool,
     /// Its submodules that are not checked out. Reading one as empty would remove what it holds.
     absent: Vec<PathBuf>,
+    /// For a user's work tree.
+    git_ignore: Option<Arc<Mutex<GitIgnore>>>,
 }
 
 impl Repository {
     /// The enclosing git work tree, or else the directory itself.
     pub(crate) fn around(directory: &Path) -> Result<Self, ReadError> {
         let directory = directory.canonicalize().map_err(ReadError::io(directory))?;
-        let root = directory.ancestors().find(|folder| folder.join(".git").exists()).unwrap_or(&directory);
+        let work_tree = directory.ancestors().find(|folder| folder.join(".git").exists());
+        let git_ignore = work_tree.map(|root| Arc::new(Mutex::new(GitIgnore::new(root, &directory))));
+
+        let root = work_tree.unwrap_or(&directory);
         let modules = std::fs::read_to_string(root.join(".gitmodules")).unwrap_or_default();
         let paths = modules
             .lines()
@@ -61,7 +66,7 @@ impl Repository {
             .map(|path| root.join(path.trim().trim_matches('"')))
             .filter(|path| is_empty(path))
             .collect();
-        Ok(Self { root: root.into(), address: None, is_fetched: false, absent })
+        Ok(Self { root: root.into(), address: None, is_fetched: false, absent, git_ignore })
     }
 
     pub(crate) fn fetched(checkout: &Path, address: Option<String>) -> Result<Self, ReadError> {
@@ -70,6 +75,7 @@ impl Repository {
             address,
             is_fetched: true,
             absent: Vec::new(),
+            git_ignore: None,
         })
     }
 
@@ -94,6 +100,12 @@ impl Repository {
 
     /// Reads a file whose size is taken off `budget` first.
     pub(crate) fn read(&self, path: &Path, budget: &mut usize) -> Result<Vec<u8>, ReadError> {
+        self.refuse_if_git_ignores(path)?;
+        self.read_unsent(path, budget)
+    }
+
+    /// For a file that goes into no bundle, so that git may ignore it.
+    pub(crate) fn read_unsent(&self, path: &Path, budget: &mut usize) -> Result<Vec<u8>, ReadError> {
         let real = self.resolve(path)?;
         let metadata = real.metadata().map_err(ReadError::io(path))?;
         if !metadata.is_file() {
@@ -128,82 +140,32 @@ impl Repository {
         }
     }
 
-    /// All files but hidden and ignored ones.
-    pub(crate) fn collect(
-        &self,
-        directory: &Path,
-        budget: &mut usize,
-        warnings: &mut Vec<String>,
-    ) -> Result<Tree, ReadError> {
-        let (mut files, mut entries) = (Tree::new(), 0);
-        let mut ignores: Vec<(usize, Ignore)> = Vec::new();
-        let mut walk = WalkDir::new(directory).follow_links(true).sort_by_file_name().into_iter();
-        while let Some(entry) = walk.next() {
-            let (path, depth, is_directory) = match &entry {
-                Ok(entry) => (entry.path(), entry.depth(), entry.file_type().is_dir()),
-                Err(error) => (error.path().unwrap_or(directory), error.depth(), false),
-            };
-            ignores.retain(|(covers_below, _)| *covers_below < depth);
-            let name = path.file_name().unwrap_or_default().to_string_lossy();
-            if depth > 0
-                && (name.starts_with('.')
-                    || ignores.iter().any(|(_, ignore)| ignore.excludes(&name, is_directory)))
-            {
-                if is_directory {
-                    walk.skip_current_dir();
-                }
-                continue;
-            }
-            self.resolve(path)?;
-            entries += 1;
-            if let Err(error) = &entry {
-                return Err(ReadError::at(path, error));
-            } else if files.len() == MAX_FILES || entries > 2 * MAX_FILES {
-                return Err(too_many_files(directory));
-            } else if is_directory && depth > MAX_FOLDER_DEPTH {
-                return Err(ReadError::at(
-                    path,
-                    format!("folders may be nested at most {MAX_FOLDER_DEPTH} deep"),
-                ));
-            } else if is_directory {
-                let ignore = self.ignore_file(path, budget)?;
-                for line in ignore.iter().flat_map(|ignore| &ignore.idle_lines) {
-                    let place = path.join(".fleetignore");
-                    warnings.push(format!("{}:{line}: this matches nothing, since patterns see only base names; for a folder, write name/*", place.display()));
-                }
-                ignores.extend(ignore.map(|ignore| (depth, ignore)));
-            } else {
-                let name = path.strip_prefix(directory).ok().and_then(Path::to_str);
-                let name = name.ok_or_else(|| ReadError::at(path, "the file's name is not UTF-8"))?;
-                files.insert(name.into(), self.read(path, budget)?);
-            }
-        }
-        Ok(files)
+    /// For a link, this is about the link and not what it leads to.
+    pub(crate) fn is_git_ignored(&self, path: &Path) -> Result<bool, ReadError> {
+        let Some(git_ignore) = &self.git_ignore else { return Ok(false) };
+        let real = match (path.parent(), path.file_name()) {
+            (Some(folder), Some(name)) if path.is_symlink() => folder.canonicalize().map(|it| it.join(name)),
+            _ => path.canonicalize(),
+        };
+        let Ok(real) = real else { return Ok(false) };
+
+        let mut git_ignore = git_ignore.lock().unwrap_or_else(PoisonError::into_inner);
+        git_ignore.ignores(&real, path.is_dir() && !path.is_symlink()).map_err(|why| ReadError::at(path, why))
     }
 
-    /// Whether a `.fleetignore` at or below `start` leaves out the path, or a folder that it is in.
-    pub(crate) fn is_ignored(&self, start: &Path, path: &Path) -> bool {
-        let steps = || path.ancestors().take_while(|step| *step != start);
-        steps().filter_map(Path::parent).any(|folder| {
-            let ignore = self.ignore_file(folder, &mut { MAX_CONTENT_BYTES }).ok().flatten();
-            let mut names = steps().filter(|step| step.starts_with(folder) && *step != folder);
-            ignore.is_some_and(|ignore| {
-                names.any(|step| {
-                    ignore.excludes(&step.file_name().unwrap_or_default().to_string_lossy(), true)
-                })
-            })
-        })
+    /// For what a bundle names, and so cannot do without.
+    pub(crate) fn refuse_if_git_ignores(&self, path: &Path) -> Result<(), ReadError> {
+        if self.git_ignore.is_none() || !self.is_git_ignored(&self.resolve(path)?)? {
+            return Ok(());
+        }
+        Err(ReadError::at(path, "git ignores it, so it is not sent; to send it, run git add --force on it"))
     }
 
-    fn ignore_file(&self, directory: &Path, budget: &mut usize) -> Result<Option<Ignore>, ReadError> {
-        let path = directory.join(".fleetignore");
-        if path.symlink_metadata().is_err() {
-            return Ok(None);
-        }
-        let text = pinnace_yaml::decode_text(&self.read(&path, budget)?)
-            .map_err(|error| ReadError::at(&path, error))?;
-        Ignore::parse(&text)
-            .map(Some)
-            .map_err(|line| ReadError(format!("{}:{line}: this is not a valid pattern", path.display())))
+    /// The name of a file beside a missing one, which is likely meant.
+    pub(crate) fn nearest(&self, path: &Path) -> Option<String> {
+        let wanted = path.file_name()?.to_str().filter(|_| !path.exists())?;
+        let entries = self.resolve(path.parent()?).ok()?.read_dir().ok()?.flatten();
+        let names = entries.filter_map(|entry| entry.file_name().into_string().ok());
+        names.filter(|name| slips::is_mistyped(wanted, name)).min()
     }
 }

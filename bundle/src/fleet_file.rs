@@ -8,7 +8,7 @@ use pinnace_crds::{
     BundleRef, CustomizationMode, DeploymentOptions, ImageScanSpec, RolloutStrategy, StringMap, Target,
     TargetMatch, labels, names,
 };
-use pinnace_yaml::KeyLines;
+use pinnace_yaml::{Budget, Scalars, Settings};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -17,7 +17,8 @@ use crate::ReadError;
 use crate::binding::Installation;
 use crate::check::{check_criteria, check_dependencies, check_options, check_strategy};
 use crate::discover::MAX_BUNDLES;
-use crate::slips::{Slip, slips};
+use crate::places::Places;
+use crate::slips::{self, Dialect, Note, Survey};
 use crate::wiring::{self, Stage};
 
 #[derive(Default, Deserialize, JsonSchema)]
@@ -38,32 +39,89 @@ pub(crate) struct FleetFile {
     pub installations: Vec<Installation>,
     #[serde(flatten)]
     pub options: DeploymentOptions,
+    #[serde(skip)]
+    pub places: Places,
+    #[serde(skip)]
+    pub note: Note,
+}
+
+pub(crate) fn schema() -> &'static Value {
+    static SCHEMA: LazyLock<Value> = LazyLock::new(schema::of::<FleetFile>);
+    &SCHEMA
+}
+
+/// Refuses the unknown keys that are slips. The others get a warning, and are noted.
+fn check_keys(settings: &Settings, places: &Places, warnings: &mut Vec<String>) -> Result<Note, ReadError> {
+    let mut survey = Survey::of(&settings.value, schema(), Dialect::FleetFile, &settings.anchors);
+    if let Some(slip) = survey.slips.iter().min_by_key(|slip| places.line(&slip.path)) {
+        return Err(places.refuse(&slip.path, &slip.message));
+    }
+
+    let mut note = Note::default();
+    survey.harmless.sort_by_cached_key(|unknown| places.line(&unknown.path()));
+    for unknown in &survey.harmless {
+        let path = unknown.path();
+        let key = unknown.key;
+
+        // Fleet knows these two.
+        let warning = match path.to_lowercase().as_str() {
+            "targetrestrictions" if unknown.value.as_array().is_some_and(|entries| !entries.is_empty()) => {
+                let why = "targetRestrictions would keep no cluster out; use overrideTargets, or doNotDeploy";
+                return Err(places.refuse(&path, why));
+            }
+            "targetrestrictions" | "resources" => format!("{key} is not supported yet, and has no effect"),
+            _ => match unknown.hint {
+                Some(like) => format!("unknown key {key:?}; did you mean {like:?}?"),
+                None => format!("unknown key {key:?}"),
+            },
+        };
+        warnings.push(places.say(&path, warning));
+        note.add_key(unknown, |path| places.portable(path));
+    }
+    Ok(note)
 }
 
 impl FleetFile {
-    pub(crate) fn parse(bytes: &[u8], path: &Path, warnings: &mut Vec<String>) -> Result<Self, ReadError> {
-        static SCHEMA: LazyLock<Value> = LazyLock::new(schema::of::<FleetFile>);
-        let (value, lines) =
-            pinnace_yaml::read_one(bytes).map_err(|error| ReadError(error.in_file(path.display())))?;
-        let place = |field: &str| format!("{}:{}", path.display(), line_of(&lines, field));
-        let refuse = |error: &FieldError| Err(ReadError(format!("{}: {error}", place(&error.path))));
-
-        let mut value = if value.is_null() { json!({}) } else { value };
-        let findings = schema::conform(&mut value, &SCHEMA, Keys::Lenient);
-        findings.invalid.first().map_or(Ok(()), refuse)?;
-        let file = Self::deserialize(value).map_err(|error| ReadError::at(path, error))?;
-        let mut slips = slips(&file, &findings);
-        slips.sort_by_key(|(Slip::Warning(slip) | Slip::Error(slip))| line_of(&lines, &slip.path));
-        for slip in slips {
-            match slip {
-                Slip::Warning(slip) => warnings.push(format!("{}: {}", place(&slip.path), slip.message)),
-                Slip::Error(slip) => {
-                    return Err(ReadError(format!("{}: {}", place(&slip.path), slip.message)));
-                }
-            }
+    pub(crate) fn parse(
+        bytes: &[u8],
+        path: &Path,
+        budget: &mut Budget,
+        warnings: &mut Vec<String>,
+    ) -> Result<Self, ReadError> {
+        let read = |scalars, budget: &mut Budget| {
+            pinnace_yaml::read_settings(bytes, scalars, budget)
+                .map_err(|error| ReadError(error.in_file(path.display())))
+        };
+        let written = read(Scalars::AsWritten, &mut budget.clone())?.value;
+        let mut settings = read(Scalars::Typed, budget)?;
+        if let Some(repeated) = settings.repeated.first() {
+            return Err(ReadError(repeated.in_file(path.display())));
         }
-        file.check().first().map_or(Ok(()), refuse)?;
-        Ok(file)
+
+        let mut places = Places::new(path, std::mem::take(&mut settings.lines));
+        let refuse = |errors: &[FieldError]| match errors.first() {
+            Some(error) => Err(places.refuse(&error.path, error)),
+            None => Ok(()),
+        };
+        refuse(slips::find_ciphertext(&settings.value, "").as_slice())?;
+        let note = check_keys(&settings, &places, warnings)?;
+
+        let mut value = if settings.value.is_null() { json!({}) } else { settings.value };
+        let mut ambiguous = Vec::new();
+        slips::respell(&mut value, &written, schema(), "", &mut ambiguous);
+        refuse(&ambiguous)?;
+        refuse(&schema::conform(&mut value, schema(), Keys::Lenient).invalid)?;
+
+        let file = Self::deserialize(value).map_err(|error| ReadError::at(path, error))?;
+        refuse(&file.check())?;
+        for (index, _) in file.image_scans.iter().enumerate().filter(|(_, scan)| scan.image.is_empty()) {
+            warnings.push(
+                places.say(&format!("imageScans[{index}]"), "this scan has no image, so it is skipped"),
+            );
+        }
+
+        places.listed_as_targets = file.targets.len();
+        Ok(Self { places, note, ..file })
     }
 
     pub(crate) fn unbound(&self) -> Option<&str> {
@@ -137,18 +195,4 @@ impl FleetFile {
         }
         errors
     }
-}
-
-/// The line of the field, or of the nearest one above it that the file spells out.
-fn line_of(lines: &KeyLines, field: &str) -> usize {
-    let leads_there = |path: &str| {
-        field.split_at_checked(path.len()).is_some_and(|(head, rest)| {
-            head.eq_ignore_ascii_case(path) && (rest.is_empty() || rest.starts_with(['.', '[']))
-        })
-    };
-    lines
-        .iter()
-        .filter(|(path, _)| leads_there(path))
-        .max_by_key(|(path, _)| path.len())
-        .map_or(1, |(_, line)| *line)
 }

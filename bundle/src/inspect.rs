@@ -4,13 +4,13 @@
 
 use std::collections::BTreeSet;
 
-use pinnace_crds::{DeploymentOptions, Import};
+use pinnace_crds::{CustomizationMode, DeploymentOptions, Import};
 use pinnace_render::{Error, Release, Render, Renderer};
 use pinnace_wiring::Objects;
 
 use crate::{Built, ReadError, Recipe};
 
-/// Fails if no cluster could deploy it. Returns whether it may give some cluster any objects.
+/// Fails if no cluster could deploy it, or none that gets a certain customization. Returns whether it may give some cluster any objects.
 /// Warnings go to `found`.
 pub fn inspect(built: &Built, found: &mut Vec<String>) -> Result<bool, ReadError> {
     let (spec, directory) = (&built.bundle.spec, built.directory.display().to_string());
@@ -19,7 +19,7 @@ pub fn inspect(built: &Built, found: &mut Vec<String>) -> Result<bool, ReadError
         .map_err(|error| ReadError::at(&built.directory, error))?;
     let (mut warnings, mut errors, mut tried) = (BTreeSet::new(), Vec::new(), Vec::new());
     let (mut has_objects, mut own_warnings) = (false, BTreeSet::new());
-    for options in crate::variants(spec) {
+    for (target, options) in crate::merge::each_variant(spec) {
         warnings.extend(Recipe::new(options.clone()).flaw().map(|flaw| format!("{directory}: {flaw}")));
         let is_unused = |import: &&Import| {
             import.to.is_none() && options.exports.iter().all(|it| it.from.import != import.name)
@@ -55,6 +55,12 @@ pub fn inspect(built: &Built, found: &mut Vec<String>) -> Result<bool, ReadError
                 has_objects |= is_filled;
                 let said = if tried.len() == 1 { &mut own_warnings } else { &mut warnings };
                 said.extend(more.iter().map(|warning| in_directory(warning)));
+            }
+            // The bundle's own options may be meant for no cluster, and one of several matches may build on another.
+            Err(error)
+                if target.is_some() && spec.target_customization_mode == CustomizationMode::FirstMatch =>
+            {
+                return Err(ReadError(in_directory(&error.to_string())));
             }
             Err(error) => errors.push(in_directory(&error.to_string())),
         }

@@ -4,14 +4,23 @@ use pinnace_crds::{BundleSpec, DeploymentOptions, HelmOptions, ValuesFrom};
 
 /// The bundle's own options, and each other set that one target makes of them.
 pub fn variants(spec: &BundleSpec) -> Vec<DeploymentOptions> {
-    let deployed = spec.targets.iter().filter(|target| !target.do_not_deploy);
-    let mut variants = vec![spec.options.clone()];
-    append_by_key(
-        &mut variants,
-        deployed.map(|target| merge(&spec.options, &target.options)).collect(),
-        PartialEq::eq,
-    );
-    variants
+    each_variant(spec).map(|(_, options)| options).collect()
+}
+
+/// The same, each with the index of its target. They are made one at a time, since each has a copy of all values.
+pub(crate) fn each_variant(spec: &BundleSpec) -> impl Iterator<Item = (Option<usize>, DeploymentOptions)> {
+    let mut seen: Vec<&DeploymentOptions> = Vec::new();
+    let deployed = spec.targets.iter().enumerate().filter(|(_, target)| !target.do_not_deploy);
+    let others = deployed.filter_map(move |(index, target)| {
+        if seen.contains(&&target.options) {
+            return None;
+        }
+        seen.push(&target.options);
+
+        let merged = merge(&spec.options, &target.options);
+        (merged != spec.options).then_some((Some(index), merged))
+    });
+    std::iter::once((None, spec.options.clone())).chain(others)
 }
 
 /// What the target sets wins, so an explicit `false` switches an option off.

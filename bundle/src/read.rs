@@ -6,19 +6,25 @@ use std::path::{Path, PathBuf};
 
 use pinnace_crds::{
     Bundle, BundleResource, BundleSpec, CustomizationMode, HelmOptions, ImageScanSpec, Import,
-    MAX_CONTENT_BYTES, MAX_FILES, ObjectMeta, Target, TargetMatch, names,
+    MAX_CONTENT_BYTES, MAX_FILES, MAX_OBJECT_BYTES, ObjectMeta, Target, TargetMatch, names,
 };
 
 use crate::bases::Bases;
 use crate::binding::Installation;
 use crate::blueprints::{Blueprints, Family};
 use crate::charts::Charts;
-use crate::discover::{discover, fleet_file_in};
+use crate::collect::Collected;
+use crate::discover::{discover, find_fleet_file, fleet_file_in};
 use crate::fetch::address;
 use crate::files::{Contents, Repository, too_many_files};
 use crate::fleet_file::FleetFile;
+use crate::memory::Memory;
+use crate::merge::each_variant;
+use crate::places::Places;
+use crate::slips::{self, Note, Version};
 use crate::targeting::append_targets;
-use crate::{Fetcher, complete_names, values_files, variants};
+use crate::values_files::ValuesFiles;
+use crate::{Fetcher, complete_names};
 
 /// Starts with the file, and the line where there is one.
 #[derive(Debug, thiserror::Error)]
@@ -51,6 +57,7 @@ pub struct Reader {
     pub fetcher: Fetcher,
     pub warnings: Vec<String>,
     pub blueprints: Blueprints,
+    pub(crate) memory: Memory,
 }
 
 /// A bundle as yet without ordinary targets.
@@ -59,6 +66,7 @@ pub(crate) struct Draft {
     pub installations: Vec<Installation>,
     /// For messages.
     pub file: PathBuf,
+    pub note: Note,
 }
 
 fn repository_of(directory: &Path) -> Result<Repository, ReadError> {
@@ -66,9 +74,22 @@ fn repository_of(directory: &Path) -> Result<Repository, ReadError> {
     if directory.is_dir() { Ok(repository) } else { Err(ReadError::at(directory, "this is not a directory")) }
 }
 
+/// The name that a `fleet.yaml` gives its bundle, for one that is not read otherwise.
+fn own_name(repository: &Repository, path: &Path) -> Option<String> {
+    let bytes = repository.read_unsent(path, &mut { MAX_OBJECT_BYTES }).ok()?;
+    let (value, _) = pinnace_yaml::read_one(&bytes).ok()?;
+    value["name"].as_str().map(String::from)
+}
+
 impl Reader {
     pub fn new(targets: Vec<TargetMatch>, fetcher: Fetcher) -> Self {
-        Self { targets, fetcher, warnings: Vec::new(), blueprints: Blueprints::default() }
+        Self {
+            targets,
+            fetcher,
+            warnings: Vec::new(),
+            blueprints: Blueprints::default(),
+            memory: Memory::default(),
+        }
     }
 
     /// Every bundle at or below the directory. `name` is for the directory itself, and starts the others' names.
@@ -114,7 +135,8 @@ impl Reader {
         stand_in: impl FnMut(&mut Import),
     ) -> Result<Vec<Built>, ReadError> {
         let (repository, mut budget) = (repository_of(directory)?, MAX_CONTENT_BYTES);
-        let file = fleet_file_in(directory).map(|path| self.parse(&repository, &path, &mut budget));
+        let file =
+            find_fleet_file(&repository, directory)?.map(|path| self.parse(&repository, &path, &mut budget));
         let mut file = file.transpose()?.unwrap_or_default();
         file.options.imports.iter_mut().for_each(stand_in);
         self.flatten(&repository, name, (directory, ""), file, budget)
@@ -128,8 +150,32 @@ impl Reader {
         directory: &Path,
         options: &str,
     ) -> Result<Vec<Built>, ReadError> {
-        let (known, mut budget) = (self.warnings.len(), MAX_CONTENT_BYTES);
-        let path = if options.is_empty() { fleet_file_in(directory) } else { Some(directory.join(options)) };
+        if repository.is_git_ignored(directory)? {
+            let own_name = fleet_file_in(directory).and_then(|path| own_name(repository, &path));
+            let name = own_name.as_deref().unwrap_or(name);
+            self.blueprints.note_git_ignored(name, directory, repository.resolve(directory)?);
+            return Ok(Vec::new());
+        }
+
+        let outcome = self.read_family(repository, name, directory, options);
+        self.memory.finish(outcome.as_ref().is_ok_and(|family| !family.is_empty()));
+        outcome
+    }
+
+    fn read_family(
+        &mut self,
+        repository: &Repository,
+        name: &str,
+        directory: &Path,
+        options: &str,
+    ) -> Result<Vec<Built>, ReadError> {
+        let known = self.warnings.len();
+        let mut budget = MAX_CONTENT_BYTES;
+        let path = if options.is_empty() {
+            find_fleet_file(repository, directory)?
+        } else {
+            Some(directory.join(options))
+        };
         let file =
             path.map(|path| self.parse(repository, &path, &mut budget)).transpose()?.unwrap_or_default();
         if !file.is_blueprint() {
@@ -149,7 +195,8 @@ impl Reader {
         path: &Path,
         budget: &mut usize,
     ) -> Result<FleetFile, ReadError> {
-        FleetFile::parse(&repository.read(path, budget)?, path, &mut self.warnings)
+        let bytes = repository.read(path, budget)?;
+        self.memory.for_settings(|memory| FleetFile::parse(&bytes, path, memory, &mut self.warnings))
     }
 
     /// A place is a directory, and perhaps the file that stands in for its `fleet.yaml`.
@@ -189,24 +236,39 @@ impl Reader {
             .filter(|(_, scan)| !scan.image.is_empty());
         let image_scans =
             scans.map(|(index, scan)| (names::fit(&format!("imagescan-{name}-{index}")), scan)).collect();
+        let places = std::mem::take(&mut file.places);
+        let mut note = std::mem::take(&mut file.note);
         let mut bundle = describe(file, name);
 
-        let mut contents =
-            Contents { files: repository.collect(directory, &mut budget, &mut self.warnings)?, budget };
+        let Collected { files, git_ignored } = repository.collect(directory, &mut budget)?;
+        for name in git_ignored {
+            if pinnace_render::is_manifest_name(&name) {
+                self.warnings
+                    .push(format!("{}: git ignores it, so it is not sent", directory.join(&name).display()));
+            }
+            note.add_git_ignored(&name);
+        }
+
+        let mut contents = Contents { files, budget };
         contents.files.remove("fleet.yaml");
         pinnace_render::tree::resolve("", options).map(|name| contents.files.remove(&name));
-        values_files::fold(&mut bundle, repository, directory, &mut contents, &mut self.warnings)?;
-        self.bring_outside_files(&bundle.spec, repository, directory, &mut contents)?;
+        ValuesFiles { repository, directory, places: &places, memory: &mut self.memory }
+            .fold(&mut bundle, &mut contents)?;
+        self.bring_outside_files(&bundle.spec, repository, directory, &places, &mut contents)?;
+        self.memory.weigh(&contents.files, directory)?;
         if contents.files.len() > MAX_FILES {
             return Err(too_many_files(directory));
         }
         bundle.spec.resources =
             contents.files.into_iter().map(|(name, bytes)| BundleResource::new(name, bytes)).collect();
+        check_files(&bundle, directory, &places, &mut note)?;
+
         let file = fleet_file_in(directory).filter(|_| options.is_empty()).unwrap_or(directory.join(options));
         Ok(Draft {
             built: Built { bundle, directory: directory.into(), has_default_targets: false, image_scans },
             installations,
             file,
+            note,
         })
     }
 
@@ -239,35 +301,66 @@ impl Reader {
         spec: &BundleSpec,
         repository: &Repository,
         directory: &Path,
+        places: &Places,
         contents: &mut Contents,
     ) -> Result<(), ReadError> {
-        let variants = variants(spec);
-        let (mut charts, mut missing) = (
-            Charts { repository, directory, fetcher: &mut self.fetcher, contents, dependencies: 0 },
-            Vec::new(),
-        );
-        for helm in variants.iter().map(|options| &options.helm) {
-            if !charts.bring(helm)? {
-                let why = match address::shown(&helm.chart).as_str() {
-                    "" => "helm.repo needs a helm.chart".into(),
-                    chart => format!(
-                        "helm.chart {chart:?} is neither a path that exists, nor a URL, nor a name in helm.repo"
-                    ),
-                };
-                missing.push(ReadError::at(directory, why));
+        let mut charts =
+            Charts { repository, directory, fetcher: &mut self.fetcher, contents, dependencies: 0 };
+        let mut dirs = Vec::new();
+        let mut missing = None;
+        let mut has_any = false;
+
+        for (target, options) in each_variant(spec) {
+            dirs.push(options.kustomize.dir);
+            let helm = &options.helm;
+            if charts.bring(helm)? {
+                has_any = true;
+                continue;
             }
+
+            let why = match address::shown(&helm.chart).as_str() {
+                "" => "helm.repo needs a helm.chart".into(),
+                chart => format!(
+                    "helm.chart {chart:?} is neither a path that exists, nor a URL, nor a name in helm.repo"
+                ),
+            };
+            let hint = repository
+                .nearest(&directory.join(&helm.chart))
+                .map(|like| format!("; did you mean {like}?"));
+            let error = places.refuse(&places.option(target, "helm.chart"), why + &hint.unwrap_or_default());
+            if helm.chart != spec.options.helm.chart {
+                return Err(error);
+            }
+            missing.get_or_insert(error);
         }
+
         // The bundle's own options may be a mere start, which the customizations complete.
-        let is_hopeless = missing.len() == variants.len();
-        match missing.pop() {
-            Some(error) if is_hopeless => return Err(error),
-            error => {
-                self.warnings.extend(error.map(|error| format!("{error}, so it fails on some clusters")))
-            }
+        match missing {
+            Some(error) if has_any => self.warnings.push(format!("{error}, so it fails on some clusters")),
+            Some(error) => return Err(error),
+            None => {}
         }
+
         let mut bases = Bases::new(&mut self.fetcher, contents);
-        variants.iter().try_for_each(|options| bases.bring(repository, directory, &options.kustomize.dir))
+        dirs.iter().try_for_each(|dir| bases.bring(repository, directory, dir))
     }
+}
+
+/// Refuses misnamed files, and references that are likely meant for others. Notes the references that are let through.
+fn check_files(bundle: &Bundle, directory: &Path, places: &Places, note: &mut Note) -> Result<(), ReadError> {
+    let version = Version::of(bundle);
+    if let Some(slip) = slips::check_file_names(&version).into_iter().next() {
+        return Err(ReadError::at(&directory.join(slip.path), slip.message));
+    }
+
+    for reference in slips::absent_references(&version) {
+        let field = places.option(reference.target, &reference.field());
+        if let Some(why) = reference.slip(&version) {
+            return Err(places.refuse(&field, format!("{field}: {why}")));
+        }
+        note.add_absent(&reference.folder, places.portable(&field));
+    }
+    Ok(())
 }
 
 /// The Bundle, as yet without files and ordinary targets.

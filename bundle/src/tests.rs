@@ -103,9 +103,7 @@ fn override_targets_replace_the_given_ones_even_when_empty() {
         "custom"
     );
     assert!(
-        targets("overrideTargets: [{clusterNam: own}]")
-            .unwrap_err()
-            .contains("matches no cluster; did you mean")
+        targets("overrideTargets: [{clusterNam: own}]").unwrap_err().contains("did you mean \"clusterName\"")
     );
 }
 
@@ -187,34 +185,137 @@ fn hidden_and_ignored_files_stay_out() {
 }
 
 #[test]
-fn keys_match_in_any_case_and_a_misspelt_one_gets_a_hint() {
-    let folder = folder(&[("fleet.yaml", "defaultnamespace: shop\ntargetCustomisations: []\n")]);
+fn keys_match_in_any_case_and_a_harmless_one_gets_a_warning() {
+    let folder = folder(&[("fleet.yaml", "defaultnamespace: shop\nhelm:\n  timeout: 5m\n")]);
     let mut reader = reader();
     let built = reader.read_one("x", folder.path(), |_| {}).unwrap().remove(0);
     assert_eq!(built.bundle.spec.options.default_namespace, "shop");
-    assert!(reader.warnings[0].ends_with(
-        r#"fleet.yaml:2: unknown key "targetCustomisations"; did you mean "targetCustomizations"?"#
-    ));
+    assert!(
+        reader.warnings[0]
+            .ends_with(r#"fleet.yaml:3: unknown key "timeout"; did you mean "timeoutSeconds"?"#)
+    );
+}
+
+fn files_in(directory: &Path) -> Result<Vec<String>, ReadError> {
+    Ok(read(directory)?.resources.into_iter().map(|file| file.name).collect())
 }
 
 #[test]
-fn what_will_not_do_as_it_seems_gets_a_warning() {
-    let fleet = "targets:\n- clusterSelector: {env: lab}\nhelm:\n  version: 1.10\n  timeout: 5\n";
-    let (folder, mut reader) =
-        (folder(&[("fleet.yaml", fleet), (".fleetignore", "*.md\ndocs/\n")]), reader());
-    reader.read_one("x", folder.path(), |_| {}).unwrap();
-    let expected = [
-        "2: unknown key \"env\", and without it the selector",
-        "4: the version is read as a number",
-        "did you mean \"timeoutSeconds\"",
-        ".fleetignore:2: ",
-    ];
-    assert_eq!(reader.warnings.len(), expected.len());
-    assert!(
-        reader.warnings.iter().zip(expected).all(|(warning, part)| warning.contains(part)),
-        "{:?}",
-        reader.warnings
+fn ignore_patterns_with_a_slash_match_paths_also_from_above_the_bundle() {
+    let root = folder(&[
+        (".git/HEAD", ""),
+        (".fleetignore", "app/*\n*.yaml\napp/*.yaml\napp/old.yaml\n"),
+        ("app/.fleetignore", "test/debug.yaml\n"),
+        ("app/fleet.yaml", ""),
+        ("app/old.yaml", ""),
+        ("app/debug.yaml", ""),
+        ("app/test/debug.yaml", ""),
+        ("app/test/keep.yaml", ""),
+    ]);
+    assert_eq!(files_in(&root.path().join("app")).unwrap(), ["debug.yaml", "test/keep.yaml"]);
+}
+
+pub(crate) fn git(directory: &Path, arguments: &str) {
+    let output = std::process::Command::new("git").current_dir(directory).args(arguments.split(' ')).output();
+    assert!(output.unwrap().status.success(), "git {arguments}");
+}
+
+#[test]
+fn what_git_ignores_is_not_read_unless_it_is_tracked() {
+    let root = folder(&[
+        (".gitignore", "*.kubeconfig\nforced.yaml\ndata/\n/dist\n"),
+        ("more-patterns", "by-config\n"),
+        ("app/.gitignore", "*.env\n!public.env\n"),
+        ("app/fleet.yaml", ""),
+        ("app/admin.kubeconfig", ""),
+        ("app/by-config", ""),
+        ("app/by-exclude", ""),
+        ("app/forced.yaml", ""),
+        ("app/new.yaml", ""),
+        ("app/public.env", ""),
+        ("app/secret.env", ""),
+        ("app/data/key", ""),
+        ("app/data/forced", ""),
+        ("data/copy/fleet.yaml", "this: [is not read"),
+        ("dist/a.yaml", ""),
+        ("dist/admin.kubeconfig", ""),
+    ]);
+    let root = root.path();
+    git(root, "init --quiet");
+    git(root, "config core.excludesFile more-patterns");
+    git(root, "add --force app/forced.yaml app/data/forced");
+    std::fs::create_dir_all(root.join(".git/info")).unwrap();
+    std::fs::write(root.join(".git/info/exclude"), "by-exclude\n").unwrap();
+    symlink("/nowhere", root.join("data/link")).unwrap();
+
+    let app = root.join("app");
+    assert_eq!(files_in(&app).unwrap(), ["data/forced", "forced.yaml", "new.yaml", "public.env"]);
+    assert_eq!(files_in(&root.join("dist")).unwrap(), ["a.yaml"]);
+    assert!(!names_in(root).unwrap().contains(&"repo-data-copy".to_owned()));
+
+    for (name, text) in [
+        ("fleet.yaml", "helm: {valuesFiles: [secret.env]}"),
+        ("fleet.yaml", "helm: {chart: ../data/copy}"),
+        ("kustomization.yaml", "secretGenerator: [{name: a, envs: [secret.env]}]"),
+    ] {
+        std::fs::write(app.join(name), text).unwrap();
+        assert!(read(&app).unwrap_err().0.contains("git ignores it"), "{text}");
+        std::fs::write(app.join(name), "").unwrap();
+    }
+    symlink("admin.kubeconfig", app.join("link")).unwrap();
+    assert!(read(&app).unwrap_err().0.contains("link: git ignores it"));
+}
+
+#[test]
+fn every_document_of_a_values_file_counts_and_no_namesake_is_left_out() {
+    let root = folder(&[
+        ("fleet.yaml", "helm: {valuesFiles: [values/site.yaml]}"),
+        ("values/site.yaml", "---\na: 1\nb: {c: 1}\n---\nb: {d: 2}\n---\n"),
+        ("site.yaml", ""),
+    ]);
+    let spec = read(root.path()).unwrap();
+    assert_eq!(
+        serde_json::json!(spec.options.helm.values),
+        serde_json::json!({"a": 1, "b": {"c": 1, "d": 2}})
     );
+    assert_eq!(files_in(root.path()).unwrap(), ["site.yaml"]);
+}
+
+/// A few hundred bytes, whose aliases copy 10 MiB.
+fn alias_bomb() -> String {
+    let levels = (1..6).map(|n| format!("k{n}: &k{n} [{}]\n", format!("*k{},", n - 1).repeat(4)));
+    format!("k0: &k0 {}\n{}", "x".repeat(7000), String::from_iter(levels))
+}
+
+#[test]
+fn aliases_are_limited_for_a_whole_bundle() {
+    let bomb = alias_bomb();
+    let names = Vec::from_iter((0..40).map(|n| format!("{n}.yaml")));
+    let files = Vec::from_iter(names.iter().map(|name| (name.as_str(), bomb.as_str())));
+    assert!(read(folder(&files[..2]).path()).is_ok());
+    assert!(read(folder(&files).path()).unwrap_err().0.contains("aliases expand"));
+
+    let fleet = format!("helm: {{valuesFiles: [{}]}}", "0.yaml,".repeat(40));
+    assert!(
+        read(folder(&[files[0], ("fleet.yaml", &fleet)]).path()).unwrap_err().0.contains("aliases expand")
+    );
+}
+
+#[test]
+fn aliases_are_limited_for_a_whole_commit_and_hold_up_no_modest_bundle() {
+    let bomb = alias_bomb();
+    let root = folder(&[
+        ("heavy/fleet.yaml", "helm: {valuesFiles: [a.yaml]}"),
+        ("heavy/a.yaml", &bomb),
+        ("modest/fleet.yaml", "helm: {values: {a: &a {b: 1}, c: *a}}"),
+    ]);
+    let repository = crate::files::Repository::around(root.path()).unwrap();
+    let mut reader = reader();
+    let mut read = |name: &str| reader.read(&repository, name, &root.path().join(name), "");
+
+    let accepted = (0..100).filter(|_| read("heavy").is_ok()).count();
+    assert!((2..10).contains(&accepted), "{accepted}");
+    read("modest").unwrap();
 }
 
 #[test]
@@ -223,7 +324,7 @@ fn a_wrong_value_names_its_line() {
         ("paused: false\nkeepResources: maybe\n", "fleet.yaml:2: keepResources: must be true or false"),
         (
             "targets:\n- doNotDeploy: true\n  clusterSelector: {env: lab}\n",
-            "fleet.yaml:3: unknown key \"env\", and without it doNotDeploy",
+            "fleet.yaml:3: unknown key \"env\" in a selector",
         ),
         (
             "helm:\n  valuesFrom:\n  - secretKeyRef:\n    name: a\n",

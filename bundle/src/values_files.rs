@@ -10,6 +10,9 @@ use serde_json::{Map, Value};
 
 use crate::ReadError;
 use crate::files::{Contents, Repository};
+use crate::memory::Memory;
+use crate::places::Places;
+use crate::slips;
 
 /// A longer note is left out.
 const MAX_NOTE_BYTES: usize = 16 << 10;
@@ -64,66 +67,83 @@ impl Note {
     }
 }
 
-pub(crate) fn fold(
-    Bundle { metadata, spec, .. }: &mut Bundle,
-    repository: &Repository,
-    directory: &Path,
-    contents: &mut Contents,
-    warnings: &mut Vec<String>,
-) -> Result<(), ReadError> {
-    let (mut names, mut budget, mut note) = (Vec::new(), contents.budget, Note::default());
-    let layers =
-        [&mut spec.options].into_iter().chain(spec.targets.iter_mut().map(|target| &mut target.options));
-    for (layer, options) in layers.enumerate() {
-        let mut files = Vec::new();
-        for name in std::mem::take(&mut options.helm.values_files) {
-            let name = name.trim_start_matches('/').to_owned();
-            let path = directory.join(&name);
-            let bytes = repository
-                .read(&path, &mut budget)
-                .map_err(|why| ReadError(format!("helm.valuesFiles: {why}")))?;
-            let documents = pinnace_yaml::read(&bytes);
-            let mut documents =
-                documents.map_err(|error| ReadError(error.in_file(path.display())))?.into_iter();
-            match documents.next().map(|document| document.value) {
-                Some(Value::Object(values)) => {
-                    files.push((name.clone(), replaced(&options.helm.values.0, &values)));
-                    options.helm.values.merge(AnyObject(values));
-                }
-                Some(_) => return Err(ReadError::at(&path, "a values file must be a map")),
-                None => {}
+/// Reads the values files of one bundle.
+pub(crate) struct ValuesFiles<'a> {
+    pub repository: &'a Repository,
+    pub directory: &'a Path,
+    pub places: &'a Places,
+    pub memory: &'a mut Memory,
+}
+
+impl ValuesFiles<'_> {
+    pub(crate) fn fold(
+        mut self,
+        Bundle { metadata, spec, .. }: &mut Bundle,
+        contents: &mut Contents,
+    ) -> Result<(), ReadError> {
+        let mut listed = Vec::new();
+        let mut note = Note::default();
+        let mut budget = contents.budget;
+
+        let targets = spec.targets.iter_mut().map(|target| &mut target.options);
+        for (layer, options) in [&mut spec.options].into_iter().chain(targets).enumerate() {
+            let helm = &mut options.helm;
+            let mut files = Vec::new();
+
+            for (index, name) in std::mem::take(&mut helm.values_files).iter().enumerate() {
+                let name = name.trim_start_matches('/');
+                let field = self.places.option(layer.checked_sub(1), &format!("helm.valuesFiles[{index}]"));
+                let values = self.read(name, &field, &mut budget)?;
+
+                files.push((name.to_owned(), replaced(&helm.values.0, &values.0)));
+                helm.values.merge(values);
+                listed.extend(tree::resolve("", name));
             }
-            warnings.extend(documents.next().map(|second| {
-                format!(
-                    "{}:{}: only the first document of a values file is read",
-                    path.display(),
-                    second.line
-                )
-            }));
-            names.push(name);
+            if !files.is_empty() {
+                note.0.push(Folded { layer, digest: digest(&helm.values), files });
+            }
         }
-        note.0.extend((!files.is_empty()).then(|| Folded {
-            layer,
-            digest: digest(&options.helm.values),
-            files,
-        }));
-    }
-    let json =
-        serde_json::to_string(&note).ok().filter(|json| !note.0.is_empty() && json.len() <= MAX_NOTE_BYTES);
-    metadata.annotations.extend(json.map(|json| (labels::VALUES_FILES.into(), json)));
-    let files = &mut contents.files;
-    let listed: Vec<_> = names.iter().filter_map(|name| tree::resolve("", name)).collect();
-    for name in listed.iter().map(String::as_str).chain(names.iter().map(|name| tree::split(name).1)) {
-        let (folder, file) = tree::split(name);
-        // A chart's own defaults stay, since other targets may rely on them.
-        let is_defaults = file == "values.yaml" && files.contains_key(&tree::join(folder, CHART_FILE));
-        if !is_defaults && files.remove(name).is_some() && !listed.iter().any(|other| other == name) {
-            let path = directory.join(name);
-            warnings.push(format!(
-                "{}: it is left out, since an entry of valuesFiles has the same name",
-                path.display()
-            ));
+
+        let json = serde_json::to_string(&note).unwrap_or_default();
+        if !note.0.is_empty() && json.len() <= MAX_NOTE_BYTES {
+            metadata.annotations.insert(labels::VALUES_FILES.into(), json);
         }
+
+        for name in listed {
+            let (folder, file) = tree::split(&name);
+            // A chart's own defaults stay, since other targets may rely on them.
+            if file != "values.yaml" || !contents.files.contains_key(&tree::join(folder, CHART_FILE)) {
+                contents.files.remove(&name);
+            }
+        }
+        Ok(())
     }
-    Ok(())
+
+    /// All of a file's documents, merged in order. `field` is the entry that names it.
+    fn read(&mut self, name: &str, field: &str, budget: &mut usize) -> Result<AnyObject, ReadError> {
+        let path = self.directory.join(name);
+        let bytes = self.repository.read(&path, budget).map_err(|why| {
+            let hint = self.repository.nearest(&path).map(|like| format!("; did you mean {like}?"));
+            self.places.refuse(field, format!("helm.valuesFiles: {why}{}", hint.unwrap_or_default()))
+        })?;
+        let documents = self.memory.for_settings(|budget| pinnace_yaml::read_within(&bytes, budget));
+        let documents = documents.map_err(|error| ReadError(error.in_file(path.display())))?;
+
+        let mut values = AnyObject::default();
+        for document in documents {
+            let refuse = |why: String| ReadError(format!("{}:{}: {why}", path.display(), document.line));
+            if let Some(repeated) = document.repeated.iter().find(|repeated| repeated.differs) {
+                return Err(ReadError(repeated.in_file(path.display())));
+            }
+            if let Some(ciphertext) = slips::find_ciphertext(&document.value, "") {
+                return Err(refuse(ciphertext.to_string()));
+            }
+
+            let Value::Object(map) = document.value else {
+                return Err(refuse("a values file must be a map".into()));
+            };
+            values.merge(AnyObject(map));
+        }
+        Ok(values)
+    }
 }

@@ -3,9 +3,10 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use pinnace_bundle::{Fetcher, ReadError, Reader};
+use pinnace_bundle::{Fetcher, ReadError, Reader, slips};
 use pinnace_crds::schema::{self, Keys};
 use pinnace_crds::{AnyObject, Bundle, Kind, MAX_ENCODED_BYTES, TargetMatch};
+use pinnace_yaml::Budget;
 use serde_json::Value;
 
 use crate::warn;
@@ -48,15 +49,27 @@ pub fn resources(path: &Path, kind: Kind) -> Result<Vec<Value>> {
         limit >> 20
     );
     let mut found = Vec::new();
-    for mut document in pinnace_yaml::read(&bytes).map_err(|error| anyhow!(error.in_file(&name)))? {
+    let documents = pinnace_yaml::read(&bytes).map_err(|error| anyhow!(error.in_file(&name)))?;
+    let written = pinnace_yaml::read_as_written(&bytes, &mut Budget::default()).unwrap_or_default();
+    for (index, mut document) in documents.into_iter().enumerate() {
+        if let Some(repeated) = document.repeated.first() {
+            bail!("{}", repeated.in_file(&name));
+        }
+
+        let written = written.get(index).map_or(&Value::Null, |document| &document.value);
         let listed = document.value.get_mut("items").and_then(Value::as_array_mut).map(std::mem::take);
-        for mut value in listed.unwrap_or(vec![document.value]) {
+        for (index, mut value) in listed.unwrap_or(vec![document.value]).into_iter().enumerate() {
             let place = format!("{name}:{}", document.line);
             ensure!(value["kind"] == kind.name(), "{place}: this is not a {}", kind.name());
             if let Some(why) = pinnace_crds::support::missing_part(&value) {
                 bail!("{place}: {why}");
             }
             value.as_object_mut().map(|fields| fields.remove("status"));
+            let written = written["items"].get(index).unwrap_or(written);
+            if let Some(slip) = slips::in_file(kind, &mut value, written).first() {
+                bail!("{place}: {slip}");
+            }
+
             let findings = schema::conform(&mut value, kind.schema(), Keys::Lenient);
             if let Some(error) = findings.invalid.first() {
                 bail!("{place}: {error}");

@@ -15,8 +15,8 @@ pub use budget::{Budget, MAX_ALIAS_BYTES, measure};
 pub use edit::{Editor, Remark};
 pub use json::repeated_in_json;
 pub use read::{
-    Document, Error, KeyLines, MAX_DEPTH, RepeatedKey, Scalars, Settings, read, read_one, read_one_within,
-    read_quoting, read_settings, read_within,
+    Document, Error, KeyLines, MAX_DEPTH, RepeatedKey, Scalars, Settings, read, read_as_written, read_one,
+    read_one_within, read_quoting, read_settings, read_within,
 };
 pub use text::decode_text;
 pub use write::{needs_escape, write, write_template};

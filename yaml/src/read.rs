@@ -105,6 +105,12 @@ pub fn read_quoting(bytes: &[u8], budget: &mut Budget) -> Result<Vec<Document>, 
     Reader { scalars: Scalars::Quoting, ..Reader::new(&text, budget) }.documents()
 }
 
+/// The same documents, where each scalar value but null is text.
+pub fn read_as_written(bytes: &[u8], budget: &mut Budget) -> Result<Vec<Document>, Error> {
+    let text = text::decode_text(bytes)?;
+    Reader { scalars: Scalars::AsWritten, ..Reader::new(&text, budget) }.documents()
+}
+
 /// Reads at most one document (null if there is none), with its keys' lines. The file has a budget to itself.
 pub fn read_one(bytes: &[u8]) -> Result<(Value, KeyLines), Error> {
     read_one_within(bytes, &mut Budget::default())

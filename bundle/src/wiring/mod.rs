@@ -21,7 +21,7 @@ pub(crate) use rules::{Stage, check, check_source};
 fn in_any_variant<T: PartialEq>(spec: &BundleSpec, list: impl Fn(DeploymentOptions) -> Vec<T>) -> Vec<T> {
     let mut all = Vec::new();
     if spec.is_wired() {
-        for entry in crate::variants(spec).into_iter().flat_map(list) {
+        for entry in crate::merge::each_variant(spec).flat_map(|(_, options)| list(options)) {
             all.extend((!all.contains(&entry)).then_some(entry));
         }
     }

@@ -1,0 +1,270 @@
+//! Finds settings of the deployed version that a new one loses by a slip.
+//!
+//! To drop a setting is no slip. To drop it while something like it turns up where it has no effect is one. Whoever
+//! means both can do one after the other.
+
+use pinnace_crds::schema::FieldError;
+use pinnace_render::{is_manifest_name, tree};
+use serde_json::Value;
+
+use super::fields::{Difference, Field, is_within};
+use super::keys::Shape;
+use super::note::IgnoredKey;
+use super::renames::is_special;
+use super::spelling::is_mistyped;
+use super::version::Version;
+
+/// Of old and new fields. A version that changes more is no slip of one key, and comparing it would cost too much.
+const MAX_PAIRS: usize = 250_000;
+const MAX_CANDIDATES: usize = 20;
+
+const IN_TWO_STEPS: &str = "If that is meant, deploy the addition first, and the removal after it";
+
+/// The maps whose keys are the user's to choose.
+const FREE_FORM: [&str; 7] = [
+    "values",
+    "templateValues",
+    "labels",
+    "annotations",
+    "matchLabels",
+    "namespaceLabels",
+    "namespaceAnnotations",
+];
+
+pub(super) fn check(deployed: &Version<'_>, new: &Version<'_>) -> Option<FieldError> {
+    let before = deployed.settings();
+    let after = new.settings();
+    if before == after {
+        return None;
+    }
+
+    let Difference { unmatched: lost, changed } = Difference::of(&before, &after);
+    if let Some(slip) = ignored_keys(deployed, new).iter().find_map(|key| replaces(key, &lost)) {
+        return Some(slip);
+    }
+
+    let gained = Difference::of(&after, &before).unmatched;
+    if (lost.len() + changed.len()).saturating_mul(gained.len()) > MAX_PAIRS {
+        return None;
+    }
+    let change = Change { lost: &lost, changed: &changed, gained: &gained, before: &before, after: &after };
+    change.reindented_option().or_else(|| change.stray_value(new))
+}
+
+/// The keys without effect that are new: unknown ones, and those of a file that may be `fleet.yaml` renamed.
+fn ignored_keys(deployed: &Version<'_>, new: &Version<'_>) -> Vec<IgnoredKey> {
+    let is_old = |key: &IgnoredKey| {
+        deployed.note.keys.iter().any(|old| old.parent == key.parent && old.key == key.key)
+    };
+    let mut keys = Vec::from_iter(new.note.keys.iter().filter(|key| !is_old(key)).cloned());
+
+    let is_added =
+        |name: &&str| !name.contains('/') && !deployed.files.contains_key(name) && !is_special(new, name);
+    for name in new.own_files().filter(is_added).take(MAX_CANDIDATES) {
+        let Value::Object(document) = new.first_document(name) else { continue };
+        if !document.contains_key("kind") && (is_manifest_name(name) || name.to_lowercase().contains("fleet"))
+        {
+            let place = format!("{name}, which is not named fleet.yaml");
+            let found = document.into_iter().take(MAX_CANDIDATES).map(|(key, _)| key);
+            keys.extend(found.map(|key| IgnoredKey {
+                parent: name.into(),
+                key,
+                shape: None,
+                place: place.clone(),
+            }));
+        }
+    }
+    keys
+}
+
+/// Whether the ignored key is a lost one that has moved, or has been renamed.
+fn replaces(ignored: &IgnoredKey, lost: &[Field<'_>]) -> Option<FieldError> {
+    let parent = ignored.parent.to_lowercase();
+    let parent =
+        parent.strip_prefix("targets[").map_or(parent.clone(), |rest| format!("targetcustomizations[{rest}"));
+
+    // Names come and go with their entries.
+    let is_moved = |field: &&Field<'_>| {
+        let is_plausible = ignored.shape.is_some() || !is_free_form(&field.parent);
+        field.key.eq_ignore_ascii_case(&ignored.key) && field.key != "name" && is_plausible
+    };
+    let is_renamed = |field: &&Field<'_>| {
+        let home = field.parent.to_lowercase();
+        let is_nested = matches!(ignored.shape, Some(Shape::List | Shape::Map));
+        let is_sibling = home == parent && ignored.shape == Some(Shape::of(field.value));
+        // A lost `valuesFiles` shows only as lost values.
+        is_sibling || is_nested && parent.ends_with("helm") && is_within(&home, &parent)
+    };
+
+    let field = lost.iter().find(is_moved).or_else(|| lost.iter().find(is_renamed))?;
+    let why = format!(
+        "the key {:?} has no effect here, and the deployed version's {} is gone; did you mean that? {IN_TWO_STEPS}",
+        ignored.key,
+        field.path()
+    );
+    Some(FieldError::new(&ignored.place, why))
+}
+
+fn is_free_form(path: &str) -> bool {
+    path.split('.').any(|key| FREE_FORM.contains(&key))
+}
+
+/// The path within the Helm values, if it is there.
+fn in_values(field: &Field<'_>) -> Option<Vec<String>> {
+    let (_, rest) = field.parent.split_once("helm.values")?;
+    let above = if rest.is_empty() { "" } else { rest.strip_prefix('.')? };
+    let keys = above.split('.').filter(|key| !key.is_empty()).chain([field.key]);
+    Some(keys.map(String::from).collect())
+}
+
+/// Among labels, a number or a boolean has become text.
+fn is_same_value(a: &Value, b: &Value) -> bool {
+    let is_text_of = |text: &Value, other: &Value| {
+        (other.is_boolean() || other.is_number()) && text.as_str() == Some(&other.to_string())
+    };
+    a == b || is_text_of(a, b) || is_text_of(b, a)
+}
+
+struct Change<'a> {
+    lost: &'a [Field<'a>],
+    /// With their old values.
+    changed: &'a [Field<'a>],
+    gained: &'a [Field<'a>],
+    before: &'a Value,
+    after: &'a Value,
+}
+
+impl<'a> Change<'a> {
+    /// Each of these old fields with each new one.
+    fn pairs(&self, old: &'a [Field<'a>]) -> impl Iterator<Item = (&'a Field<'a>, &'a Field<'a>)> {
+        let gained = self.gained;
+        old.iter().flat_map(move |old| gained.iter().map(move |new| (old, new)))
+    }
+
+    /// An option that has become data or the reverse, or that has slid into or out of the last customization.
+    fn reindented_option(&self) -> Option<FieldError> {
+        let (old, new) = self.pairs(self.lost).find(|(old, new)| {
+            is_reindented(old, new)
+                && match (is_free_form(&old.parent), is_free_form(&new.parent)) {
+                    (true, true) => in_values(old).is_some() != in_values(new).is_some(),
+                    (false, false) => self.is_all(old, new) && self.is_at_an_edge(old, new),
+                    _ => true,
+                }
+        })?;
+
+        let why = format!(
+            "the deployed version has this as {}, so check its indentation. {IN_TWO_STEPS}",
+            old.path()
+        );
+        Some(FieldError::new(new.path(), why))
+    }
+
+    /// Whether nothing else has come or gone, but for the maps that hold it.
+    fn is_all(&self, old: &Field<'_>, new: &Field<'_>) -> bool {
+        let is_all_of = |fields: &[Field<'_>], moved: &Field<'_>| {
+            let path = moved.path();
+            let is_one = fields.iter().filter(|field| field.path() == path).count() == 1;
+            is_one
+                && fields
+                    .iter()
+                    .map(Field::path)
+                    .all(|other| is_within(&other, &path) || is_within(&path, &other))
+        };
+        is_all_of(self.lost, old) && is_all_of(self.gained, new)
+    }
+
+    /// Only the last entry of a list borders on the keys that follow the list.
+    fn is_at_an_edge(&self, old: &Field<'_>, new: &Field<'_>) -> bool {
+        let (inner, settings) =
+            if old.parent.len() > new.parent.len() { (old, self.before) } else { (new, self.after) };
+
+        let mut value = settings;
+        for key in inner.parent.split('.') {
+            value = match key.strip_suffix("[]") {
+                Some(list) => value[list].as_array().and_then(|items| items.last()).unwrap_or(&Value::Null),
+                None => &value[key],
+            };
+        }
+        value[inner.key] == *inner.value
+    }
+
+    /// A value that the chart knows, which is now misspelt or misplaced so that the chart does not.
+    fn stray_value(&self, version: &Version<'_>) -> Option<FieldError> {
+        let is_misspelt =
+            |old: &Field<'_>, new: &Field<'_>| old.parent == new.parent && is_mistyped(new.key, old.key);
+        let is_moved = |old: &Field<'_>, new: &Field<'_>| old.key == new.key && old.value == new.value;
+        let lost = self.pairs(self.lost).filter(|(old, new)| is_misspelt(old, new) || is_moved(old, new));
+        // Then a value that it used to override has come back.
+        let uncovered = self
+            .pairs(self.changed)
+            .filter(|(old, new)| old.value == new.value && (is_misspelt(old, new) || is_moved(old, new)));
+
+        let mut candidates = lost
+            .chain(uncovered)
+            .filter_map(|(old, new)| Some((old, in_values(old)?, new, in_values(new)?)))
+            .take(MAX_CANDIDATES)
+            .peekable();
+        candidates.peek()?;
+
+        let chart = KnownValues::of(version);
+        let (old, _, new, _) =
+            candidates.find(|(_, from, _, to)| from != to && chart.has(from) && !chart.may_have(to))?;
+        let why = format!(
+            "the chart has no such value, and the deployed version's {} is gone; did you mean that? {IN_TWO_STEPS}",
+            old.path()
+        );
+        Some(FieldError::new(new.path(), why))
+    }
+}
+
+fn is_reindented(old: &Field<'_>, new: &Field<'_>) -> bool {
+    old.key == new.key
+        && old.parent != new.parent
+        && (is_within(&old.parent, &new.parent) || is_within(&new.parent, &old.parent))
+        && is_same_value(old.value, new.value)
+}
+
+/// The values that a bundle's charts have defaults for, or that their templates spell out.
+struct KnownValues<'a> {
+    version: &'a Version<'a>,
+    defaults: Vec<Value>,
+    /// `global`, and the names of subcharts, whose values are not looked into.
+    passed_on: Vec<String>,
+}
+
+impl<'a> KnownValues<'a> {
+    fn of(version: &'a Version<'a>) -> Self {
+        let mut known = Self { version, defaults: Vec::new(), passed_on: vec!["global".into()] };
+
+        let names = version.files.keys().map(|name| tree::split(name));
+        let charts = names.filter(|(_, file)| *file == pinnace_render::style::CHART_FILE);
+        for (folder, file) in charts.take(MAX_CANDIDATES) {
+            known.defaults.push(version.first_document(&tree::join(folder, "values.yaml")));
+
+            let chart = version.first_document(&tree::join(folder, file));
+            let dependencies = chart["dependencies"].as_array().into_iter().flatten();
+            let names = dependencies.flat_map(|it| [&it["name"], &it["alias"]]).filter_map(Value::as_str);
+            known.passed_on.extend(names.map(String::from));
+        }
+        known
+    }
+
+    fn has(&self, path: &[String]) -> bool {
+        let has_default =
+            |defaults: &Value| path.iter().try_fold(defaults, |value, key| value.get(key)).is_some();
+        let usage = format!(".Values.{}", path.join("."));
+        let uses_it = |name: &&str| {
+            let text = self.version.text(name);
+            text.split(&usage)
+                .skip(1)
+                .any(|rest| !rest.starts_with(|c: char| c.is_alphanumeric() || c == '_'))
+        };
+
+        self.defaults.iter().any(has_default)
+            || self.version.files.keys().filter(|name| name.contains("templates/")).any(uses_it)
+    }
+
+    fn may_have(&self, path: &[String]) -> bool {
+        self.has(path) || path.first().is_some_and(|first| self.passed_on.contains(first))
+    }
+}
