@@ -1,4 +1,4 @@
-//! Serves a router over TLS, with HTTP/2 and HTTP/1.1, and limits callers that show no credential.
+//! Serves a router over TLS, with HTTP/2 and HTTP/1.1, and limits bodies and callers that show no credential.
 //!
 //! A handler calls [`Peer::prove`] once it has accepted one. Only what is never proven is counted or cut
 //! off, so an address that many honest clusters share is not held to account for one bad caller.
@@ -7,11 +7,14 @@
 mod budget;
 mod connection;
 mod door;
+mod footprint;
 mod linger;
 mod lobby;
 mod memory;
 mod pace;
 mod peer;
+mod reply_body;
+mod request_body;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -23,9 +26,11 @@ use tokio_rustls::TlsAcceptor;
 
 use crate::budget::Budgets;
 pub use crate::door::{Door, bind};
+pub use crate::footprint::Footprint;
 use crate::lobby::Lobby;
 pub use crate::memory::runtime;
 pub use crate::peer::Peer;
+pub use crate::request_body::{BodyBudget, BodyError, BodyLimits, Reservation};
 
 /// What HTTP/2 remembers of a connection's headers. Those of a poll must fit, or each poll would spell them out.
 pub const HEADER_TABLE_BYTES: u32 = 640;

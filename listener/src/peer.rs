@@ -16,11 +16,13 @@ pub(crate) struct Link {
     /// Given up at the first proof.
     seat: Mutex<Option<Seat>>,
     pub unwelcome: Notify,
+    /// Closes the connection at once.
+    expelled: Arc<Notify>,
 }
 
 impl Link {
     pub(crate) fn new(seat: Seat) -> Self {
-        Self { seat: Mutex::new(Some(seat)), unwelcome: Notify::new() }
+        Self { expelled: seat.expelled(), seat: Mutex::new(Some(seat)), unwelcome: Notify::new() }
     }
 
     pub(crate) fn is_proven(&self) -> bool {
@@ -49,6 +51,10 @@ impl Peer {
 
     pub(crate) fn is_proven(&self) -> bool {
         self.proof.0.load(Ordering::Relaxed)
+    }
+
+    pub(crate) fn hang_up(&self) {
+        self.proof.1.expelled.notify_one();
     }
 }
 
