@@ -6,7 +6,7 @@ use axum::Json;
 use axum::body::Body;
 use axum::extract::{Path, State};
 use axum::http::HeaderMap;
-use pinnace_crds::{Kind, labels, names};
+use pinnace_crds::{FixedLabels, Kind, labels, names};
 use pinnace_store::{Actor, Applicant, Request, Transaction};
 use serde_json::Value;
 
@@ -53,7 +53,16 @@ pub(crate) async fn approve(
 ) -> Result<Json<Value>> {
     let selection = Selection::read(&headers, body).await?;
     let mut transaction = service.store.begin().await?;
-    let (requests, mut outcomes) = select(&mut transaction, &selection, &namespace).await?;
+    let (mut requests, mut outcomes) = select(&mut transaction, &selection, &namespace).await?;
+
+    // A token may have come to fix a label since its request was made.
+    let fixed = FixedLabels(transaction.fixed_labels(&namespace).await?);
+    for Request { applicant, .. } in requests.iter_mut().filter(|request| request.applicant.token.is_some()) {
+        let labels = &mut applicant.cluster.metadata.labels;
+        let withheld = fixed.withheld(labels, &applicant.fixed_labels);
+        labels.retain(|key, _| !withheld.contains_key(key));
+    }
+
     let mut askers = HashMap::<_, usize>::new();
     requests
         .iter()
@@ -77,9 +86,11 @@ pub(crate) async fn approve(
             has_rivals: wishes(&request.applicant).any(|wish| askers.get(&wish) > Some(&1)),
             by_name: request.applicant.by_name,
             wanted,
-            has_token: request.applicant.token.is_some(),
+            proof: Proof::of(request),
             breaks_a_label: claimed.as_ref().is_some_and(|(cluster, _)| {
-                labels::contradicted(&request.applicant.fixed_labels, &cluster.metadata.labels).is_some()
+                let own = &request.applicant.fixed_labels;
+                labels::contradicted(own, &cluster.metadata.labels).is_some()
+                    || !fixed.withheld(&cluster.metadata.labels, own).is_empty()
             }),
             name_taken,
         };
@@ -158,6 +169,29 @@ enum Wanted {
     Online,
 }
 
+/// What a box has shown in order to ask.
+#[derive(Clone, Copy, Default)]
+enum Proof {
+    #[default]
+    Token,
+    /// The credential that holds its Cluster now.
+    Copied,
+    /// That it held the Cluster until that was deleted, or got another credential.
+    Retired,
+}
+
+impl Proof {
+    fn of(request: &Request) -> Self {
+        if request.applicant.token.is_some() {
+            Self::Token
+        } else if request.contests.is_empty() {
+            Self::Retired
+        } else {
+            Self::Copied
+        }
+    }
+}
+
 #[derive(Default)]
 struct Situation {
     is_bulk: bool,
@@ -167,9 +201,8 @@ struct Situation {
     /// It comes from Fleet.
     by_name: bool,
     wanted: Wanted,
-    /// Without a token, it asks by a credential that was copied or retired.
-    has_token: bool,
-    /// The wanted Cluster has another value for a label that the token fixes.
+    proof: Proof,
+    /// The wanted Cluster has another value for a label that the token fixes, or a label that only another token gives.
     breaks_a_label: bool,
     name_taken: bool,
 }
@@ -183,6 +216,9 @@ enum Place {
 
 fn decide(situation: &Situation) -> std::result::Result<Place, &'static str> {
     match situation {
+        Situation { is_bulk: true, proof: Proof::Retired, .. } => {
+            Err("its box was retired or replaced, so only an approval by name brings it back")
+        }
         Situation { as_new: true, wanted: Wanted::Absent, name_taken: false, .. } => Ok(Place::Own),
         Situation { as_new: true, .. } => Ok(Place::Another),
         Situation { has_rivals: true, .. } => {
@@ -191,8 +227,8 @@ fn decide(situation: &Situation) -> std::result::Result<Place, &'static str> {
         Situation { is_bulk: true, wanted: Wanted::Online, .. } => {
             Err("its Cluster is online; approve it by name to displace that box, or use --as-new")
         }
-        Situation { is_bulk: true, wanted: Wanted::Offline, has_token: false, .. } => {
-            Err("it asks by a copied or retired credential; approve it by name, or use --as-new")
+        Situation { is_bulk: true, wanted: Wanted::Offline, proof: Proof::Copied, .. } => {
+            Err("it asks by a copied credential; approve it by name, or use --as-new")
         }
         Situation { is_bulk: true, by_name: true, wanted: Wanted::Absent, .. } => Err(
             "its Cluster from Fleet is not in this namespace; apply Fleet's Clusters first, or approve it by name",
@@ -200,9 +236,9 @@ fn decide(situation: &Situation) -> std::result::Result<Place, &'static str> {
         Situation { is_bulk: true, by_name: true, wanted: Wanted::Offline, .. } => Err(
             "another box has its Cluster from Fleet; approve it by name to displace that box, or use --as-new",
         ),
-        Situation { is_bulk: true, breaks_a_label: true, .. } => {
-            Err("its Cluster's labels contradict its token's; approve it by name, or use --as-new")
-        }
+        Situation { is_bulk: true, breaks_a_label: true, .. } => Err(
+            "its Cluster's labels contradict its token's, or are another token's; approve it by name, or use --as-new",
+        ),
         Situation { wanted: Wanted::Absent, name_taken: true, .. } => {
             Err("a Cluster of its name has another client ID; use --as-new")
         }
@@ -223,6 +259,17 @@ fn apart(applicant: &Applicant) -> Applicant {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn only_an_approval_by_name_lets_a_retired_box_in() {
+        for wanted in [Wanted::Absent, Wanted::Vacant, Wanted::Offline, Wanted::Online] {
+            for as_new in [false, true] {
+                let by_name = Situation { proof: Proof::Retired, wanted, as_new, ..Situation::default() };
+                assert!(decide(&by_name).is_ok());
+                assert!(decide(&Situation { is_bulk: true, ..by_name }).is_err());
+            }
+        }
+    }
 
     #[test]
     fn a_bulk_never_displaces_a_cluster_that_is_online() {

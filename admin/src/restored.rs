@@ -33,6 +33,8 @@ pub(crate) async fn resume(
                 let consequences = Consequences::of(agent.report.as_deref(), placements);
                 if selection.is_bulk() && consequences.needs_a_look() {
                     Err(format!("an approval {consequences}; give it by name"))
+                } else if selection.is_bulk() && transaction.count_requests(&home).await? > 0 {
+                    Err("another box asks for it; see `kubectl get clusterregistrations`, and approve it by name".into())
                 } else {
                     transaction.approve_restore(&home).await?;
                     Ok(format!("approved, which {consequences}"))

@@ -23,7 +23,7 @@ pub enum Command {
         /// How many clusters may enrol with it. Further ones wait for approval [default: any number]
         #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
         max_uses: Option<u32>,
-        /// A label that its clusters get, whatever their agents ask for; may be repeated
+        /// A label that its clusters get, whatever their agents ask for, and that no other token's agents get by asking; may be repeated
         #[arg(long = "label", short = 'l', value_name = "KEY=VALUE", value_parser = labels::parse_pair, value_delimiter = ',')]
         labels: Vec<(String, String)>,
         /// Make each cluster wait for `pinnace approve`

@@ -9,11 +9,15 @@ use std::time::Duration;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use pinnace_crds::{ClusterRegistrationToken, Condition, Kind, Secret, TokenStatus, labels};
 use pinnace_protocol::{Bootstrap, Credential};
-use pinnace_store::{Interest, Result, Store, Transaction, Writes, now, show_time};
+use pinnace_store::{Error, Interest, Result, Store, Transaction, Writes, now, show_time};
 
 use crate::Settings;
 
 const VALUES: &str = "values";
+/// For a token without a `ttl`.
+const DEFAULT_TTL_SECONDS: i64 = 24 * 3600;
+/// For one that is already in use with no end. Boxes that carry it may be on their way to their sites.
+const NOTICE_SECONDS: i64 = 30 * 24 * 3600;
 
 pub(crate) async fn run(store: &Store, settings: &Settings) -> Result<Infallible> {
     let kinds = vec![Kind::ClusterRegistrationToken, Kind::Secret];
@@ -32,8 +36,14 @@ pub(crate) async fn run(store: &Store, settings: &Settings) -> Result<Infallible
         let expired = expiries.iter().filter(|(_, expiry)| **expiry <= now()).map(|(id, _)| id.clone());
         for id in changed.chain(expired).collect::<BTreeSet<_>>() {
             let mut transaction = store.begin().await?;
-            let expiry = reconcile(&mut transaction, settings, &id.0, &id.1).await?;
-            transaction.commit().await?;
+            let expiry = match reconcile(&mut transaction, settings, &id.0, &id.1).await {
+                Ok(expiry) => transaction.commit().await.map(|()| expiry)?,
+                Err(error @ Error::Unreadable(_)) => {
+                    tracing::error!(namespace = id.0, name = id.1, "skipping a token or its Secret: {error}");
+                    None
+                }
+                Err(error) => return Err(error),
+            };
             match expiry {
                 Some(expiry) => expiries.insert(id, expiry),
                 None => expiries.remove(&id),
@@ -81,7 +91,11 @@ async fn reconcile(
     }
     let Some(token) = token else { return Ok(None) };
 
-    let expiry = token.expiry().map(|time| time.as_second());
+    if token.status.uses > Some(0) {
+        transaction.keep_fixed_labels(namespace, &token.spec.cluster_labels).await?;
+    }
+
+    let expiry = expiry(&token, now());
     let mut status = TokenStatus {
         expires: expiry.map(show_time).unwrap_or_default(),
         uses: token.status.uses.or(Some(0)),
@@ -107,6 +121,17 @@ async fn reconcile(
         .put_status(Kind::ClusterRegistrationToken, namespace, name, &token.metadata.uid, &status)
         .await?;
     Ok(expiry)
+}
+
+/// A token without a `ttl` gets its end when it is first seen so, and keeps that.
+fn expiry(token: &ClusterRegistrationToken, now: i64) -> Option<i64> {
+    let known = token.expiry().map(|time| time.as_second());
+    if known.is_some() || !token.spec.ttl.is_empty() {
+        return known;
+    }
+
+    let is_in_use = !token.status.secret_name.is_empty();
+    Some(now + if is_in_use { NOTICE_SECONDS } else { DEFAULT_TTL_SECONDS })
 }
 
 /// The token in the Secret is kept if it is still the valid one, also when the URL or the CA changes.
@@ -148,4 +173,28 @@ async fn write_secret(
 fn stored_token(secret: &Secret) -> Option<Credential> {
     let (values, _) = pinnace_yaml::read_one(&BASE64_STANDARD.decode(secret.data.get(VALUES)?).ok()?).ok()?;
     values["token"].as_str().map(Credential::new)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{from_value, json};
+
+    use super::*;
+
+    #[test]
+    fn only_a_ttl_of_zero_lasts_for_ever_and_a_token_in_use_gets_notice() {
+        let now = 1_000_000_000;
+
+        for (ttl, status, expected) in [
+            ("", json!({}), Some(now + DEFAULT_TTL_SECONDS)),
+            ("", json!({"secretName": "t", "uses": 7}), Some(now + NOTICE_SECONDS)),
+            ("", json!({"secretName": "t", "expires": show_time(now + 5)}), Some(now + 5)),
+            ("0s", json!({"secretName": "t", "expires": show_time(now + 5)}), None),
+            ("1h", json!({"secretName": "t", "expires": show_time(now + 5)}), Some(3660)),
+        ] {
+            let metadata = json!({"creationTimestamp": show_time(60)});
+            let token = from_value(json!({"metadata": metadata, "spec": {"ttl": ttl}, "status": status}));
+            assert_eq!(expiry(&token.unwrap(), now), expected, "{ttl:?} {status}");
+        }
+    }
 }

@@ -1,5 +1,7 @@
 //! ClusterRegistrationToken and ClusterRegistration.
 
+use std::collections::BTreeSet;
+
 use jiff::Timestamp;
 
 use crate::{Condition, ObjectMeta, StringMap, duration};
@@ -15,11 +17,11 @@ record! {
 
     /// How long the token lasts, and what it lets in.
     struct TokenSpec {
-        /// The token's lifetime, such as `24h`, after which it is deleted. Unset or zero, it lasts for ever.
+        /// The token's lifetime, such as `24h`, after which it is deleted. The default is `24h`. With `0s` it lasts for ever.
         ttl: String,
         /// How many clusters may enrol with it. Further ones wait for approval. Unset or zero, there is no limit.
         max_uses: i64,
-        /// Labels that each cluster gets which enrols with it, whatever its agent asks for.
+        /// Labels that each cluster gets which enrols with it, whatever its agent asks for. No agent with another token gets them by asking.
         cluster_labels: StringMap,
         /// Makes each cluster wait for `pinnace approve`.
         require_approval: bool,
@@ -29,7 +31,7 @@ record! {
     struct TokenStatus {
         /// The Secret that holds the bootstrap values.
         secret_name: String,
-        /// When the token stops working.
+        /// When the token stops working. Empty if it lasts for ever.
         expires: String,
         /// How many clusters have enrolled with it.
         uses: Option<i64>,
@@ -75,9 +77,28 @@ record! {
 }
 
 impl ClusterRegistrationToken {
-    /// None if the token lasts for ever.
+    /// None if the token lasts for ever. Without a `ttl`, it ends when the upstream has said in its status.
     pub fn expiry(&self) -> Option<Timestamp> {
+        if self.spec.ttl.is_empty() {
+            return self.status.expires.parse().ok();
+        }
+
         let ttl = duration::parse(&self.spec.ttl).ok().filter(|ttl| !ttl.is_zero())?;
         self.metadata.creation_timestamp.parse::<Timestamp>().ok()?.checked_add(ttl).ok()
+    }
+}
+
+/// The labels that the tokens of one namespace fix, as keys and values.
+#[derive(Default)]
+pub struct FixedLabels(pub BTreeSet<(String, String)>);
+
+impl FixedLabels {
+    /// Those of `wanted` that only another token gives. `own` has what the caller's token fixes.
+    pub fn withheld(&self, wanted: &StringMap, own: &StringMap) -> StringMap {
+        let mut withheld = wanted.clone();
+        withheld.retain(|key, value| {
+            own.get(key) != Some(value) && self.0.contains(&(key.clone(), value.clone()))
+        });
+        withheld
     }
 }

@@ -21,6 +21,7 @@ mod writer;
 use std::sync::Arc;
 use std::time::Duration;
 
+use pinnace_listener::BodyBudget;
 use pinnace_protocol::{Reason, Refusal, Trust};
 use pinnace_store::{Revision, Store};
 use tokio::sync::{Notify, watch};
@@ -62,6 +63,7 @@ struct Service {
     receipts: content::Receipts,
     queue: queue::Queue,
     lane: lane::Lane,
+    bodies: BodyBudget,
     turns: turns::Turns,
     writer: writer::Writer,
     stopping: watch::Receiver<bool>,
@@ -110,6 +112,7 @@ pub async fn start(
         settings,
         announced,
         lane: lane::Lane::new(),
+        bodies: BodyBudget::default(),
         turns: turns::Turns::new(),
         roster: Roster::default(),
         hurry: Notify::new(),

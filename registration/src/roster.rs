@@ -3,7 +3,7 @@
 //! Each cluster has its own channel, so a change wakes exactly the polls that it concerns.
 
 use std::collections::HashMap;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicI64, AtomicU64, Ordering};
 use std::time::Duration;
 
 use parking_lot::{Mutex, RwLock};
@@ -22,6 +22,8 @@ pub(crate) struct Roster {
     pub history: RwLock<History>,
     /// Raised before and after each new snapshot, which may be of another history.
     epoch: AtomicU64,
+    /// When the last snapshot was taken.
+    loaded_at: AtomicI64,
     /// With the seconds of their last poll, and when it began.
     seen: Mutex<HashMap<Home, (i64, i64)>>,
 }
@@ -49,6 +51,7 @@ impl Roster {
     /// Starts over from a snapshot. Polls whose state is the same go on waiting.
     pub(crate) async fn replace(&self, mut snapshot: Changes) {
         self.epoch.fetch_add(1, Ordering::SeqCst);
+        self.loaded_at.store(pinnace_store::now(), Ordering::SeqCst);
         *self.history.write() = std::mem::take(&mut snapshot.history);
         let blank = self.clusters.read().seats.keys().map(|home| (home.clone(), Seat::default())).collect();
         self.update(snapshot, blank).await;
@@ -110,6 +113,13 @@ impl Roster {
         self.clusters.read().seats.get(home).map_or(0, watch::Sender::receiver_count)
     }
 
+    /// When the store was last loaded, unless this credential has a call here that the store does not show yet.
+    pub(crate) fn loaded_without(&self, credential: Digest) -> Option<i64> {
+        let home = self.clusters.read().homes.get(&credential)?.clone();
+        let is_calling = self.callers(&home) > 0 || self.seen.lock().contains_key(&home);
+        (!is_calling).then(|| self.loaded_at.load(Ordering::SeqCst))
+    }
+
     pub(crate) fn note_seen(&self, home: &Home, wait: Duration) {
         self.seen.lock().insert(home.clone(), (wait.as_secs() as i64, pinnace_store::now()));
     }
@@ -130,8 +140,17 @@ impl Roster {
 impl Clusters {
     fn publish(&mut self, home: Home, draft: Seat) {
         let seat = self.seats.entry(home.clone()).or_default();
-        seat.borrow().credential.map(|old| self.homes.remove(&old));
-        draft.credential.map(|new| self.homes.insert(new, home.clone()));
+
+        // One batch can move a credential to another cluster, which may have been published first.
+        if let Some(old) = seat.borrow().credential
+            && self.homes.get(&old) == Some(&home)
+        {
+            self.homes.remove(&old);
+        }
+        if let Some(new) = draft.credential {
+            self.homes.insert(new, home.clone());
+        }
+
         let is_vacant = draft.credential.is_none() && draft.orders.is_empty();
         seat.send_if_modified(|seat| {
             let differs = *seat != draft;
@@ -217,6 +236,24 @@ mod tests {
             callers.each_ref().map(|caller| caller.seat.borrow().may_read(Digest::of("v2"))),
             [true, false, false]
         );
+    }
+
+    #[test]
+    fn a_credential_that_moves_to_another_cluster_stays_known_in_either_order() {
+        let credential = Digest::of("box");
+        let held = Seat { credential: Some(credential), ..Seat::default() };
+
+        for batch in [
+            [("old", Seat::default()), ("new", held.clone())],
+            [("new", held.clone()), ("old", Seat::default())],
+        ] {
+            let mut clusters = Clusters::default();
+            clusters.publish("old".into(), held.clone());
+            for (home, draft) in batch {
+                clusters.publish(home.into(), draft);
+            }
+            assert_eq!(clusters.homes.get(&credential), Some(&"new".into()));
+        }
     }
 
     #[tokio::test]

@@ -10,9 +10,8 @@ use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Extension, Json, Router};
-use http_body_util::{BodyExt, LengthLimitError, Limited};
 use pinnace_crds::Digest;
-use pinnace_listener::Peer;
+use pinnace_listener::{BodyError, BodyLimits, Peer, Reservation};
 use pinnace_metrics::upstream::{ENROLMENTS, REFUSALS, REPORTS};
 use pinnace_protocol::*;
 use serde::de::DeserializeOwned;
@@ -22,9 +21,12 @@ use crate::roster::Caller;
 use crate::writer::{Report, unavailable};
 use crate::{Service, content, poll, queue};
 
-const ENROLMENT_DEADLINE: Duration = Duration::from_secs(30);
-/// Enough for a usual update on the slowest link.
-const STATUS_DEADLINE: Duration = Duration::from_secs(300);
+/// Small enough that a caller without a credential takes nothing from the budget that the bodies share.
+const ENROLMENT: BodyLimits =
+    BodyLimits { bytes: MAX_REGISTER_BYTES, structure: 64 << 10, silence: Duration::from_secs(30) };
+/// Its silence is enough for a usual update on the slowest link.
+const STATUS: BodyLimits =
+    BodyLimits { bytes: MAX_STATUS_BYTES, structure: 8 << 20, silence: Duration::from_secs(300) };
 const MAX_MARK_BYTES: usize = 64;
 
 pub(crate) fn router(service: Arc<Service>) -> Router {
@@ -126,29 +128,34 @@ fn announced_length(headers: &HeaderMap) -> Option<u64> {
     text(headers, "content-length")?.parse().ok()
 }
 
+/// The body must arrive whole within one `silence`. The reservation covers the value until it is dropped.
 async fn read_json<T: DeserializeOwned>(
+    service: &Service,
     headers: &HeaderMap,
     body: Body,
-    limit: usize,
-    deadline: Duration,
-) -> Result<T, Refused> {
-    let too_large =
-        || refuse(Reason::TooLarge, format!("the request is larger than the limit of {} KiB", limit >> 10));
-    if announced_length(headers).is_some_and(|length| length > limit as u64) {
-        return Err(too_large());
-    }
-    let bytes = match tokio::time::timeout(deadline, Limited::new(body, limit).collect()).await {
-        Ok(Ok(collected)) => collected.to_bytes(),
-        Ok(Err(error)) if error.is::<LengthLimitError>() => return Err(too_large()),
-        _ => return Err(refuse(Reason::BadRequest, "the request's body did not arrive whole")),
-    };
+    limits: BodyLimits,
+) -> Result<(T, Reservation), Refused> {
+    let read = tokio::time::timeout(limits.silence, service.bodies.read(headers, body, limits)).await;
+    let (bytes, reservation) = read.unwrap_or(Err(BodyError::Stalled)).map_err(|error| match error {
+        BodyError::TooLarge => refuse(
+            Reason::TooLarge,
+            format!("the request is larger than the limit of {} KiB", limits.bytes >> 10),
+        ),
+        BodyError::TooManyValues => refuse(Reason::TooLarge, "the request has too many values"),
+        BodyError::Busy => refuse(Reason::Overloaded, "too many large requests are under way"),
+        BodyError::Stalled | BodyError::Broken => {
+            refuse(Reason::BadRequest, "the request's body did not arrive whole")
+        }
+    })?;
+
     // The parser's own words could quote a token.
-    serde_json::from_slice(&bytes).map_err(|error| {
+    let value = serde_json::from_slice(&bytes).map_err(|error| {
         refuse(
             Reason::BadRequest,
             format!("the body is not the JSON expected, at line {} column {}", error.line(), error.column()),
         )
-    })
+    })?;
+    Ok((value, reservation))
 }
 
 async fn register(
@@ -158,13 +165,14 @@ async fn register(
     body: Body,
 ) -> Result<Json<Enrolled>, Refused> {
     let _room = service.lane.room_for(announced_length(&headers))?;
-    let request: Enrolment = read_json(&headers, body, MAX_REGISTER_BYTES, ENROLMENT_DEADLINE).await?;
+    let (request, _reservation) = read_json::<Enrolment>(&service, &headers, body, ENROLMENT).await?;
     enrol::check(&request)?;
     let token = request.token.digest();
     let is_live = |credential: &Credential| service.roster.caller(credential.digest()).is_some();
     let is_enrolled = is_live(&request.credential) || request.former.as_ref().is_some_and(is_live);
     let turn = if is_enrolled { None } else { service.lane.turn(token).await };
-    let call = Call { request, source: peer.address, process: process_of(&headers)? };
+    let loaded_at = request.former.as_ref().and_then(|former| service.roster.loaded_without(former.digest()));
+    let call = Call { request, source: peer.address, process: process_of(&headers)?, loaded_at };
     let plan = enrol::plan(&mut service.store.view().await?, &call, &service.settings).await?;
     drop(turn);
     match &plan {
@@ -193,7 +201,7 @@ async fn status(
     headers: HeaderMap,
     body: Body,
 ) -> Result<Json<StatusReply>, Refused> {
-    let mut update: StatusUpdate = read_json(&headers, body, MAX_STATUS_BYTES, STATUS_DEADLINE).await?;
+    let (mut update, _reservation) = read_json::<StatusUpdate>(&service, &headers, body, STATUS).await?;
     let is_own = |sent: &DeploymentUpdate| caller.seat.borrow().orders.has(&sent.name, &sent.uid);
     if !update.deployments.iter().all(is_own) {
         // Another process may have given the order.

@@ -188,12 +188,13 @@ fn a_deleted_cluster_keeps_its_workloads_and_comes_back_as_it_was_without_a_toke
     expire(&site);
     site.pinnace("token revoke enrol").ok().unwrap();
     site.admin.run("delete clusters --all").unwrap();
-    site.await_pending("DeletedCluster");
-    site.pinnace("approve clusterregistrations --all --dry-run").ok().unwrap();
+    let request = site.await_pending("DeletedCluster");
+    let approve = format!("approve clusterregistration/{}", request["metadata"]["name"].as_str().unwrap());
+    site.pinnace(&format!("{approve} --dry-run")).ok().unwrap();
     site.prove_repair("a");
     await_names(&site.admin, "clusters,bundledeployments -A", &[]);
 
-    site.pinnace("approve clusterregistrations --all").ok().unwrap();
+    site.pinnace(&approve).ok().unwrap();
     site.await_ready("app");
     site.agent.await_log("this agent's Cluster was deleted").unwrap();
     let after = site.admin.get("clusters").unwrap()["items"][0].take();

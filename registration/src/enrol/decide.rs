@@ -2,12 +2,13 @@
 
 use pinnace_crds::{Cluster, LOCAL_CLUSTER, StringMap, is_local, labels, names};
 use pinnace_protocol::Enrolment;
-use pinnace_store::{Applicant, show_time};
+use pinnace_store::{Agent, Applicant, show_time};
 
 /// What gives a caller the right to ask.
 pub(super) enum Invitation {
     Token(TokenTerms),
-    /// Its credential once held this Cluster, which may since have been deleted.
+    /// Its credential once held this Cluster, which may since have been deleted. Or it has the client ID and the
+    /// token of one that was.
     Return(Cluster),
     /// It knows the credential that holds this Cluster now.
     Clone(Cluster),
@@ -36,6 +37,8 @@ pub(super) enum Bar {
     FromFleet(String),
     /// The key of a label that the token fixes, and that the Cluster has otherwise.
     Label(String),
+    /// The key of a label that the Cluster has, and that only another token gives.
+    OthersLabel(String),
 }
 
 /// What the store knows that bears on an applicant.
@@ -47,6 +50,16 @@ pub(super) struct Facts {
     pub name_taken: bool,
     /// The namespace of its Cluster under Fleet, if it asks for that one.
     pub fleet_namespace: Option<String>,
+    /// The labels of the Cluster that it asks for that only another token gives.
+    pub withheld: StringMap,
+}
+
+/// Tells a box whose new credential the store has lost from a clone. Both know the credential that `holder` has.
+///
+/// A clone learns what it is by polling beside the original. After a restore, nobody polls with that credential.
+pub(super) fn has_lost_rotation(holder: &Agent, loaded_at: Option<i64>) -> bool {
+    let is_unused = loaded_at.is_some_and(|loaded_at| holder.last_seen < loaded_at);
+    is_unused && holder.processes.clones.is_empty() && !holder.standing.is_contested
 }
 
 impl Invitation {
@@ -105,7 +118,9 @@ impl Invitation {
             (Self::Return(_), _) => Some(Bar::Deleted),
             (Self::Token(TokenTerms { bar: Some(bar), .. }), _) => Some(bar.clone()),
             (Self::Token(token), Some((cluster, false))) => {
-                labels::contradicted(&token.labels, &cluster.metadata.labels).cloned().map(Bar::Label)
+                let contradicted = labels::contradicted(&token.labels, &cluster.metadata.labels);
+                let withheld = facts.withheld.keys().next();
+                contradicted.cloned().map(Bar::Label).or(withheld.cloned().map(Bar::OthersLabel))
             }
             (Self::Token(_), None) => facts.name_taken.then_some(Bar::NameTaken),
         }
@@ -124,7 +139,7 @@ impl Bar {
             Self::Deleted => "DeletedCluster",
             Self::NameTaken => "NameTaken",
             Self::FromFleet(_) => "FromFleet",
-            Self::Label(_) => "FixedLabel",
+            Self::Label(_) | Self::OthersLabel(_) => "FixedLabel",
         }
     }
 
@@ -142,9 +157,7 @@ impl Bar {
                 )
             }
             Self::Clone => {
-                format!(
-                    "another box has the same identity, and keeps Cluster {cluster}; --as-new parts them. After a restore from before a rotation it is the same box, so approve it by name"
-                )
+                format!("another box has the same identity, and keeps Cluster {cluster}; --as-new parts them")
             }
             Self::Retired => format!(
                 "its credential for Cluster {cluster} was rotated or replaced, and another holds that now"
@@ -158,6 +171,9 @@ impl Bar {
             }
             Self::Label(key) => {
                 format!("Cluster {cluster} has another label {key} than the token {token} fixes")
+            }
+            Self::OthersLabel(key) => {
+                format!("Cluster {cluster} has a label {key} that another token fixes, and {token} does not")
             }
         }
     }
@@ -191,12 +207,17 @@ mod tests {
         let claimed = |env, is_held| Facts {
             claimed: Some((cluster(env), is_held)),
             name_taken: true,
-            fleet_namespace: None,
+            ..Facts::default()
         };
         for (invitation, facts, expected) in [
             (token(None), Facts::default(), None),
             (token(None), claimed("dev", false), None),
             (token(None), claimed("prod", false), Some(Bar::Label("env".into()))),
+            (
+                token(None),
+                Facts { withheld: [("tier".into(), "payments".into())].into(), ..claimed("dev", false) },
+                Some(Bar::OthersLabel("tier".into())),
+            ),
             (token(None), claimed("dev", true), Some(Bar::KnownClientId)),
             (token(None), Facts { name_taken: true, ..Facts::default() }, Some(Bar::NameTaken)),
             (

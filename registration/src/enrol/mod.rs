@@ -4,9 +4,11 @@ mod decide;
 
 use std::net::IpAddr;
 
-use pinnace_crds::{ClusterRegistrationToken, Kind, RegistrationStatus, is_local, labels, names};
+use pinnace_crds::{
+    Cluster, ClusterRegistrationToken, FixedLabels, Kind, RegistrationStatus, is_local, labels, names,
+};
 use pinnace_protocol::{Enrolled, Enrolment, Reason, Refusal};
-use pinnace_store::{Actor, Agent, Applicant, Request, Result, Transaction, View, now};
+use pinnace_store::{Actor, Agent, Applicant, Processes, Request, Result, Transaction, View, now};
 
 use self::decide::{Bar, Facts, Invitation, TokenTerms};
 use crate::Settings;
@@ -22,12 +24,22 @@ pub(crate) struct Call {
     pub request: Enrolment,
     pub source: IpAddr,
     pub process: String,
+    /// When this process loaded the store, unless it knows of a call by the former credential since.
+    pub loaded_at: Option<i64>,
+}
+
+impl Call {
+    fn actor(&self, name: String) -> Actor {
+        Actor { name, source: self.source.to_string() }
+    }
 }
 
 pub(crate) enum Plan {
     /// A repeat, which is answered as before even if the token has since gone.
     Repeat(Enrolled),
     Rotate(Box<Agent>),
+    /// A rotation that the store has lost. The cluster is held, as after any loss of history.
+    RotateAgain(Box<Agent>),
     Grant(Box<Applicant>, Vec<String>),
     File(Box<Request>, Box<RegistrationStatus>),
 }
@@ -91,10 +103,30 @@ pub(crate) async fn plan(view: &mut View, call: &Call, settings: &Settings) -> A
     if let Some(denied) = earlier.as_ref().filter(|earlier| earlier.is_denied()) {
         return Ok(Err(not_granted(&format!("denied, as ClusterRegistration {}", denied.name))));
     }
+    if let (Invitation::Clone(_), Some(holder), None) = (&invitation, holder, &earlier)
+        && decide::has_lost_rotation(&holder, call.loaded_at)
+    {
+        return Ok(Ok(Plan::RotateAgain(holder.into())));
+    }
 
     let (mut applicant, mut warnings) = invitation.applicant(request, call.source.to_string());
-    let wished = &applicant.cluster.metadata.name;
     let claimed = view.claimed(&applicant).await?.map(|(cluster, agent)| (cluster, agent.is_some()));
+
+    let mut fixed = FixedLabels::default();
+    if applicant.token.is_some() && (claimed.is_some() || !request.labels.is_empty()) {
+        fixed = FixedLabels(view.fixed_labels(applicant.namespace()).await?);
+    }
+    for (key, value) in fixed.withheld(&applicant.cluster.metadata.labels, &applicant.fixed_labels) {
+        applicant.cluster.metadata.labels.remove(&key);
+        warnings
+            .push(format!("only another token or an admin gives the label {key}={value}, so it was not set"));
+    }
+    let withheld = claimed
+        .as_ref()
+        .map(|(cluster, _)| fixed.withheld(&cluster.metadata.labels, &applicant.fixed_labels))
+        .unwrap_or_default();
+
+    let wished = &applicant.cluster.metadata.name;
     // A Cluster that has its client ID under another name was made for it, and one with an agent has moved in already.
     let is_known = claimed.as_ref().is_some_and(|(cluster, is_held)| {
         cluster.metadata.name != *wished || *is_held && cluster.spec.client_id == request.client_id
@@ -106,6 +138,7 @@ pub(crate) async fn plan(view: &mut View, call: &Call, settings: &Settings) -> A
     let namespace = applicant.namespace();
     let facts = Facts {
         claimed,
+        withheld,
         fleet_namespace: from_fleet.map(|fleet| fleet.namespace.clone()),
         name_taken: view.get(Kind::Cluster, namespace, wished).await?.is_some(),
     };
@@ -183,8 +216,22 @@ async fn invitation(
         (Some(Invitation::Return(last)), Some(token)) if token.namespace != last.metadata.namespace => {
             Some(Invitation::Token(token))
         }
-        (known, token) => known.or(token.map(Invitation::Token)),
+        (None, Some(token)) => match retired_with(view, &token, &request.client_id).await? {
+            Some(last) => Some(Invitation::Return(last)),
+            None => Some(Invitation::Token(token)),
+        },
+        (known, _) => known,
     })
+}
+
+/// The deleted Cluster that had enrolled with this token and client ID. A retired box still carries both, so
+/// losing its credential must not bring it back. A new token, or a Cluster made for it, does.
+async fn retired_with(view: &mut View, token: &TokenTerms, client_id: &str) -> Result<Option<Cluster>> {
+    let Some(last) = view.departed(&token.namespace, client_id).await? else { return Ok(None) };
+
+    let has_same_token = last.metadata.annotations.get(labels::REGISTRATION_TOKEN) == Some(&token.name);
+    let is_made_anew = view.cluster_with_client_id(&token.namespace, client_id).await?.is_some();
+    Ok((has_same_token && !is_made_anew).then_some(last))
 }
 
 async fn token_terms(view: &mut View, request: &Enrolment) -> Result<Option<TokenTerms>> {
@@ -210,30 +257,26 @@ pub(crate) async fn enrol(
     call: &Call,
     settings: &Settings,
 ) -> Answer<Enrolled> {
-    let actor = |name: String| Actor { name, source: call.source.to_string() };
     Ok(match plan(transaction, call, settings).await? {
         Err(refusal) => Err(refusal),
         Ok(Plan::Repeat(enrolled)) => Ok(enrolled),
         Ok(Plan::Rotate(agent)) => {
-            transaction.rotate(&agent, call.request.credential.digest()).await?;
-            let (id, detail) = (
-                (&*agent.namespace, &*agent.cluster),
-                format!("to the credential {}", call.request.credential.digest().fingerprint()),
-            );
-            transaction.audit(actor(format!("cluster:{}", agent.cluster)).did(
-                "rotate",
-                Kind::Cluster.name(),
-                id,
-                detail,
-            ));
-            tracing::info!(namespace = agent.namespace, cluster = agent.cluster, "rotated a credential");
-            Ok(enrolled(*agent))
+            // Its clones had the old credential, and can only ask from now on.
+            let processes = Processes { clones: Vec::new(), ..agent.processes.clone() };
+            transaction.mark_present(&agent.home, &processes).await?;
+            Ok(rotate(transaction, call, *agent, "").await?)
+        }
+        Ok(Plan::RotateAgain(agent)) => {
+            transaction.mark_ahead(&agent.home, &agent.ahead).await?;
+            let remark = ", which a restore had lost; it is held until `pinnace approve clusters --all`";
+            Ok(rotate(transaction, call, *agent, remark).await?)
         }
         Ok(Plan::Grant(applicant, warnings)) => {
             let cluster = transaction.grant(&applicant, &call.process).await?;
             let (namespace, token) = (applicant.namespace(), applicant.token.as_ref().map(|(name, _)| name));
-            let actor = actor(format!("token:{}", token.map_or("", String::as_str)));
-            transaction.audit(actor.did("enrol", Kind::Cluster.name(), (namespace, &cluster), &applicant));
+            let actor = call.actor(format!("token:{}", token.map_or("", String::as_str)));
+            let detail = [&[applicant.to_string()], warnings.as_slice()].concat().join("; ");
+            transaction.audit(actor.did("enrol", Kind::Cluster.name(), (namespace, &cluster), detail));
             tracing::info!(namespace, cluster, token, source = applicant.source, "enrolled a cluster");
             Ok(Enrolled { namespace: namespace.into(), cluster, warnings })
         }
@@ -249,4 +292,17 @@ pub(crate) async fn enrol(
             Err(refusal)
         }
     })
+}
+
+/// `remark` ends the audit entry.
+async fn rotate(transaction: &mut Transaction, call: &Call, agent: Agent, remark: &str) -> Result<Enrolled> {
+    let credential = call.request.credential.digest();
+    transaction.rotate(&agent, credential).await?;
+
+    let actor = call.actor(format!("cluster:{}", agent.cluster));
+    let detail = format!("to the credential {}{remark}", credential.fingerprint());
+    transaction.audit(actor.did("rotate", Kind::Cluster.name(), (&agent.namespace, &agent.cluster), detail));
+    tracing::info!(namespace = agent.namespace, cluster = agent.cluster, "rotated a credential{remark}");
+
+    Ok(enrolled(agent))
 }

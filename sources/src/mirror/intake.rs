@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::Key;
 use super::object::IS_TOO_DEEP;
-use super::source::{Verdict, copy_of, mark_of};
+use super::source::{Verdict, copy_of, mark_of, text};
 
 pub(super) struct Intake {
     pub transaction: Transaction,
@@ -22,7 +22,11 @@ fn actor() -> Actor {
 }
 
 fn has_expired(token: &Value) -> bool {
-    let token = json!({"metadata": {"creationTimestamp": token["metadata"]["creationTimestamp"]}, "spec": {"ttl": token["spec"]["ttl"]}});
+    let token = json!({
+        "metadata": {"creationTimestamp": token["metadata"]["creationTimestamp"]},
+        "spec": {"ttl": text(&token["spec"]["ttl"])},
+        "status": {"expires": text(&token["status"]["expires"])},
+    });
     ClusterRegistrationToken::deserialize(token)
         .ok()
         .and_then(|token| token.expiry())
