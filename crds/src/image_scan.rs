@@ -52,7 +52,7 @@ record! {
     struct ImageScanStatus {
         /// The generation that this status describes.
         observed_generation: i64,
-        /// `Ready` and `ImageScanned` both say whether the last scan worked.
+        /// `ImageScanned` says whether the last scan worked. `Ready` also needs the GitRepo of `gitrepoName` to exist.
         conditions: Vec<Condition>,
         /// When a scan last found something else than the one before. One that finds nothing new writes nothing.
         last_scan_time: String,

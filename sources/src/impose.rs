@@ -1,7 +1,9 @@
 //! What a GitRepo imposes on the bundles that are read from it, and what they must meet to be stored.
 
 use pinnace_bundle::Imposed;
-use pinnace_crds::{Bundle, CorrectDrift, Kind, MAX_DEPTH, MAX_OBJECT_BYTES, depth, labels, names, support};
+use pinnace_crds::{
+    Bundle, CorrectDrift, Kind, MAX_DEPTH, MAX_OBJECT_BYTES, Violation, depth, labels, names, support,
+};
 
 use crate::plan::Plan;
 
@@ -53,13 +55,14 @@ pub(crate) fn admit(plan: &Plan, bundle: &mut Bundle) -> Result<Vec<String>, Str
         .keys()
         .try_for_each(|key| labels::check_key(key))
         .map_err(|error| format!("annotations: {error}"))?;
-    let all = bundle.spec.targets.iter().map(|target| &target.options).chain([&bundle.spec.options]);
-    let mut accounts = all
-        .map(|options| &options.service_account)
-        .filter(|name| !name.is_empty() && !plan.allowed_accounts.is_empty());
-    if let Some(name) = accounts.find(|name| !plan.allowed_accounts.contains(name)) {
-        return Err(format!("a GitRepoRestriction does not allow the serviceAccount {name}"));
+
+    match plan.rules.check_bundle(&bundle.spec) {
+        // Such as the parent of installations, which deploys nothing.
+        Err(Violation::NoAccount { .. }) if !pinnace_bundle::is_worth_making(bundle) => {}
+        Err(violation) => return Err(violation.to_string()),
+        Ok(()) => {}
     }
+
     let files = std::mem::take(&mut bundle.spec.resources);
     let object = serde_json::to_value(&*bundle).map_err(|error| error.to_string())?;
     bundle.spec.resources = files;

@@ -13,6 +13,7 @@ pub mod mirror;
 mod plan;
 mod preview;
 mod record;
+mod restrictions;
 pub mod scans;
 mod webhook;
 

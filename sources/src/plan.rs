@@ -6,8 +6,8 @@ use std::time::Duration;
 use pinnace_bundle::{Access, Login, Remote};
 use pinnace_crds::{Digest, GitRepo, GitRepoRestriction, GitRepoSpec, ObjectMeta, Secret, duration};
 
-use crate::Settings;
 use crate::logins::{self, ByPath};
+use crate::{Settings, restrictions};
 
 const DEFAULT_INTERVAL: Duration = Duration::from_secs(15);
 /// The Secret for a GitRepo that names none, if its namespace has one.
@@ -20,8 +20,8 @@ pub(crate) struct Plan {
     pub spec: GitRepoSpec,
     pub access: Access,
     pub charts_by_path: ByPath,
-    /// Empty for any.
-    pub allowed_accounts: Vec<String>,
+    /// Those of its namespace, as one.
+    pub rules: GitRepoRestriction,
     /// Whether a `fleet.yaml` may have `imageScans`.
     pub may_scan: bool,
 }
@@ -34,21 +34,6 @@ pub(crate) fn interval(spec: &GitRepoSpec) -> Duration {
 pub(crate) fn period(text: &str, default: Duration) -> Duration {
     let given = duration::parse(text).ok().filter(|interval| !interval.is_zero());
     given.unwrap_or(default).clamp(Duration::from_secs(1), Duration::from_secs(u32::MAX.into()))
-}
-
-/// A namespace's restrictions as one: their lists add up, and the first default wins.
-pub(crate) fn combine(restrictions: Vec<GitRepoRestriction>) -> GitRepoRestriction {
-    restrictions.into_iter().fold(GitRepoRestriction::default(), |mut all, one| {
-        all.allowed_repo_patterns.extend(one.allowed_repo_patterns);
-        all.allowed_target_namespaces.extend(one.allowed_target_namespaces);
-        all.allowed_service_accounts.extend(one.allowed_service_accounts);
-        all.allowed_client_secret_names.extend(one.allowed_client_secret_names);
-        all.allowed_target_namespace_selector =
-            all.allowed_target_namespace_selector.or(one.allowed_target_namespace_selector);
-        fill(&mut all.default_service_account, &one.default_service_account);
-        fill(&mut all.default_client_secret_name, &one.default_client_secret_name);
-        all
-    })
 }
 
 fn fill(field: &mut String, default: &str) {
@@ -67,45 +52,6 @@ pub(crate) fn secret_names<'a>(spec: &'a GitRepoSpec, rules: &'a GitRepoRestrict
         &spec.helm_secret_name,
         &spec.helm_secret_name_for_paths,
     ]
-}
-
-fn restrict(spec: &GitRepoSpec, rules: &GitRepoRestriction) -> Result<(), String> {
-    let refuse = |field: &str, list: &str, allowed: &[String]| {
-        Err(format!(
-            "a GitRepoRestriction does not allow this spec.{field}; its {list} are {}",
-            allowed.join(", ")
-        ))
-    };
-    let lists = [
-        ("serviceAccount", &spec.service_account, "allowedServiceAccounts", &rules.allowed_service_accounts),
-        (
-            "clientSecretName",
-            &spec.client_secret_name,
-            "allowedClientSecretNames",
-            &rules.allowed_client_secret_names,
-        ),
-        (
-            "targetNamespace",
-            &spec.target_namespace,
-            "allowedTargetNamespaces",
-            &rules.allowed_target_namespaces,
-        ),
-    ];
-    for (field, value, list, allowed) in lists {
-        let may_be_empty = value.is_empty() && field != "targetNamespace";
-        if !allowed.is_empty() && !allowed.contains(value) && !may_be_empty {
-            return refuse(field, list, allowed);
-        }
-    }
-    let fits = |pattern: &String| {
-        *pattern == spec.repo || pinnace_bundle::regex(pattern).is_ok_and(|it| it.is_match(&spec.repo))
-    };
-    if !rules.allowed_repo_patterns.is_empty() && !rules.allowed_repo_patterns.iter().any(fits) {
-        return refuse("repo", "allowedRepoPatterns", &rules.allowed_repo_patterns);
-    } else if rules.allowed_target_namespace_selector.is_some() {
-        return Err("a GitRepoRestriction has allowedTargetNamespaceSelector, which is not supported; use allowedTargetNamespaces".into());
-    }
-    Ok(())
 }
 
 fn check_url(url: &str, allows_local: bool) -> Result<(), String> {
@@ -136,13 +82,13 @@ impl Plan {
         fill(&mut spec.client_secret_name, &rules.default_client_secret_name);
         // It may have been stored before it was checked on writing.
         pinnace_bundle::check_repo(&spec).first().map_or(Ok(()), |error| Err(error.to_string()))?;
-        restrict(&spec, rules)?;
+        restrictions::check(&spec, rules)?;
         Ok(Self {
             metadata: repo.metadata.clone(),
             spec,
             access: Access::default(),
             charts_by_path: ByPath::default(),
-            allowed_accounts: rules.allowed_service_accounts.clone(),
+            rules: rules.clone(),
             may_scan: true,
         })
     }
@@ -154,7 +100,7 @@ impl Plan {
         secrets: &HashMap<String, Secret>,
         settings: &Settings,
     ) -> Result<Self, String> {
-        let Self { metadata, spec, allowed_accounts, .. } = Self::without_access(repo, rules)?;
+        let Self { metadata, spec, .. } = Self::without_access(repo, rules)?;
         check_url(&spec.repo, settings.allows_local)?;
 
         read(secrets, &spec.webhook_secret, |_| Ok(()))?;
@@ -185,7 +131,7 @@ impl Plan {
             metadata,
             access,
             charts_by_path: read(secrets, &spec.helm_secret_name_for_paths, ByPath::read)?,
-            allowed_accounts,
+            rules: rules.clone(),
             may_scan: settings.scans_images,
             spec,
         })
@@ -195,7 +141,8 @@ impl Plan {
     pub(crate) fn inputs(&self, tip: &str) -> String {
         let (polling_interval, disable_polling, webhook_secret) = Default::default();
         let spec = GitRepoSpec { polling_interval, disable_polling, webhook_secret, ..self.spec.clone() };
-        let all = serde_json::json!([tip, spec, self.metadata.labels, self.allowed_accounts, self.may_scan]);
+        let accounts = &self.rules.allowed_service_accounts;
+        let all = serde_json::json!([tip, spec, self.metadata.labels, accounts, self.may_scan]);
         Digest::of(all.to_string()).short(32)
     }
 }
@@ -223,7 +170,12 @@ mod tests {
     fn plan(spec: Value, restrictions: Value) -> Result<Plan, String> {
         let settings = Settings { scratch: "/scratch".into(), ..Settings::default() };
         let repo = from_value(json!({"spec": spec})).unwrap();
-        Plan::new(&repo, &combine(from_value(restrictions).unwrap()), &HashMap::new(), &settings)
+        Plan::new(
+            &repo,
+            &GitRepoRestriction::combine(from_value(restrictions).unwrap()),
+            &HashMap::new(),
+            &settings,
+        )
     }
 
     #[test]
@@ -265,7 +217,7 @@ mod tests {
     #[test]
     fn restrictions_add_up_and_their_defaults_are_checked_too() {
         let rules = json!([
-            {"allowedServiceAccounts": ["a"], "allowedRepoPatterns": ["h[.]test/team/"], "allowedTargetNamespaces": ["shop"]},
+            {"allowedServiceAccounts": ["a"], "allowedRepoPatterns": ["https://h[.]test/team/.*"], "allowedTargetNamespaces": ["shop"]},
             {"allowedServiceAccounts": ["b"], "defaultServiceAccount": "b"},
             {"defaultServiceAccount": "c"},
         ]);

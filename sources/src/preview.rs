@@ -6,7 +6,7 @@ use pinnace_bundle::{Checkout, Fetcher, Idle};
 use pinnace_crds::{Bundle, GitRepo, GitRepoRestriction};
 
 use crate::build::read_all;
-use crate::plan::{Plan, combine};
+use crate::plan::Plan;
 
 pub struct Preview {
     pub bundles: Vec<Bundle>,
@@ -23,7 +23,7 @@ pub fn preview(
     directory: &Path,
     fetcher: Fetcher,
 ) -> Result<Preview, String> {
-    let plan = Plan::without_access(repo, &combine(restrictions))?;
+    let plan = Plan::without_access(repo, &GitRepoRestriction::combine(restrictions))?;
     let reading = read_all(&plan, &Checkout::around(directory).map_err(|error| error.to_string())?, fetcher)?;
     if !reading.faults.is_empty() {
         return Err(Vec::from_iter(reading.faults.into_iter().map(|(_, why)| why)).join("\n"));

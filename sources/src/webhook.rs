@@ -130,7 +130,8 @@ async fn notify(store: &Store, headers: &HeaderMap, body: Bytes) -> Result<Answe
     let (mut view, mut calls) = (store.view().await?, Vec::new());
     for record in view.list(Kind::GitRepo, Page { namespace: None, after: ("", ""), limit: i64::MAX }).await?
     {
-        let spec = record.decode::<GitRepo>()?.spec;
+        // One that cannot be decoded verifies nothing, and its follower says so.
+        let Ok(GitRepo { spec, .. }) = record.decode() else { continue };
         if identity(&spec.repo).is_none_or(|own| !named.contains(&own)) {
             continue;
         }
@@ -139,8 +140,7 @@ async fn notify(store: &Store, headers: &HeaderMap, body: Bytes) -> Result<Answe
         } else {
             (&*record.namespace, &*spec.webhook_secret)
         };
-        let secret =
-            view.get(Kind::Secret, namespace, name).await?.map(|secret| secret.decode()).transpose()?;
+        let secret = view.get(Kind::Secret, namespace, name).await?.and_then(|secret| secret.decode().ok());
         if secret.is_some_and(|secret| is_verified(headers, &body, &secret)) {
             calls.push(Instruction { namespace: record.namespace, name: record.name, verb: Verb::Poll });
         }

@@ -14,7 +14,7 @@ use crate::webhook::SHARED_SECRET;
 pub(super) enum Need {
     /// Only an object here names it. That keeps a copy, and makes none.
     Former,
-    /// A `fleet.yaml` does, or a scan that only says that it is from one.
+    /// A `fleet.yaml` does, in a GitRepo that is as the management cluster has it.
     Scan,
     Declared,
 }
@@ -88,10 +88,11 @@ impl Names {
     pub(super) fn all(&self) -> BTreeMap<Key, Need> {
         let scans = || self.scans.values().map(|(repo, names)| (repo, names));
         let is_there = |(key, _): &(&Key, _)| self.there.contains_key(key);
+        let is_unedited = |(key, _): &(&Key, _)| self.here.contains_key(key);
         let former = self.here.iter().chain(&self.own);
         let declared = self.there.iter().chain(self.here.iter().filter(is_there));
         let needs = (former.map(|(_, names)| (names, Need::Former)))
-            .chain(scans().filter(is_there).map(|(_, names)| (names, Need::Scan)))
+            .chain(scans().filter(is_there).filter(is_unedited).map(|(_, names)| (names, Need::Scan)))
             .chain(declared.map(|(_, names)| (names, Need::Declared)));
         needs.flat_map(|(names, need)| names.iter().map(move |key| (key.clone(), need))).collect()
     }

@@ -27,7 +27,10 @@ pub(super) enum Finding {
 pub(super) fn findings(scans: &[ImageScan]) -> BTreeMap<String, Finding> {
     let mut all = BTreeMap::new();
     for ImageScan { metadata, spec, status } in scans {
-        let failure = status.conditions.iter().find(|condition| !condition.holds());
+        let failure = status
+            .conditions
+            .iter()
+            .find(|condition| condition.r#type == "ImageScanned" && !condition.holds());
         let finding = match failure {
             _ if spec.suspend || status.observed_generation != metadata.generation => Finding::Idle,
             Some(failure) => {
@@ -178,7 +181,7 @@ mod tests {
 
     fn rewriting(scans: &[(&str, &str, bool)]) -> Rewriting {
         let scan = |(name, tag, works): &(&str, &str, bool)| {
-            let ready = json!({"status": if *works { "True" } else { "False" }, "message": "down"});
+            let ready = json!({"type": "ImageScanned", "status": if *works { "True" } else { "False" }, "message": "down"});
             let status = json!({"conditions": [ready], "canonicalImageName": "r.test/a", "latestTag": tag, "latestDigest": "sha256:00"});
             from_value(json!({"metadata": {"name": name}, "spec": {"tagName": name}, "status": status}))
                 .unwrap()

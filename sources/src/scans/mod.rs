@@ -3,6 +3,7 @@
 //! Each ImageScan has a task, and so has each GitRepo that any of them names. They meet in the scans' status, so none
 //! waits for another's server.
 
+mod client;
 mod declare;
 mod login;
 mod markers;
@@ -10,7 +11,7 @@ mod registry;
 mod scanner;
 mod writer;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
@@ -72,18 +73,33 @@ pub async fn run(store: &Store, settings: &Settings) -> Result<Infallible> {
     // A scanner has the name of its GitRepo beside it.
     let mut scanners = HashMap::<Id, (watch::Sender<()>, String)>::new();
     let mut writers = HashMap::<Id, watch::Sender<()>>::new();
+    let mut existing_repos = HashSet::<Id>::new();
     loop {
         let (changes, mut repos) = (feed.read().await?, Vec::new());
         let deleted = changes.deleted_objects.into_iter().map(|record| (record, true));
         for (record, is_deleted) in deleted.chain(changes.objects.into_iter().map(|record| (record, false))) {
             let id = (record.namespace.clone(), record.name.clone());
             match record.kind() {
-                Some(Kind::GitRepo) => repos.push(id),
+                Some(Kind::GitRepo) => {
+                    let has_come_or_gone = if is_deleted {
+                        existing_repos.remove(&id)
+                    } else {
+                        existing_repos.insert(id.clone())
+                    };
+                    if has_come_or_gone {
+                        let own = scanners
+                            .iter()
+                            .filter(|((namespace, _), (_, repo))| (namespace, repo) == (&id.0, &id.1));
+                        own.for_each(|(_, (nudges, _))| nudges.send_replace(()));
+                    }
+                    repos.push(id);
+                }
                 Some(Kind::ImageScan) => {
                     let (nudges, former): (Option<_>, Option<_>) = scanners.remove(&id).unzip();
                     repos.extend(former.map(|repo| (id.0.clone(), repo)));
                     if !is_deleted {
-                        let repo = record.decode::<ImageScan>()?.spec.gitrepo_name;
+                        // Its own task says so if it cannot be decoded.
+                        let repo = record.decode::<ImageScan>().unwrap_or_default().spec.gitrepo_name;
                         let nudges = nudges
                             .unwrap_or_else(|| start(Scanner::new(id.clone(), store.clone()), &mut tasks));
                         nudges.send_replace(());

@@ -3,24 +3,33 @@
 //! What it answers ends up in users' files, so only well-formed tags and digests are taken.
 
 use std::collections::BTreeSet;
-use std::time::Duration;
 
-use oci_client::client::{Certificate, CertificateEncoding, ClientConfig, ClientProtocol};
-use oci_client::errors::{OciDistributionError as Failure, OciErrorCode};
-use oci_client::secrets::RegistryAuth;
-use oci_client::{Client, Reference, RegistryOperation};
+use oci_client::{Reference, manifest};
 use pinnace_bundle::Login;
+use pinnace_crds::Digest;
+use reqwest::Method;
+use serde::Deserialize;
+
+use super::client::{Client, Failure};
 
 const PAGE: usize = 1000;
 const MAX_TAGS: usize = 200_000;
-const SILENCE: Duration = Duration::from_secs(30);
+const MANIFEST_TYPES: [&str; 4] = [
+    manifest::IMAGE_MANIFEST_MEDIA_TYPE,
+    manifest::IMAGE_MANIFEST_LIST_MEDIA_TYPE,
+    manifest::OCI_IMAGE_MEDIA_TYPE,
+    manifest::OCI_IMAGE_INDEX_MEDIA_TYPE,
+];
 
 pub(super) struct Image(Reference);
 
-pub(super) struct Registry<'a> {
-    image: &'a Reference,
-    client: Client,
-    auth: RegistryAuth,
+pub(super) struct Registry<'a>(Client<'a>);
+
+#[derive(Deserialize)]
+struct TagList {
+    /// Null for an empty page. An answer without the key is no list at all.
+    #[serde(deserialize_with = "Option::deserialize")]
+    tags: Option<Vec<String>>,
 }
 
 impl Image {
@@ -53,105 +62,45 @@ fn is_digest(text: &str) -> bool {
     })
 }
 
-/// It quotes no answer, since a server may echo the login.
-fn explain(failure: &Failure) -> String {
-    const LOGIN: &str = "the registry refuses access; check the image's name, and the login in secretRef";
-    match failure {
-        Failure::AuthenticationFailure(_)
-        | Failure::UnauthorizedError { .. }
-        | Failure::ServerError { code: 403, .. } => LOGIN.into(),
-        Failure::ServerError { code, .. } => format!("the registry answers with HTTP {code}"),
-        Failure::RegistryError { envelope, .. } => match envelope.errors.first().map(|error| &error.code) {
-            Some(OciErrorCode::Denied | OciErrorCode::Unauthorized) => LOGIN.into(),
-            Some(OciErrorCode::NameUnknown | OciErrorCode::NotFound) => {
-                "the registry has no such image".into()
-            }
-            Some(OciErrorCode::Toomanyrequests) => {
-                "the registry asks for fewer requests; raise interval".into()
-            }
-            Some(OciErrorCode::Other(_)) | None => "the registry refuses the request".into(),
-            Some(code) => format!("the registry answers {code:?}"),
-        },
-        Failure::RequestError(error) => {
-            let causes = std::iter::successors(Some(error as &dyn std::error::Error), |error| error.source());
-            let cause = causes.last().map(ToString::to_string).unwrap_or_default();
-            let remedy = match () {
-                () if cause.contains("UnknownIssuer") => "; put its CA in the Secret of secretRef, as ca.crt",
-                () if is_not_tls(failure) => {
-                    "; for one without TLS, put basicHTTP=true in the Secret of secretRef"
-                }
-                () => "",
-            };
-            format!("cannot reach the registry: {cause}{remedy}")
-        }
-        _ => "the answer is not a registry's".into(),
-    }
-}
-
-fn is_not_tls(failure: &Failure) -> bool {
-    matches!(failure, Failure::RequestError(error) if format!("{error:?}").contains("InvalidMessage"))
-}
-
-/// The server has understood the request, and does not take it.
-fn is_unsupported(failure: &Failure) -> bool {
-    match failure {
-        Failure::ServerError { code, .. } => matches!(code, 400 | 405),
-        Failure::RegistryError { envelope, .. } => {
-            envelope.errors.iter().any(|error| error.code == OciErrorCode::Unsupported)
-        }
-        _ => false,
-    }
-}
-
 impl<'a> Registry<'a> {
     /// One on loopback may do without TLS.
-    pub(super) async fn open(image: &'a Image, login: &Login) -> Result<Self, String> {
-        let outcome = match Self::connect(&image.0, login, login.is_plain_http).await {
-            Err(failure) if is_not_tls(&failure) && image.is_on_loopback() => {
-                Self::connect(&image.0, login, true).await
-            }
+    pub(super) async fn open(image: &'a Image, login: &'a Login) -> Result<Self, String> {
+        let scheme = if login.is_plain_http { "http" } else { "https" };
+        let outcome = match Client::connect(&image.0, login, scheme).await {
+            Err(Failure::NotTls) if image.is_on_loopback() => Client::connect(&image.0, login, "http").await,
             outcome => outcome,
         };
-        outcome.map_err(|failure| explain(&failure))
+        outcome.map(Self).map_err(|failure| failure.to_string())
     }
 
-    async fn connect(image: &'a Reference, login: &Login, is_plain: bool) -> Result<Self, Failure> {
-        const END: &str = "-----END CERTIFICATE-----";
-        let roots = login.ca.split_inclusive(END).filter(|pem| pem.ends_with(END));
-        let client = Client::try_from(ClientConfig {
-            protocol: if is_plain { ClientProtocol::Http } else { ClientProtocol::Https },
-            accept_invalid_certificates: login.is_unverified,
-            extra_root_certificates: roots
-                .map(|pem| Certificate { encoding: CertificateEncoding::Pem, data: pem.trim().into() })
-                .collect(),
-            connect_timeout: Some(SILENCE),
-            read_timeout: Some(SILENCE),
-            user_agent: "pinnace",
-            ..ClientConfig::default()
-        })?;
-        let auth = match login.password.is_empty() {
-            true => RegistryAuth::Anonymous,
-            false => RegistryAuth::Basic(login.username.clone(), login.password.clone()),
-        };
-        client.auth(image, &auth, RegistryOperation::Pull).await?;
-        Ok(Self { image, client, auth })
+    async fn page(&mut self, last: Option<&str>) -> Result<Vec<String>, Failure> {
+        let mut url = self.0.url("tags/list");
+        url.query_pairs_mut()
+            .append_pair("n", &PAGE.to_string())
+            .extend_pairs(last.map(|last| ("last", last)));
+        let (_, body) = self.0.call(Method::GET, url, "application/json").await?;
+
+        // An empty tag takes eight times as much in memory as in the answer.
+        if body.iter().filter(|byte| **byte == b',').count() > MAX_TAGS {
+            return Err(Failure::TooManyTags(MAX_TAGS));
+        }
+        let list: TagList = serde_json::from_slice(&body).map_err(|_| Failure::Garbled)?;
+        Ok(list.tags.unwrap_or_default())
     }
 
     /// All of them or none, since part of the list could make an old tag the newest.
-    pub(super) async fn tags(&self) -> Result<Vec<String>, String> {
+    pub(super) async fn tags(&mut self) -> Result<Vec<String>, String> {
         let (mut all, mut last, mut first_page) = (BTreeSet::new(), None::<String>, None);
         loop {
-            let page = match self.client.list_tags(self.image, &self.auth, Some(PAGE), last.as_deref()).await
-            {
-                Ok(page) => page.tags,
+            let page = match self.page(last.as_deref()).await {
+                Ok(page) => page,
                 // One that pages by tokens of its own takes no tag to start after, and has given all unless its page was full.
-                Err(failure)
-                    if is_unsupported(&failure)
-                        && first_page.is_some_and(|size| size < PAGE && size == all.len()) =>
+                Err(Failure::Unsupported)
+                    if first_page.is_some_and(|size| size < PAGE && size == all.len()) =>
                 {
                     Vec::new()
                 }
-                Err(failure) => return Err(explain(&failure)),
+                Err(failure) => return Err(failure.to_string()),
             };
             // A short page need not be the last, since a registry may have a limit of its own.
             let (known, size) = (all.len(), *first_page.get_or_insert(page.len()));
@@ -159,7 +108,7 @@ impl<'a> Registry<'a> {
             last = page.last().cloned();
             all.extend(page);
             if all.len() > MAX_TAGS {
-                return Err(format!("the image has more than {MAX_TAGS} tags"));
+                return Err(Failure::TooManyTags(MAX_TAGS).to_string());
             } else if is_repeat && size == PAGE {
                 return Err(format!(
                     "the registry gives the same {PAGE} tags for each page, so the rest cannot be listed"
@@ -170,14 +119,27 @@ impl<'a> Registry<'a> {
         }
     }
 
-    pub(super) async fn digest(&self, tag: &str) -> Result<String, String> {
-        let tagged =
-            Reference::with_tag(self.image.registry().into(), self.image.repository().into(), tag.into());
-        match self.client.fetch_manifest_digest(&tagged, &self.auth).await {
+    pub(super) async fn digest(&mut self, tag: &str) -> Result<String, String> {
+        match self.manifest_digest(tag).await {
             Ok(digest) if is_digest(&digest) => Ok(digest),
             Ok(_) => Err(format!("the registry gives no proper digest for the tag {tag}")),
-            Err(failure) => Err(format!("the tag {tag}: {}", explain(&failure))),
+            Err(failure) => Err(format!("the tag {tag}: {failure}")),
         }
+    }
+
+    /// Registries count a download of a manifest against their limits, so that is the second choice.
+    async fn manifest_digest(&mut self, tag: &str) -> Result<String, Failure> {
+        let url = self.0.url(&format!("manifests/{tag}"));
+        let accept = MANIFEST_TYPES.join(", ");
+
+        if let Ok((headers, _)) = self.0.call(Method::HEAD, url.clone(), &accept).await
+            && let Some(digest) = headers.get("docker-content-digest")
+        {
+            return Ok(digest.to_str().unwrap_or_default().into());
+        }
+
+        let (_, manifest) = self.0.call(Method::GET, url, &accept).await?;
+        Ok(format!("sha256:{}", Digest::of(manifest)))
     }
 }
 

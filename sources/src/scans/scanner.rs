@@ -1,12 +1,10 @@
 //! Follows one ImageScan, and keeps its status.
 
-use std::panic::AssertUnwindSafe;
 use std::time::Duration;
 
-use futures::FutureExt;
 use pinnace_bundle::Login;
-use pinnace_crds::{Condition, Digest, ImageScan, ImageScanStatus, Kind, Secret};
-use pinnace_store::{Event, Result, Store, now, show_time};
+use pinnace_crds::{Condition, Digest, ImageScan, ImageScanStatus, Kind, Secret, schema};
+use pinnace_store::{Event, Result, Store, View, now, show_time};
 use tokio::time::{Instant, timeout};
 
 use super::registry::{Image, Registry};
@@ -46,7 +44,7 @@ async fn scan(
             login::read(secret, &name).map_err(|why| format!("the Secret {} {why}", wanted.name))?
         }
     };
-    let registry = Registry::open(&image, &login).await?;
+    let mut registry = Registry::open(&image, &login).await?;
     let tags = registry.tags().await?;
     let former = &status.latest_tag;
     if status.canonical_image_name == name && !tags.contains(former) && registry.digest(former).await.is_ok()
@@ -65,10 +63,29 @@ async fn scan(
     Ok(Newest { name, digest: registry.digest(tag).await?, tag: tag.into() })
 }
 
-/// None for one that is suspended. A failure leaves the last result to be seen.
+/// What to say if the scan names a GitRepo that is not there.
+async fn missing_repo(view: &mut View, scan: &ImageScan) -> Result<Option<String>> {
+    let namespace = &scan.metadata.namespace;
+    let name = &scan.spec.gitrepo_name;
+    if name.is_empty() || view.get(Kind::GitRepo, namespace, name).await?.is_some() {
+        return Ok(None);
+    }
+
+    let repos = view.all(Kind::GitRepo, namespace).await?;
+    let remedy = match schema::nearest(name, repos.iter().map(|repo| repo.name.as_str())) {
+        Some(like) => format!("did you mean {like:?}?"),
+        None => "create it, or drop spec.gitrepoName".into(),
+    };
+    Ok(Some(format!(
+        "nothing is written, since there is no GitRepo {name:?} in the scan's namespace; {remedy}"
+    )))
+}
+
+/// The outcome is None for one that is suspended. A failure leaves the last result to be seen.
 fn next_status(
     scan: &ImageScan,
     outcome: Option<std::result::Result<Newest, String>>,
+    missing_repo: Option<String>,
     now: &str,
 ) -> ImageScanStatus {
     let mut status = ImageScanStatus { observed_generation: scan.metadata.generation, ..scan.status.clone() };
@@ -84,6 +101,9 @@ fn next_status(
     pinnace_protocol::shorten(&mut message, MAX_MESSAGE_BYTES);
     status.conditions =
         ["Ready", "ImageScanned"].map(|aspect| Condition::new(aspect, holds, reason, message.clone())).into();
+    if let (Some(why), [ready, ..]) = (missing_repo.filter(|_| holds), status.conditions.as_mut_slice()) {
+        *ready = Condition::new("Ready", false, "NoGitRepo", why);
+    }
     status.conditions.iter_mut().for_each(|condition| condition.stamp(&scan.status.conditions, now));
     if status != scan.status && !scan.spec.suspend {
         status.last_scan_time = now.into();
@@ -127,24 +147,20 @@ impl Task for Scanner {
     async fn round(&mut self) -> Result<Option<Duration>> {
         let Some((object, secret)) = self.load().await? else { return Ok(None) };
         let (ImageScan { metadata, spec, .. }, data) = (&object, secret.as_ref().map(|secret| &secret.data));
-        let inputs =
-            Some(Digest::of(serde_json::json!([metadata.uid, metadata.generation, data]).to_string()));
+        let missing_repo = missing_repo(&mut self.store.view().await?, &object).await?;
+        let inputs = serde_json::json!([metadata.uid, metadata.generation, data, missing_repo]);
+        let inputs = Some(Digest::of(inputs.to_string()));
         if inputs != self.inputs || Instant::now() >= self.due {
             let late = || Err(format!("the scan did not end within {} minutes", DEADLINE.as_secs() / 60));
             let outcome = match spec.suspend {
                 true => None,
                 false => {
-                    // The client panics at some answers, such as a token that fits no header.
-                    let guarded = AssertUnwindSafe(scan(&object, secret.as_ref())).catch_unwind();
-                    let guarded = guarded.map(|outcome| {
-                        outcome.unwrap_or_else(|_| Err("the answer is not a registry's".into()))
-                    });
-                    Some(timeout(DEADLINE, guarded).await.unwrap_or_else(|_| late()))
+                    Some(timeout(DEADLINE, scan(&object, secret.as_ref())).await.unwrap_or_else(|_| late()))
                 }
             };
             let interval = period(&spec.interval, DEFAULT_INTERVAL);
             self.failures = if matches!(outcome, Some(Err(_))) { self.failures.saturating_add(1) } else { 0 };
-            let status = next_status(&object, outcome, &show_time(now()));
+            let status = next_status(&object, outcome, missing_repo, &show_time(now()));
             if status != object.status {
                 self.note(&object, &status).await?;
             }
