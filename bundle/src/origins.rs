@@ -82,7 +82,8 @@ impl<'a> Layers<'a> {
     }
 
     /// For an option of the bundle's own that its files may not have set.
-    fn outsider(&self, key: &str) -> Option<String> {
+    fn outsider(&self, path: &[&str]) -> Option<String> {
+        let key = *path.first()?;
         let imposed = Imposed::noted_in(self.metadata);
         let field = self.repo.and_then(|GitRepo { metadata, spec, .. }| {
             let field = match key {
@@ -90,11 +91,10 @@ impl<'a> Layers<'a> {
                 "serviceAccount" if !imposed.service_account.is_empty() => key,
                 "keepResources" if spec.keep_resources => key,
                 "deleteNamespace" if spec.delete_namespace => key,
-                "correctDrift"
-                    if spec.correct_drift.is_some()
-                        && spec.correct_drift == self.layers.first()?.2.correct_drift =>
-                {
-                    key
+                "correctDrift" => {
+                    let own = serde_json::json!({key: spec.correct_drift});
+                    let is_same = find(&own, path) == find(&self.layers.first()?.3, path);
+                    is_same.then_some(key)?
                 }
                 "forceSyncGeneration" => key,
                 _ => return None,
@@ -108,10 +108,15 @@ impl<'a> Layers<'a> {
         field.or(is_by_hand.then(|| "an edit of the Bundle by hand".into()))
     }
 
+    fn is_for_agents(&self) -> bool {
+        Owner::of(&self.metadata.labels) == Some(Owner::Upstream)
+    }
+
     /// `given` is what the cluster is told. Its values are left to [`Self::values`], and its wiring to [`crate::wires`].
     pub fn options(&self, given: &DeploymentOptions) -> Vec<Setting> {
         let mut given = given.clone();
         given.helm.values.0.clear();
+        given.helm.template_values.clear();
         (given.imports, given.exports) = Default::default();
         (given.helm.repo, given.helm.chart) =
             (crate::shown(&given.helm.repo), crate::shown(&given.helm.chart));
@@ -123,17 +128,16 @@ impl<'a> Layers<'a> {
                 self.layers.iter().skip(whole.filter(|_| path.first() == Some(&"correctDrift")).unwrap_or(0));
             let setters = layers.filter(|(.., layer)| find(layer, &path).is_some());
             let mut titles = Vec::from_iter(setters.map(|(place, title, ..)| {
-                path.first()
-                    .filter(|_| *place == 0)
-                    .and_then(|key| self.outsider(key))
-                    .unwrap_or_else(|| title.clone())
+                self.outsider(&path).filter(|_| *place == 0).unwrap_or_else(|| title.clone())
             }));
             // Lists add up, and anything else replaces.
             let origin = if value.is_array() { Some(titles.join(", then ")) } else { titles.pop() };
-            let default = if path == ["correctDrift", "enabled"] {
-                "the upstream's --drift"
-            } else {
-                "an earlier version"
+            let default = match path.as_slice() {
+                ["correctDrift", "enabled"] if self.is_for_agents() => {
+                    "the default for the agents' own bundle"
+                }
+                ["correctDrift", "enabled"] => "the upstream's --drift",
+                _ => "an earlier version",
             };
             setting(&path, value, origin.unwrap_or_else(|| default.into()))
         });
@@ -162,9 +166,13 @@ impl<'a> Layers<'a> {
                     ))
                 })
             };
-            let (origin, template) = keyed
-                .or_else(written)
-                .unwrap_or_else(|| ("a template in a key of the values".into(), String::new()));
+            let unwritten = if self.is_for_agents() && path.first() == Some(&"cluster") {
+                "the Cluster's spec"
+            } else {
+                "a template in a key of the values"
+            };
+            let (origin, template) =
+                keyed.or_else(written).unwrap_or_else(|| (unwritten.into(), String::new()));
             Setting { template, ..setting(&path, value, origin) }
         });
         each.collect()

@@ -105,3 +105,16 @@ fn it_says_what_matched_where_each_setting_is_from_and_what_is_awaited() {
         json!({"path": "site", "value": "c1", "origin": "the bundle", "template": "${ .ClusterName }"})
     );
 }
+
+#[test]
+fn explain_says_why_the_agents_bundle_only_reports_drift() {
+    let hub = Hub::new("--manage-agents");
+    let _simulator = hub.simulate("--agents 1");
+    await_field(&hub.admin, "bundle pinnace-agent", "/status/display/readyClusters", "1/1");
+
+    let cluster = hub.admin.run("get clusters -o jsonpath={.items[0].metadata.name}").unwrap();
+    hub.await_answer(
+        &format!("explain pinnace-agent {cluster}"),
+        &["correctDrift.enabled false from the default for the agents' own bundle"],
+    );
+}
