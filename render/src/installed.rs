@@ -1,10 +1,12 @@
 //! A release as Helm 3 or 4 has stored it, and whether a bundle has the chart and the values that made it.
 
+mod uninstall;
+
 use std::collections::BTreeMap;
-use std::io::Read;
+use std::io::{Read, Write};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use pinnace_crds::{AnyObject, FLEET_FILES, MAX_CONTENT_BYTES, StringMap};
+use pinnace_crds::{AnyObject, FLEET_FILES, MAX_CONTENT_BYTES, ObjectRef, StringMap};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -52,21 +54,43 @@ pub enum Likeness {
     Different(String),
 }
 
+/// From the key `release` of its Secret, as the API gives that. No error could quote it safely.
+fn unpack(encoded: &str) -> Option<Value> {
+    let packed = BASE64_STANDARD.decode(BASE64_STANDARD.decode(encoded).ok()?).ok()?;
+    if !packed.starts_with(&[0x1f, 0x8b]) {
+        return serde_json::from_slice(&packed).ok();
+    }
+
+    let mut json = Vec::new();
+    let decoder = flate2::read::GzDecoder::new(packed.as_slice());
+    decoder.take(MAX_CONTENT_BYTES as u64).read_to_end(&mut json).ok()?;
+    serde_json::from_slice(&json).ok()
+}
+
+fn pack(release: &Value) -> Option<String> {
+    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::best());
+    encoder.write_all(release.to_string().as_bytes()).ok()?;
+    Some(BASE64_STANDARD.encode(BASE64_STANDARD.encode(encoder.finish().ok()?)))
+}
+
 impl Installed {
-    /// From the key `release` of its Secret, as the API gives that. No error could quote it safely.
+    /// From the key `release` of its Secret, as it was before [`Self::keep_on_uninstall`].
     pub fn decode(encoded: &str) -> Option<Self> {
-        let (packed, mut json) =
-            (BASE64_STANDARD.decode(BASE64_STANDARD.decode(encoded).ok()?).ok()?, Vec::new());
-        match packed.starts_with(&[0x1f, 0x8b]) {
-            true => drop(
-                flate2::read::GzDecoder::new(packed.as_slice())
-                    .take(MAX_CONTENT_BYTES as u64)
-                    .read_to_end(&mut json)
-                    .ok()?,
-            ),
-            false => json = packed,
-        }
-        serde_json::from_slice(&json).ok()
+        let mut release = unpack(encoded)?;
+        uninstall::allow(&mut release);
+        serde_json::from_value(release).ok()
+    }
+
+    /// A new value for that key, with which `helm uninstall` leaves these objects. None if there is nothing to change.
+    pub fn keep_on_uninstall(encoded: &str, is_kept: impl Fn(&ObjectRef) -> bool) -> Option<String> {
+        let mut release = unpack(encoded)?;
+        uninstall::prevent(&mut release, is_kept).then(|| pack(&release))?
+    }
+
+    /// The reverse of [`Self::keep_on_uninstall`].
+    pub fn restore(encoded: &str) -> Option<String> {
+        let mut release = unpack(encoded)?;
+        uninstall::allow(&mut release).then(|| pack(&release))?
     }
 
     /// Those of its chart, where Fleet leaves its own.
