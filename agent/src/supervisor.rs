@@ -208,6 +208,7 @@ async fn load(
         tokio::time::sleep(Duration::from_secs(2)).await;
     }
     lock.acquire(|| _ = role.send_replace(Role::StandingBy)).await.context("cannot take the agent's lock")?;
+    state.fence(lock);
     // These come first, so that nothing is written where a newer agent has been.
     let (records, position) = (state.records().await?, state.position().await?);
     if position.is_empty() && !records.is_empty() {
@@ -372,9 +373,10 @@ async fn report_nodes(context: Arc<Context>, known: oneshot::Sender<()>) {
 async fn check_kept(context: Arc<Context>) {
     loop {
         let (entries, mut gone) = (context.kept.lock().await.entries().to_vec(), Vec::new());
-        // Those that the status shows, and the next in line.
-        for entry in entries.into_iter().take(2 * pinnace_crds::MAX_LISTED) {
-            if matches!(context.api.get(&entry.object).await, Ok(None)) {
+        for (place, entry) in entries.into_iter().enumerate() {
+            // Those that the status shows, the next in line, and the notice that the list is not whole.
+            let is_due = place < 2 * pinnace_crds::MAX_LISTED || entry.bundle.is_empty();
+            if is_due && matches!(context.api.get(&entry.object).await, Ok(None)) {
                 gone.push(entry);
             }
         }

@@ -128,7 +128,7 @@ fn a_slow_render_is_cut_off_and_one_that_kills_the_agent_is_set_aside() {
 #[test]
 fn atomic_returns_to_the_last_good_render_and_stays_there() {
     let mut site = Site::new();
-    let options = "helm: {atomic: true, timeoutSeconds: 5}";
+    let options = "helm: {atomic: true, timeoutSeconds: 5, takeOwnership: true}";
     let rollback_hook = config_map("noted", "1")
         .replace("name: noted", "name: noted, annotations: {helm.sh/hook: post-rollback}");
     site.publish("app", options, &(config_map("seen", "good") + &config_map("old", "1") + &rollback_hook));

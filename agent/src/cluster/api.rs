@@ -148,11 +148,26 @@ impl Api {
     }
 
     /// Shows `each` the objects of `like`'s kind in its namespace that a field selector picks, without holding many at once.
-    pub async fn scan(&self, like: &ObjectRef, fields: &str, mut each: impl FnMut(&Value)) -> Result<()> {
+    pub async fn scan(&self, like: &ObjectRef, fields: &str, each: impl FnMut(&Value)) -> Result<()> {
+        self.scan_as(like, fields, JSON, each).await
+    }
+
+    /// The same for all of them, with their metadata alone.
+    pub async fn scan_metadata(&self, like: &ObjectRef, each: impl FnMut(&Value)) -> Result<()> {
+        self.scan_as(like, "", METADATA, each).await
+    }
+
+    async fn scan_as(
+        &self,
+        like: &ObjectRef,
+        fields: &str,
+        accept: &str,
+        mut each: impl FnMut(&Value),
+    ) -> Result<()> {
         let (collection, mut token) = (self.collection(like).await?, String::new());
         loop {
             let query = format!("fieldSelector={}&limit=20&continue={}", escape(fields), escape(&token));
-            let page = self.read(&format!("{collection}?{query}"), JSON).await?;
+            let page = self.read(&format!("{collection}?{query}"), accept).await?;
             items(&page["items"]).iter().for_each(&mut each);
             token = text(&page["metadata"]["continue"]).into();
             if token.is_empty() {
@@ -161,7 +176,7 @@ impl Api {
         }
     }
 
-    /// The same with their metadata alone.
+    /// As [`Self::list`], with their metadata alone.
     pub async fn list_metadata(&self, like: &ObjectRef, labels: &str) -> Result<Vec<Value>> {
         self.list_as(like, labels, "", METADATA).await
     }

@@ -1,8 +1,8 @@
-//! Reads the release that Helm, or Fleet through Helm, has stored under a name. Nothing here writes.
+//! Reads and edits the release that Helm, or Fleet through Helm, has stored under a name.
 
 use pinnace_crds::ObjectRef;
 use pinnace_render::Installed;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{Api, ApiError, core_ref};
 use crate::decide::text;
@@ -52,4 +52,18 @@ pub async fn revisions(api: &Api, namespace: &str, name: &str) -> Result<Vec<Rev
     let ends = [place("deployed").map(|place| place + 1), place("uninstalled")];
     found.truncate(ends.into_iter().flatten().min().unwrap_or(usize::MAX));
     Ok(found)
+}
+
+/// Changes what is stored of those revisions. `release` is `namespace/name`, and `change` returns None for no change.
+pub async fn edit(api: &Api, release: &str, change: impl Fn(&str) -> Option<String>) -> Result<(), ApiError> {
+    let (namespace, name) = release.split_once('/').unwrap_or_default();
+
+    for revision in revisions(api, namespace, name).await? {
+        let Some(secret) = api.get(&revision.secret).await? else { continue };
+        let Some(changed) = change(text(&secret["data"]["release"])) else { continue };
+
+        let metadata = json!({"resourceVersion": secret["metadata"]["resourceVersion"]});
+        api.patch(&revision.secret, &json!({"metadata": metadata, "data": {"release": changed}})).await?;
+    }
+    Ok(())
 }

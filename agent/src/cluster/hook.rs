@@ -5,6 +5,7 @@ use pinnace_render::Hook;
 use serde_json::{Value, json};
 
 use super::apply::Applier;
+use super::safeguard::{Clearance, Safeguard};
 use super::{Api, ApiError, Mode, crd};
 use crate::decide::hooks::{self, Obstacle, Outcome, Situation};
 use crate::decide::{marks, text};
@@ -16,6 +17,7 @@ const TTL: &str = "pinnace/hook-ttl";
 pub struct HookRun<'a> {
     pub api: &'a Api,
     pub situation: Situation<'a>,
+    pub safeguard: Safeguard,
 }
 
 impl HookRun<'_> {
@@ -32,12 +34,34 @@ impl HookRun<'_> {
             Obstacle::Busy(why) => Some(Outcome::Queued(why)),
             Obstacle::Foreign(why) => Some(Outcome::Blocked(why)),
             Obstacle::Leftover => {
+                // What cannot be deleted is applied over, unless it has to run anew.
+                if let Some(why) = self.reason_to_keep(&live).await? {
+                    let blocked = Outcome::Blocked(format!("an earlier one of its name must stay: {why}"));
+                    return Ok(hooks::is_awaited(id).then_some(blocked));
+                }
+
                 let is_gone = !marks::is_terminating(&live)
                     && !self.api.delete(id, Some(&live)).await?
                     && self.api.get(id).await?.is_none();
                 (!is_gone).then(|| Outcome::Queued("an earlier one of its name is being deleted".into()))
             }
         })
+    }
+
+    /// Without one, the data that the object would take along has been protected.
+    async fn reason_to_keep(&self, live: &Value) -> Result<Option<String>, ApiError> {
+        if marks::is_terminating(live) {
+            return Ok(None);
+        }
+
+        let id = &self.situation.entry.id;
+        match self.safeguard.clear(id, live).await? {
+            Clearance::Keep(why) => Ok(Some(why)),
+            Clearance::Delete { spared } => {
+                spared.iter().for_each(|other| tracing::info!("kept {other}: it outlasts the hook {id}"));
+                Ok(None)
+            }
+        }
     }
 
     async fn is_at_work(&self, live: &Value) -> Result<bool, ApiError> {
@@ -85,7 +109,10 @@ impl HookRun<'_> {
             return Ok(());
         };
         if must_go {
-            self.api.delete(id, Some(&live)).await?;
+            match self.reason_to_keep(&live).await? {
+                Some(why) => tracing::info!("kept the hook {id}: {why}"),
+                None => drop(self.api.delete(id, Some(&live)).await?),
+            }
         } else if let Some(ttl) =
             live["metadata"]["annotations"][TTL].as_str().and_then(|ttl| ttl.parse::<i64>().ok())
         {

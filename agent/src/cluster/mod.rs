@@ -13,6 +13,7 @@ pub mod lookout;
 pub mod lookups;
 pub mod nodes;
 pub mod redact;
+pub mod safeguard;
 pub mod schemas;
 pub mod values;
 pub mod watch;

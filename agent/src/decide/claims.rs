@@ -17,6 +17,8 @@ pub struct Claims {
 struct Claimant {
     /// The objects of its stored render, and whether it holds each.
     wanted: HashMap<ObjectKey, bool>,
+    /// What a version that has failed would have had. It may be the new half of a move.
+    reserved: HashSet<ObjectKey>,
     /// What it no longer wants, and has not dealt with yet.
     dropped: Vec<ObjectKey>,
     /// The last version that it rendered, or found that it cannot.
@@ -77,6 +79,10 @@ impl Claims {
         claimant.wanted =
             keys.into_iter().map(|key| (key.clone(), claimant.wanted.get(&key) == Some(&true))).collect();
         claimant.dropped = dropped;
+    }
+
+    pub fn reserve(&mut self, deployment: &str, keys: HashSet<ObjectKey>) {
+        self.of(deployment).reserved = keys;
     }
 
     pub fn need(&mut self, deployment: &str, prerequisites: Vec<ObjectKey>) {
@@ -225,7 +231,7 @@ impl Claims {
 
     pub fn wanted_by_other(&self, deployment: &str, key: &ObjectKey) -> Option<Arc<str>> {
         self.others(deployment)
-            .filter(|(_, other)| other.wanted.contains_key(key))
+            .filter(|(_, other)| other.wanted.contains_key(key) || other.reserved.contains(key))
             .map(|(name, _)| name)
             .min()
             .cloned()
@@ -262,8 +268,12 @@ impl Claims {
             is_sibling(&order.name, &order.changes) && applied(&order.name) != Some(order.version())
         });
         let paused = held.iter().find(|held| is_sibling(&held.name, &held.changes));
+        let undone =
+            deployments.iter().find(|order| order.rolled_back && is_sibling(&order.name, &order.changes));
+        let is_undone_too = deployments.iter().any(|order| order.rolled_back && order.name == deployment);
         let (other, state) = unapplied
             .map(|order| (&order.name, "not applied yet"))
+            .or(undone.filter(|_| !is_undone_too).map(|order| (&order.name, "rolled back")))
             .or(paused.map(|held| (&held.name, "paused or held back")))?;
         Some(format!("bundle {other} changed together with this one, and is {state}"))
     }
@@ -312,6 +322,25 @@ mod tests {
         assert_eq!(claims.acquire("b", &key, Some("a")), conflict(true));
         claims.want("a", HashSet::new(), vec![key.clone()]);
         assert_eq!(claims.acquire("b", &key, Some("a")), Ok(()));
+    }
+
+    #[test]
+    fn the_giver_waits_while_the_other_half_of_a_move_has_failed_or_is_rolled_back() {
+        let mut claims = Claims::default();
+        let taker = Order { rolled_back: true, ..order("taker", 1, 5) };
+        claims.settle("taker", taker.version());
+        claims.note_applied("taker", Some(taker.version()));
+
+        claims
+            .expect(Desired { deployments: vec![order("giver", 2, 5), taker.clone()], ..Desired::default() });
+        assert!(claims.reason_to_wait("giver").unwrap().contains("is rolled back"));
+        claims.expect(Desired { deployments: vec![order("giver", 2, 6), taker], ..Desired::default() });
+        assert_eq!(claims.reason_to_wait("giver"), None);
+
+        let key = ObjectKey::new("", "ConfigMap", "ns", "x");
+        claims.reserve("taker", [key.clone()].into());
+        assert_eq!(claims.wanted_by_other("giver", &key).as_deref(), Some("taker"));
+        assert_eq!(claims.acquire("giver", &key, Some("giver")), Ok(()));
     }
 
     #[test]

@@ -25,8 +25,9 @@ pub enum Adoption {
     Refuse,
 }
 
-/// `is_install` says that no version of the deployment has been applied in full yet.
-pub fn adoption(id: &ObjectRef, live: &Value, agent: &str, policy: &Policy, is_install: bool) -> Adoption {
+/// `is_entitled` says that the object is the deployment's whoever wrote it last: the version before had it, or the
+/// adopted Helm release has.
+pub fn adoption(id: &ObjectRef, live: &Value, agent: &str, policy: &Policy, is_entitled: bool) -> Adoption {
     let is_foreign = marks::owner(live, agent) == Owner::Nobody && !Ownership::of(live).was_ever_ours();
     if order::is_namespace(id) {
         let is_shared = (is_foreign || marks::is_shared(live)) && !policy.take_ownership;
@@ -35,7 +36,7 @@ pub fn adoption(id: &ObjectRef, live: &Value, agent: &str, policy: &Policy, is_i
     match is_foreign {
         false => Adoption::Ours,
         true if order::is_default_account(id) => Adoption::Ours,
-        true if is_install && !policy.take_ownership => Adoption::Refuse,
+        true if !is_entitled && !policy.take_ownership => Adoption::Refuse,
         true => Adoption::Take,
     }
 }
@@ -106,23 +107,23 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_first_deployment_takes_nothing_unasked() {
+    fn no_version_takes_an_object_unasked() {
         let (foreign, mut ours, mut shared) = (json!({}), json!({}), json!({}));
         marks::mark(&mut ours, "agent", "another");
         marks::mark(&mut shared, "agent", "app");
         marks::mark_namespace(&mut shared, true);
-        for (kind, live, take_ownership, is_install, expected) in [
-            ("Pod", &foreign, false, true, Adoption::Refuse),
-            ("Pod", &foreign, true, true, Adoption::Take),
-            ("Pod", &foreign, false, false, Adoption::Take),
-            ("Pod", &ours, false, true, Adoption::Ours),
-            ("Namespace", &foreign, false, false, Adoption::Share),
-            ("Namespace", &shared, false, false, Adoption::Share),
-            ("Namespace", &shared, true, false, Adoption::Ours),
+        for (kind, live, take_ownership, is_entitled, expected) in [
+            ("Pod", &foreign, false, false, Adoption::Refuse),
+            ("Pod", &foreign, true, false, Adoption::Take),
+            ("Pod", &foreign, false, true, Adoption::Take),
+            ("Pod", &ours, false, false, Adoption::Ours),
+            ("Namespace", &foreign, false, true, Adoption::Share),
+            ("Namespace", &shared, false, true, Adoption::Share),
+            ("Namespace", &shared, true, true, Adoption::Ours),
         ] {
             let id = ObjectRef { api_version: "v1".into(), kind: kind.into(), ..ObjectRef::default() };
             assert_eq!(
-                adoption(&id, live, "agent", &Policy { take_ownership, ..Policy::default() }, is_install),
+                adoption(&id, live, "agent", &Policy { take_ownership, ..Policy::default() }, is_entitled),
                 expected,
                 "{kind} {live}"
             );

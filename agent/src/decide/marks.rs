@@ -1,5 +1,7 @@
 //! The labels that say whose an object is, and the annotations with which people overrule the agent.
 
+use std::collections::BTreeSet;
+
 use serde_json::{Value, json};
 
 use super::text;
@@ -12,6 +14,8 @@ pub const HOLD: &str = "pinnace/hold";
 const PREEXISTING: &str = "pinnace/preexisting";
 /// On a namespace that the bundle does not declare: the deployment for which it was made.
 const CREATED_FOR: &str = "pinnace/created-for";
+/// On a Secret or ConfigMap that is needed to open data. The annotation names the claims, and the label is to list by.
+pub const OPENS: &str = "pinnace/opens";
 const HOOK_RUN: &str = "pinnace/hook-run";
 pub const HELM_RELEASE: &str = "meta.helm.sh/release-name";
 const HELM_NAMESPACE: &str = "meta.helm.sh/release-namespace";
@@ -110,6 +114,18 @@ pub fn mark_namespace(namespace: &mut Value, is_shared: bool) {
 
 pub fn is_shared(live: &Value) -> bool {
     live["metadata"]["annotations"][PREEXISTING] == "true"
+}
+
+pub fn opened_claims(live: &Value) -> BTreeSet<String> {
+    text(&live["metadata"]["annotations"][OPENS]).split_terminator(',').map(String::from).collect()
+}
+
+pub fn mark_opened_claims(object: &mut Value, claims: &BTreeSet<String>) {
+    if !claims.is_empty() {
+        let names = Vec::from_iter(claims.iter().map(String::as_str));
+        object["metadata"]["annotations"][OPENS] = names.join(",").into();
+        object["metadata"]["labels"][OPENS] = "true".into();
+    }
 }
 
 pub fn is_held(live: &Value) -> bool {

@@ -1,12 +1,14 @@
 //! The agent's decisions, as pure functions over objects. Nothing here calls the cluster.
 
 pub mod claims;
+pub mod data;
 pub mod dependencies;
 pub mod drift;
 pub mod encodings;
 pub mod exchange;
 pub mod exclusions;
 pub mod fields;
+pub mod generated;
 pub mod holdings;
 pub mod hooks;
 pub mod licence;

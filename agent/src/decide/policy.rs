@@ -9,6 +9,9 @@ use serde_json::Value;
 use super::exchange::Wiring;
 use crate::state::is_default;
 
+/// How long `atomic` waits without `timeoutSeconds`. It is Helm's default too.
+const ATOMIC_TIMEOUT: Duration = Duration::from_secs(300);
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Policy {
@@ -120,7 +123,10 @@ impl Policy {
     }
 
     pub fn timeout(&self) -> Option<Duration> {
-        (self.timeout_seconds > 0).then(|| Duration::from_secs(self.timeout_seconds.into()))
+        match self.timeout_seconds {
+            0 => self.atomic.then_some(ATOMIC_TIMEOUT),
+            seconds => Some(Duration::from_secs(seconds.into())),
+        }
     }
 
     /// Whether any object could hold a value that came from a Secret.

@@ -14,7 +14,7 @@ use super::policy::Policy;
 pub enum Fate {
     Delete,
     /// Leave it in place for good, and say why.
-    Keep(&'static str),
+    Keep(String),
     Wait(String),
     /// It is someone else's, so there is nothing to do or to say.
     Forget,
@@ -26,6 +26,8 @@ pub struct Dropping<'a> {
     pub policy: &'a Policy,
     /// The whole deployment goes, and not just this object.
     pub is_removal: bool,
+    /// A rollback drops it, and it holds data or the version that is undone had found it in place.
+    pub is_spared: bool,
     pub claims: &'a Claims,
     /// What any deployment has left in place, if that is known in full.
     pub kept: Option<&'a [ObjectKey]>,
@@ -40,7 +42,7 @@ impl Dropping<'_> {
             Owner::Nobody if !marks::hook_run(live).is_empty() => return Fate::Forget,
             Owner::Nobody if Ownership::of(live).was_ever_ours() => {
                 return Fate::Keep(
-                    self.reason_to_keep(id, live).unwrap_or("its ownership labels were removed"),
+                    self.reason_to_keep(id, live).unwrap_or("its ownership labels were removed").into(),
                 );
             }
             Owner::Nobody
@@ -51,7 +53,7 @@ impl Dropping<'_> {
             {
                 if !marks::was_created_for(live, self.deployment) {
                     return Fate::Keep(
-                        "it was not created for the bundle, so deleteNamespace does not apply",
+                        "it was not created for the bundle, so deleteNamespace does not apply".into(),
                     );
                 }
             }
@@ -64,7 +66,7 @@ impl Dropping<'_> {
             return Fate::Wait(format!("bundle {other} is to take it over"));
         }
         match self.reason_to_keep(id, live) {
-            Some(reason) => Fate::Keep(reason),
+            Some(reason) => Fate::Keep(reason.into()),
             None if self.undecided.iter().any(|key| takes_along(id, live, key)) => {
                 Fate::Wait("objects that would go with it must be dealt with first".into())
             }
@@ -90,6 +92,7 @@ impl Dropping<'_> {
                 "it holds objects that are kept, or that a bundle or the agent has",
             ),
             (id.is_crd() && is_occupied(), "resources of its kind are kept, or a bundle has them"),
+            (self.is_spared, "a rollback deletes only what the failed version created, and no data"),
         ];
         (self.policy.is_own.then_some("the agent never deletes a part of itself"))
             .or(pinnace_render::reason_to_keep(id, live, leave))
@@ -125,6 +128,7 @@ mod tests {
             deployment: "app",
             policy: &policy,
             is_removal,
+            is_spared: false,
             claims: &claims,
             kept: Some(&[]),
             undecided: &[],
@@ -169,6 +173,7 @@ mod tests {
                 deployment: "app",
                 policy: &policy,
                 is_removal: true,
+                is_spared: false,
                 claims: &claims,
                 kept,
                 undecided,

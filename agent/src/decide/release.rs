@@ -82,6 +82,8 @@ pub fn of(render: Render, secrets: &[String], allow_empty: bool) -> (Release, St
                 is_prerequisite: *role == Role::Prerequisite,
                 is_inherited: false,
                 was_created: false,
+                was_found: false,
+                was_ours: false,
                 is_superseded: false,
                 was_cut_short: false,
                 failure: None,

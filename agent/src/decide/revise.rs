@@ -11,7 +11,7 @@ use pinnace_render::{Event, ObjectKey};
 use super::policy::Policy;
 use super::prune_brake::Turnover;
 use crate::cluster::namespace_ref;
-use crate::state::{Inputs, Operation, Record, Release, Setback, Step, Verb};
+use crate::state::{Entry, GivenUp, Inputs, Operation, Record, Release, Setback, Step, Verb};
 
 fn begin(verb: Verb, id: String) -> Option<Operation> {
     Some(Operation { verb, step: Step::HooksBefore, id, finished: 0, failed: None })
@@ -93,6 +93,12 @@ fn promote(record: &mut Record, mut release: Release) {
         record.inventory().filter(|id| !declared.contains(&ObjectKey::of(id))).cloned().collect();
     let earlier: HashMap<_, _> =
         record.current.objects.iter().map(|entry| (ObjectKey::of(&entry.id), entry)).collect();
+
+    let was_found = |id: &&ObjectRef| {
+        record.found.contains(id) || earlier.get(&ObjectKey::of(id)).is_some_and(|old| old.may_be_found())
+    };
+    let found: Vec<_> = record.dropped.iter().filter(was_found).cloned().collect();
+
     for entry in &mut release.objects {
         let old = earlier.get(&ObjectKey::of(&entry.id));
         let unchanged =
@@ -102,9 +108,13 @@ fn promote(record: &mut Record, mut release: Release) {
         entry.is_applied = unchanged.is_some_and(|old| old.is_applied && !old.is_superseded) && !is_replaced;
         (entry.is_superseded, entry.is_inherited) = (false, false);
         entry.was_created = old.is_some_and(|old| old.was_created) && !record.current.is_good;
+        entry.was_found = old.map_or_else(|| record.found.contains(&entry.id), |old| old.was_found);
+        entry.was_ours = !entry.is_applied && old.copied().is_some_and(Entry::is_ours);
         entry.was_cut_short = unchanged.is_some_and(|old| old.was_cut_short);
         entry.failure = unchanged.and_then(|old| old.failure.clone());
     }
+    record.found = found;
+
     let old = std::mem::replace(&mut record.current, release);
     let has_status_quo = record.current.policy.is_own && record.fallback.is_some();
     let last_good = if old.is_good && !has_status_quo { Some(Box::new(old)) } else { record.fallback.take() };
@@ -178,7 +188,10 @@ pub fn after_failure(old: &Record, why: &str, id: String) -> Record {
         (None, _) => "to try again, change the bundle or raise forceSyncGeneration",
     };
     let created = old.current.objects.iter().filter(|entry| entry.was_created).map(|entry| entry.id.clone());
+    let staying: HashSet<_> = fallback.as_deref().unwrap_or(&old.current).managed().collect();
+    let declared = failed.managed().filter(|id| !staying.contains(id)).cloned().collect();
     record.setback = Some(Box::new(Setback {
+        declared,
         release: Release {
             chunks: Vec::new(),
             objects: Vec::new(),
@@ -193,6 +206,16 @@ pub fn after_failure(old: &Record, why: &str, id: String) -> Record {
         (record.next, record.operation) = (fallback, begin(Verb::Rollback, id));
     }
     record
+}
+
+/// The deployed version is to follow its imports, so it becomes the latest again. The one that failed after it is
+/// still not tried. None unless a good version stands in for a failed one.
+pub fn for_giving_up(old: &Record) -> Option<Record> {
+    let setback = old.setback.as_deref().filter(|_| old.operation.is_none() && old.current.is_good)?;
+    let version = setback.release.version.filter(|failed| Some(*failed) != old.current.version)?;
+    let given_up = GivenUp { version, message: setback.message.clone(), declared: setback.declared.clone() };
+
+    Some(Record { setback: None, given_up: Some(Box::new(given_up)), ..old.clone() })
 }
 
 /// Everything is dropped, so nothing is repaired any more, even after a restart.
@@ -311,6 +334,36 @@ mod tests {
         assert_eq!(back.setback.as_ref().unwrap().created, Some(back.dropped[1..].to_vec()));
         assert_eq!(reusable(&back, third.current.inputs.unwrap()), None);
         assert!(reusable(&back, good.current.inputs.unwrap()).is_some());
+    }
+
+    #[test]
+    fn what_was_found_in_place_is_known_as_such_when_a_later_version_drops_it() {
+        let upgrade = |old: &Record, objects| for_release(old, release(objects, false), String::new());
+        let mut second = upgrade(&deployed(&[("a", "v1")]), &[("a", "v2"), ("made", "v1"), ("moved", "v1")]);
+        for entry in &mut second.current.objects {
+            assert_eq!(entry.was_ours, entry.id.name == "a");
+            entry.is_applied = true;
+            entry.was_found = entry.id.name == "moved";
+        }
+
+        let third = upgrade(&second, &[("a", "v1"), ("made", "v2"), ("moved", "v2")]);
+        let back = upgrade(&upgrade(&third, &[("a", "v1")]), &[("a", "v2")]);
+        assert_eq!(dropped(&back), ["made", "moved"]);
+        assert_eq!(back.found, back.dropped[1..]);
+    }
+
+    #[test]
+    fn a_version_that_is_given_up_still_reserves_its_objects() {
+        let good = deployed(&[("a", "v1")]);
+        let upgrading = for_release(&good, release(&[("a", "v1"), ("b", "v1")], true), String::new());
+        let failed = after_failure(&upgrading, "why", String::new());
+        let given_up = for_giving_up(&failed).unwrap();
+
+        assert_eq!(given_up.latest(), &good.current);
+        for record in [&failed, &given_up] {
+            assert_eq!(Vec::from_iter(record.reserved().map(|id| id.name.as_str())), ["b"]);
+        }
+        assert_eq!(for_giving_up(&good), None);
     }
 
     #[test]

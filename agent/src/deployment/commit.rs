@@ -36,6 +36,9 @@ impl Deployment {
             }
             self.progress.push(progress);
         }
+        if is_revised {
+            self.helm_releases = Default::default();
+        }
         self.is_stored = true;
         self.has_lost_render &= old.current.chunks == current.chunks;
         self.option_warnings = release::option_warnings(current);

@@ -150,6 +150,8 @@ impl Examination<'_> {
             (progress.baseline, progress.added, progress.is_running) = (None, Vec::new(), false);
             return;
         };
+        let release = marks::helm_release(&live).filter(|_| entry.is_ours());
+        progress.helm_release = release.map(|(namespace, name)| format!("{namespace}/{name}").into());
         let sighting = Sighting::of(&live, &examiner.policy.ignored_conditions);
         let is_tight = is_tightly_watched && progress.finding == Finding::InSync;
         progress.baseline = Some(if is_tight { sighting.ours() } else { sighting.whole() });
@@ -172,9 +174,9 @@ impl Examination<'_> {
         } else if let Some(obstacle) = (!self.entry.is_prerequisite).then(|| self.claim()).flatten() {
             return Ok(obstacle);
         }
-        let Examiner { context, policy, is_install, origin, .. } = self.examiner;
-        let is_new = |live| *is_install && !origin.is_some_and(|origin| origin.has(live));
-        let adopt = |live| licence::adoption(&self.entry.id, live, &context.agent, policy, is_new(live));
+        let Examiner { context, policy, origin, .. } = self.examiner;
+        let is_entitled = |live| self.entry.is_ours() || origin.is_some_and(|origin| origin.has(live));
+        let adopt = |live| licence::adoption(&self.entry.id, live, &context.agent, policy, is_entitled(live));
         let adoption = self.live.as_ref().map_or(Adoption::Ours, adopt);
         if order::is_namespace(&self.entry.id) {
             marks::mark_namespace(&mut self.declared, adoption == Adoption::Share);
@@ -243,18 +245,21 @@ impl Examination<'_> {
 
     /// A new version of an object that exists.
     async fn update(&mut self, live: &Value, adoption: Adoption) -> Outcome {
-        if adoption == Adoption::Refuse {
-            self.progress.look_within(OBSTACLE_RECHECK);
-            let remedy = "to adopt it, set helm.takeOwnership: true, which works for any bundle";
-            return Ok(Finding::Refused(format!("it exists already and is not from Pinnace; {remedy}")));
-        }
         let fleet = self.examiner.context.fleet.any_running();
-        if let Some(fleet) = fleet.filter(|_| adoption == Adoption::Take && marks::is_fleets(live))
+        let is_foreign = matches!(adoption, Adoption::Take | Adoption::Refuse);
+        if let Some(fleet) = fleet.filter(|_| is_foreign && marks::is_fleets(live))
             && !self.examiner.origin.is_some_and(|origin| origin.has(live))
         {
             self.progress.look_within(OBSTACLE_RECHECK);
             return Ok(Finding::Waiting(format!("it is Fleet's, whose agent runs in {fleet}")));
         }
+        if adoption == Adoption::Refuse {
+            self.progress.look_within(OBSTACLE_RECHECK);
+            let remedy = "to adopt it, set helm.takeOwnership: true, which works for any bundle";
+            return Ok(Finding::Refused(format!("it exists already and is not from Pinnace; {remedy}")));
+        }
+        self.entry.was_found = self.entry.may_be_found();
+
         let mut ownership = self.ownership(live);
         // What we once set with a plain patch would otherwise outlive its declaration.
         ownership.take_from(&[MANAGER]);

@@ -1,6 +1,6 @@
 //! Follows the upstream's order: finds what must be taken in for it, and sees that through.
 
-use pinnace_crds::ClusterOptions;
+use pinnace_crds::{ClusterOptions, Version};
 use tokio::time::Instant;
 
 use super::intake::{Intake, Wanted};
@@ -14,6 +14,7 @@ use crate::state::StateError;
 impl Deployment {
     pub(super) async fn take_in(&mut self) -> Result<(), StateError> {
         self.check_producers();
+        self.give_up_for_imports().await?;
         self.check_values().await;
         self.note_importers();
         let wanted = self.wanted().await?;
@@ -53,6 +54,35 @@ impl Deployment {
         }
         self.intake = Some(intake);
         Ok(())
+    }
+
+    /// A changed export is for the version that runs, and is no reason to try again the one that failed after it.
+    async fn give_up_for_imports(&mut self) -> Result<(), StateError> {
+        let wiring = &self.record.current.policy.wiring;
+        let is_outdated = self.record.setback.is_some()
+            && self.observing.is_none()
+            && self.resolve(wiring).is_ok_and(|imported| imported != wiring.imported);
+
+        if is_outdated && let Some(record) = revise::for_giving_up(&self.record) {
+            self.commit(record).await?;
+            self.note_new_values();
+        }
+        Ok(())
+    }
+
+    /// The deployed version stands in for an ordered one that was given up, until another is ordered.
+    fn version_for(&mut self, ordered: Version) -> Version {
+        let Some(given_up) = &self.record.given_up else { return ordered };
+
+        match self.record.latest().version {
+            Some(deployed) if given_up.version == ordered && !self.has_lost_source => deployed,
+            _ => {
+                self.record.given_up = None;
+                self.has_unsaved_progress = true;
+                self.announce();
+                ordered
+            }
+        }
     }
 
     /// Renders the deployed version with new imports, while a newer one is stuck. Returns whether that is under way.
@@ -108,10 +138,11 @@ impl Deployment {
                 if self.is_stored && self.record.uid != order.uid {
                     (self.record.uid, self.has_unsaved_progress) = (order.uid.clone(), true);
                 }
-                if latest != Some(order.version()) || is_stale || self.has_lost_source {
-                    return Ok(Some(Wanted::Version(order.version())));
+                let version = self.version_for(order.version());
+                if latest != Some(version) || is_stale || self.has_lost_source {
+                    return Ok(Some(Wanted::Version(version)));
                 }
-                self.settle(order.version());
+                self.settle(version);
                 Ok(None)
             }
             // A first version's chunks may have been written without their head.

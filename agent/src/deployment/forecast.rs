@@ -16,6 +16,7 @@ use crate::cluster::{Api, ApiError, Mode, autoscalers, redact};
 use crate::decide::fields::Ownership;
 use crate::decide::licence::{self, Adoption};
 use crate::decide::{drift, likeness, marks, replicas};
+use crate::state::Entry;
 
 /// Nothing is watched meanwhile, and each look may run Helm.
 const INTERVAL: Duration = Duration::from_secs(600);
@@ -167,9 +168,10 @@ impl Job {
         if *role == Role::Prerequisite {
             return Ok(None);
         }
-        let is_install =
-            self.record.applied.is_none() && !legacy.origin.as_ref().is_some_and(|origin| origin.has(&live));
-        if licence::adoption(id, &live, agent, policy, is_install) == Adoption::Refuse {
+        let is_ours = |entry: &Entry| entry.is_ours() && ObjectKey::of(&entry.id) == ObjectKey::of(id);
+        let is_entitled = legacy.origin.as_ref().is_some_and(|origin| origin.has(&live))
+            || self.record.current.objects.iter().any(is_ours);
+        if licence::adoption(id, &live, agent, policy, is_entitled) == Adoption::Refuse {
             return Ok(Some(entry(
                 id,
                 "it would be refused: it is not from Pinnace, and helm.takeOwnership is not set",

@@ -3,9 +3,10 @@
 //! Fleet applies without force, so its next change would conflict with each field that is ours.
 
 use pinnace_crds::ObjectRef;
+use pinnace_render::Installed;
 
 use super::Deployment;
-use crate::cluster::ApiError;
+use crate::cluster::{ApiError, helm};
 use crate::decide::fields::Ownership;
 use crate::decide::marks::{self, Owner};
 use crate::decide::order;
@@ -22,6 +23,13 @@ impl Deployment {
             let failed = |error: ApiError| StateError::NotGivenBack(format!("{id}: {}", error.explain(&[])));
             self.give_object(id, origin).await.map_err(failed)?;
         }
+
+        // Fleet compares the objects with the release's manifest.
+        let api = self.context.api_for(&self.record.current.policy);
+        let restored = helm::edit(&api, &origin.release, Installed::restore).await;
+        restored.map_err(|error| StateError::NotGivenBack(error.explain(&[])))?;
+        self.helm_releases = Default::default();
+
         tracing::info!("gave the release {} back to Fleet", origin.release);
         self.context.state.erase(&self.name).await?;
         (self.record, self.is_stored, self.progress, self.intake) =

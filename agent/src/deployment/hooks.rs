@@ -8,7 +8,9 @@ use tokio::time::Instant;
 use super::Deployment;
 use super::operate::Next;
 use crate::cluster::hook::HookRun;
+use crate::cluster::safeguard::Safeguard;
 use crate::cluster::{Api, ApiError};
+use crate::decide::data::Intent;
 use crate::decide::hooks::{self, Outcome, Tag};
 use crate::state::{HookEntry, Operation, Record, StateError, Verb};
 
@@ -39,7 +41,8 @@ impl Deployment {
             awaited_by: claims.awaiting_hook(&key),
             is_shared: claims.shares_hook(&self.name, &key),
         };
-        HookRun { api, situation }
+        let intent = Intent { dropped: [key].into(), may_delete_data: release.policy.delete_data };
+        HookRun { api, situation, safeguard: Safeguard::new(self.context.api.clone(), api.clone(), intent) }
     }
 
     /// Tells the other deployments which hooks this one is at, so that none clears them away.
@@ -109,7 +112,8 @@ impl Deployment {
         let release = self.record.wanted();
         let gives_up =
             operation.verb == Verb::Rollback || operation.verb == Verb::Upgrade && release.policy.atomic;
-        let (timeout, is_overdue) = (release.policy.timeout_seconds, self.is_overdue());
+        let timeout = release.policy.timeout().unwrap_or_default().as_secs();
+        let is_overdue = self.is_overdue();
         let (problem, may_pass) = match outcome {
             Ok(Outcome::Succeeded) => return Ok(Next::HookEnded(None)),
             Ok(Outcome::Failed(why)) => return Ok(Next::HookEnded(Some(format!("{title} failed: {why}")))),

@@ -17,6 +17,7 @@ mod files;
 mod follow;
 mod forecast;
 mod give_back;
+mod helm_releases;
 mod hooks;
 mod imports;
 mod inherit;
@@ -29,6 +30,7 @@ mod own;
 mod prepare;
 mod progress;
 mod prune;
+mod reinstall;
 mod render_turn;
 mod rendering;
 mod report;
@@ -47,6 +49,7 @@ use tokio::time::Instant;
 use tracing::Instrument;
 
 use self::exports::Exporting;
+use self::helm_releases::HelmReleases;
 use self::intake::Intake;
 use self::namespace::NamespaceUpkeep;
 use self::operate::Operating;
@@ -109,6 +112,7 @@ pub struct Deployment {
     lingering: Option<String>,
     operating: Operating,
     namespace: NamespaceUpkeep,
+    helm_releases: HelmReleases,
     option_warnings: Vec<String>,
     pruning: Pruning,
     /// Why the last turn could not read or write the agent's state.
@@ -159,6 +163,7 @@ impl Deployment {
             lingering: None,
             operating: Operating::default(),
             namespace: NamespaceUpkeep::default(),
+            helm_releases: HelmReleases::default(),
             pruning: Pruning::default(),
             trouble: None,
             retry: Retry::default(),
@@ -228,6 +233,7 @@ impl Deployment {
         while self.check_leave().await {
             self.keep_namespace().await;
             self.converge().await?;
+            self.protect_from_helm().await;
             self.announce_applied();
             self.prune().await?;
             // An order that has come meanwhile goes before the next hook.
@@ -267,6 +273,7 @@ impl Deployment {
         claims.note_content(&self.name, self.record.standing().version.map(|version| version.content));
         claims.note_parting(&self.name, &held - &staying);
         claims.want(&self.name, &held | &staying, self.record.dropped.iter().map(ObjectKey::of).collect());
+        claims.reserve(&self.name, self.record.reserved().map(ObjectKey::of).collect());
         claims.need(
             &self.name,
             current.prerequisites().chain(wanted.prerequisites()).map(ObjectKey::of).collect(),
@@ -311,6 +318,8 @@ impl Deployment {
 
     /// Tells the other deployments that this one's wants are known, as far as this version goes.
     fn settle(&self, version: Version) {
+        // The others ask about the version that is ordered, also while the deployed one stands in for it.
+        let version = self.record.given_up.as_ref().map_or(version, |given_up| given_up.version);
         if self.context.claims.lock().settle(&self.name, version) {
             self.context.claims_changed.send_replace(());
         }
@@ -338,6 +347,7 @@ impl Deployment {
                     self.sweep_due(),
                     self.operating.due,
                     self.namespace.due,
+                    self.helm_releases.retry.due(),
                 ]
                 .into_iter()
                 .flatten(),
@@ -347,7 +357,8 @@ impl Deployment {
 
     async fn sleep(&mut self) {
         let due = self.next_due();
-        let is_wired = self.producers().next().is_some() || self.lingering.is_some();
+        let is_wired = self.producers().chain(self.record.current.policy.wiring.producers()).next().is_some()
+            || self.lingering.is_some();
         let waits_for_others = is_wired
             || !self.record.dropped.is_empty()
             || self.record.operation.as_ref().is_some_and(|operation| operation.verb == Verb::Delete)

@@ -138,9 +138,18 @@ impl Deployment {
         }
         let (is_overdue, may_roll_back) = (self.is_overdue(), self.record.fallback.is_some());
         let policy = &self.record.current.policy;
-        let late = format!("after timeoutSeconds ({})", policy.timeout_seconds);
-        let objects = || self.record.current.objects.iter().zip(&self.progress);
-        if !self.is_fully_applied() {
+        let late = format!("after timeoutSeconds ({})", policy.timeout().unwrap_or_default().as_secs());
+        // An object that another bundle still has may be moving here. Failing for it would let that bundle prune it.
+        let objects = || {
+            self.record
+                .current
+                .objects
+                .iter()
+                .zip(&self.progress)
+                .filter(|(_, progress)| !progress.is_contested)
+        };
+        let when_ready = if self.is_fully_applied() { Next::StepDone } else { Next::Wait };
+        if objects().any(|(entry, _)| !entry.is_applied) {
             let failure =
                 objects().filter(|(entry, _)| !entry.is_applied).find_map(
                     |(entry, progress)| match &progress.finding {
@@ -153,22 +162,30 @@ impl Deployment {
                 );
             return failure.filter(|_| may_roll_back).map_or(Next::Wait, Next::Fail);
         } else if policy.timeout().is_none() || operation.verb == Verb::Rollback {
-            return Next::StepDone;
+            return when_ready;
         }
         let unready = objects().find_map(|(entry, progress)| {
             let is_job = (entry.id.group(), entry.id.kind.as_str()) == ("batch", "Job");
+            // Without timeoutSeconds, a Deployment that this version rolls out may set a shorter deadline itself.
+            let has_own_deadline = policy.timeout_seconds == 0
+                && entry.id.kind == "Deployment"
+                && (entry.was_ours || entry.was_created);
             match (&progress.finding, &progress.health) {
                 _ if is_job && !policy.wait_for_jobs => None,
                 (Finding::Unexamined | Finding::Unchecked(_), _) => {
                     Some((&entry.id, "it has not been checked", false))
                 }
-                (_, Health::Failing(why)) => Some((&entry.id, why, is_job)),
+                (_, Health::Failing(why)) => Some((&entry.id, why, is_job || has_own_deadline)),
                 (_, Health::InProgress(why)) => Some((&entry.id, why, false)),
                 _ if is_job && progress.is_running => Some((&entry.id, "it has not finished", false)),
                 _ => None,
             }
         });
-        let Some((id, why, is_hopeless)) = unready else { return Next::StepDone };
+        let Some((id, why, is_hopeless)) = unready else {
+            // The time starts anew when a contested object arrives.
+            self.operating = Operating::default();
+            return when_ready;
+        };
         match (is_overdue, may_roll_back) {
             (_, true) if is_hopeless => return Next::Fail(format!("{id}: {why}")),
             (true, true) => return Next::Fail(format!("{id} is not ready {late}: {why}")),

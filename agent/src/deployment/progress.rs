@@ -83,6 +83,8 @@ pub struct Progress {
     /// It was refused for a reason that is about the moment.
     pub may_pass: bool,
     pub is_held: bool,
+    /// The Helm release that its annotations name, as `namespace/name`.
+    pub helm_release: Option<Box<str>>,
     pub added: Added,
     pub warnings: Vec<String>,
     /// A new version has come, which resets drift even where drift is only reported.
@@ -109,6 +111,7 @@ impl Progress {
             is_running: false,
             may_pass: false,
             is_held: false,
+            helm_release: None,
             added: Added::new(),
             warnings: Vec::new(),
             is_redeployed: false,

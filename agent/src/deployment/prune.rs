@@ -5,13 +5,15 @@ use std::collections::{BTreeSet, HashMap};
 use futures::StreamExt;
 use pinnace_crds::{KeptResource, ObjectRef};
 use pinnace_render::ObjectKey;
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use super::converge::IN_FLIGHT;
 use super::progress::Retry;
 use super::{Deployment, Instruction};
 use crate::cluster::ApiError;
+use crate::cluster::safeguard::{Clearance, Safeguard};
+use crate::decide::data::Intent;
 use crate::decide::order::{self, Stage};
 use crate::decide::prune::{Dropping, Fate};
 use crate::decide::{marks, revise};
@@ -34,7 +36,7 @@ impl Pruning {
 enum Outcome {
     /// Deleted, gone already, or someone else's.
     Done,
-    Kept(&'static str),
+    Kept(String),
     Waiting(String),
     /// It is to be deleted, but the stored record would still let the removal be called off.
     Unrecorded,
@@ -119,6 +121,7 @@ impl Deployment {
     async fn drop_objects(&mut self) -> Result<bool, StateError> {
         let mut reasons = HashMap::new();
         let mut finalizing = None;
+        let safeguard = self.safeguard();
         for stage in self.record.dropped.iter().map(order::stage).collect::<BTreeSet<_>>().into_iter().rev() {
             let ids: Vec<_> = self.record.dropped.iter().filter(|id| order::stage(id) == stage).collect();
             if let Some(first) = finalizing {
@@ -133,18 +136,14 @@ impl Deployment {
                 continue;
             }
             let undecided: Vec<_> = reasons.keys().map(ObjectKey::of).collect();
-            let drops: Vec<_> = ids.iter().map(|id| self.drop_object(id, &undecided)).collect();
+            let drops: Vec<_> = ids.iter().map(|id| self.drop_object(id, &undecided, &safeguard)).collect();
             let outcomes: Vec<_> = futures::stream::iter(drops).buffered(IN_FLIGHT).collect().await;
             let (mut kept, mut is_unrecorded) = (Vec::new(), false);
             for (id, outcome) in ids.into_iter().zip(outcomes) {
                 match outcome.unwrap_or_else(|error| Outcome::Waiting(self.explain_refusal(&error))) {
                     Outcome::Done => {}
                     Outcome::Unrecorded => is_unrecorded = true,
-                    Outcome::Kept(reason) => kept.push(KeptResource {
-                        object: id.clone(),
-                        bundle: self.name.to_string(),
-                        reason: reason.into(),
-                    }),
+                    Outcome::Kept(reason) => kept.push(self.kept(id.clone(), reason)),
                     Outcome::Waiting(why) => {
                         reasons.insert(id.clone(), why);
                         // The operator that must finalize a custom resource may be among the workloads.
@@ -160,6 +159,7 @@ impl Deployment {
         }
         if reasons.len() < self.record.dropped.len() {
             self.record.dropped.retain(|id| reasons.contains_key(id));
+            self.record.found.retain(|id| reasons.contains_key(id));
             self.has_unsaved_progress = true;
             if self.record.removal.is_some() {
                 revise::past_return(&mut self.record);
@@ -185,57 +185,115 @@ impl Deployment {
         error.explain(&[]) + remedy
     }
 
-    async fn drop_object(&self, id: &ObjectRef, undecided: &[ObjectKey]) -> Result<Outcome, ApiError> {
-        let (api, mut id) = (&self.context.api, id.clone());
+    fn safeguard(&self) -> Safeguard {
+        let claims = self.context.claims.lock();
+        let dropped = self.record.dropped.iter().filter(|id| !self.is_spared(id)).map(ObjectKey::of);
+        let dropped = dropped.filter(|key| claims.wanted_by_other(&self.name, key).is_none()).collect();
+
+        let policy = &self.record.current.policy;
+        let intent = Intent { dropped, may_delete_data: policy.delete_data && !self.is_rolling_back() };
+        Safeguard::new(self.context.api.clone(), self.context.api_for(policy), intent)
+    }
+
+    fn kept(&self, object: ObjectRef, reason: String) -> KeptResource {
+        KeptResource { object, bundle: self.name.to_string(), reason }
+    }
+
+    /// By `atomic`, or from the upstream.
+    fn is_rolling_back(&self) -> bool {
+        self.record.setback.as_ref().is_some_and(|setback| setback.created.is_some())
+            || matches!(&self.instruction, Instruction::Deploy(order) if order.rolled_back)
+    }
+
+    /// A rollback deletes no data, and nothing that the undone version had found in place.
+    fn is_spared(&self, id: &ObjectRef) -> bool {
         let created = self.record.setback.as_ref().and_then(|setback| setback.created.as_ref());
-        let is_spared = created.is_some_and(|created| !created.contains(&id));
+        let was_found = created.map_or(self.record.found.contains(id), |created| !created.contains(id));
+
+        self.is_rolling_back() && (was_found || pinnace_render::holds_data(id))
+    }
+
+    async fn drop_object(
+        &self,
+        id: &ObjectRef,
+        undecided: &[ObjectKey],
+        safeguard: &Safeguard,
+    ) -> Result<Outcome, ApiError> {
+        let is_spared = self.is_spared(id);
+        let (api, mut id) = (&self.context.api, id.clone());
         if let Err(ApiError::UnknownKind { .. }) = api.served(&id).await {
             let Some(served) = api.under_served_version(&id).await? else { return Ok(Outcome::Done) };
             id = served;
         }
         let mut races = 0;
         loop {
-            match self.try_drop(&id, undecided, is_spared).await {
+            match self.try_drop(&id, undecided, is_spared, safeguard).await {
                 Err(error) if error.is_race() && races < 3 => races += 1,
                 outcome => return outcome,
             }
         }
     }
 
-    /// `is_spared` is for an object that a release found in place and took over, before it was rolled back.
-    async fn try_drop(
-        &self,
-        id: &ObjectRef,
-        undecided: &[ObjectKey],
-        is_spared: bool,
-    ) -> Result<Outcome, ApiError> {
-        let api = &self.context.api_for(&self.record.current.policy);
-        let Some(live) = api.get(id).await? else { return Ok(Outcome::Done) };
+    async fn fate(&self, id: &ObjectRef, live: &Value, undecided: &[ObjectKey], is_spared: bool) -> Fate {
         // Nothing is awaited between this and the decision, so no object is between two lists.
         let kept = match order::stage(id) {
             Stage::Ground => self.context.kept.lock().await.keys(),
             _ => None,
         };
         if self.instructions.has_changed().unwrap_or(true) {
-            return Ok(Outcome::Waiting("a newer order has come".into()));
+            return Fate::Wait("a newer order has come".into());
         }
-        let (agent, policy, is_removal) =
-            (&self.context.agent, &self.record.current.policy, self.record.current.version.is_none());
-        let fate = Dropping {
-            agent,
+
+        let dropping = Dropping {
+            agent: &self.context.agent,
             deployment: &self.name,
-            policy,
-            is_removal,
+            policy: &self.record.current.policy,
+            is_removal: self.record.current.version.is_none(),
+            is_spared,
             kept: kept.as_deref(),
             undecided,
             claims: &self.context.claims.lock(),
-        }
-        .fate(id, &live);
-        let fate = if is_spared && fate == Fate::Delete {
-            Fate::Keep("a rollback deletes only what the failed version created")
-        } else {
-            fate
         };
+        dropping.fate(id, live)
+    }
+
+    /// Protects and lists the data that would go with the object. None if that may then be deleted.
+    async fn spare_data(
+        &self,
+        id: &ObjectRef,
+        live: &Value,
+        safeguard: &Safeguard,
+    ) -> Result<Option<Fate>, ApiError> {
+        let spared = match safeguard.clear(id, live).await? {
+            Clearance::Keep(reason) => return Ok(Some(Fate::Keep(reason))),
+            Clearance::Delete { spared } if spared.is_empty() => return Ok(None),
+            Clearance::Delete { spared } => spared,
+        };
+
+        let reason = format!("it holds or opens data, so it outlasts its owner {id}");
+        let entries = spared.into_iter().map(|object| self.kept(object, reason.clone())).collect();
+        Ok(self.context.note_kept(entries).await.err().map(|error| Fate::Wait(error.to_string())))
+    }
+
+    async fn try_drop(
+        &self,
+        id: &ObjectRef,
+        undecided: &[ObjectKey],
+        is_spared: bool,
+        safeguard: &Safeguard,
+    ) -> Result<Outcome, ApiError> {
+        let api = &self.context.api_for(&self.record.current.policy);
+        let Some(live) = api.get(id).await? else { return Ok(Outcome::Done) };
+
+        let mut fate = self.fate(id, &live, undecided, is_spared).await;
+        if fate == Fate::Delete && !revise::can_be_called_off(&self.record) && !marks::is_terminating(&live) {
+            fate = match self.spare_data(id, &live, safeguard).await? {
+                Some(fate) => fate,
+                // That took time, in which an order may have come.
+                None => self.fate(id, &live, undecided, is_spared).await,
+            };
+        }
+
         Ok(match fate {
             Fate::Forget => Outcome::Done,
             Fate::Wait(why) => Outcome::Waiting(why),

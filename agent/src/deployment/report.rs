@@ -114,6 +114,8 @@ impl Deployment {
         let (mut errors, mut waits) = (Vec::new(), Vec::new());
         report.warnings.splice(..0, self.inbox.warnings());
         report.warnings.extend(self.option_warnings.iter().chain(&self.namespace.warnings).cloned());
+        report.warnings.extend(self.helm_releases.warning.clone());
+        errors.extend(self.record.given_up.iter().map(|given_up| given_up.message.clone()));
         if let Some(intake) = &self.intake {
             errors.extend(Some(intake.error.clone()).filter(|error| !error.is_empty()));
             waits.extend(Some(intake.waiting.clone()).filter(|wait| !wait.is_empty()));

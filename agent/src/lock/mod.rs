@@ -19,6 +19,7 @@ const NAME: &str = "pinnace-agent";
 const HOLDER: &str = "pinnace/holder";
 const LOOK_INTERVAL: Duration = Duration::from_secs(1);
 
+#[derive(Clone)]
 pub struct Lock {
     api: Api,
     id: ObjectRef,
@@ -94,6 +95,12 @@ impl Lock {
                 .all(|container| container["state"]["running"].is_object());
         }
         Ok(runs.then_some(holder))
+    }
+
+    /// Who the Lease names, if that is another agent.
+    pub async fn successor(&self) -> Result<Option<Holder>, ApiError> {
+        let holder = self.api.get(&self.id).await?.as_ref().and_then(holder_of);
+        Ok(holder.filter(|holder| *holder != self.own))
     }
 
     async fn is_gone(&self, holder: &Holder) -> Result<bool, ApiError> {

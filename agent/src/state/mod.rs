@@ -3,6 +3,9 @@
 //! Each Secret has a `format` and a zstd-compressed `body`. `docs/architecture.md` lists them.
 
 mod attempts;
+mod fence;
+#[cfg(test)]
+mod golden;
 mod guard;
 mod identity;
 mod kept;
@@ -11,7 +14,7 @@ mod release;
 mod render;
 
 use std::collections::{HashMap, HashSet};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use pinnace_crds::ObjectRef;
@@ -21,12 +24,11 @@ use serde_json::{Value, json};
 
 pub use self::kept::Kept;
 pub use self::record::Record;
-pub use self::release::{Entry, HookEntry, Inputs, Operation, Origin, Release, Setback, Step, Verb};
+pub use self::release::{Entry, GivenUp, HookEntry, Inputs, Operation, Origin, Release, Setback, Step, Verb};
 pub use self::render::StoredRender;
-use crate::cluster::apply::Applier;
-use crate::cluster::{Api, ApiError, Mode, core_ref};
-use crate::decide::policy::OwnNamespace;
+use crate::cluster::{Api, ApiError, core_ref};
 use crate::decide::text;
+use crate::lock::Lock;
 
 const FORMAT: u32 = 1;
 const ROLE: &str = "pinnace/state";
@@ -42,6 +44,8 @@ pub enum StateError {
     Unwritable(String),
     #[error("cannot give the release back to Fleet, whose agent therefore stays stopped: {0}")]
     NotGivenBack(String),
+    #[error("the agent in {holder} has taken the lock, so this one leaves the Secret {secret} alone")]
+    Superseded { secret: String, holder: String },
     /// Going on would overwrite what a newer agent knows.
     #[error("the agent's Secret {0} has a newer format than this agent knows; run a newer agent")]
     TooNew(String),
@@ -57,6 +61,9 @@ pub struct State {
     singles: Arc<tokio::sync::Mutex<HashMap<&'static str, Vec<u8>>>>,
     /// Those that the guard's watch has yet to show.
     own_deletions: Arc<parking_lot::Mutex<HashSet<String>>>,
+    /// Of each Secret that this agent has written, by name.
+    revisions: Arc<parking_lot::Mutex<HashMap<String, fence::Revision>>>,
+    lock: Arc<OnceLock<Lock>>,
 }
 
 /// What is at its default is left out of a head, which keeps that small.
@@ -74,7 +81,14 @@ fn failed(secret: &str, sent: &Value) -> impl FnOnce(ApiError) -> StateError {
 
 impl State {
     pub fn new(api: Api, namespace: String) -> Self {
-        Self { api, namespace, singles: Arc::default(), own_deletions: Arc::default() }
+        Self {
+            api,
+            namespace,
+            singles: Arc::default(),
+            own_deletions: Arc::default(),
+            revisions: Arc::default(),
+            lock: Arc::default(),
+        }
     }
 
     fn id(&self, name: &str) -> ObjectRef {
@@ -90,12 +104,7 @@ impl State {
     }
 
     async fn put_packed(&self, name: &str, role: &str, body: &[u8]) -> Result<()> {
-        let (id, mut secret) = (self.id(name), wrap(name, role, body));
-        let namespace = Some(OwnNamespace { name: &self.namespace, deployment: "" });
-        let written = Applier { api: &self.api, id: &id, namespace }
-            .apply(&mut secret, Mode::Write, &mut Vec::new())
-            .await;
-        written.map(drop).map_err(failed(name, &secret))
+        self.write(name, wrap(name, role, body)).await
     }
 
     async fn names(&self, selector: &str) -> Result<Vec<String>> {
@@ -112,6 +121,9 @@ impl State {
     }
 
     async fn delete(&self, name: &str) -> Result<()> {
+        // A chunk never changes, so no precondition could show that a successor needs it.
+        self.check_lock(name).await?;
+        self.revisions.lock().remove(name);
         {
             let mut own = self.own_deletions.lock();
             // Without a watch that works, nothing else empties it.

@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{
-    Operation, Origin, ROLE, Release, Result, Setback, State, StateError, StoredRender, body, failed,
-    is_default, pack, unpack,
+    GivenUp, Operation, Origin, ROLE, Release, Result, Setback, State, StateError, StoredRender, body,
+    failed, is_default, pack, unpack,
 };
 use crate::decide::prune_brake::Continuity;
 
@@ -30,6 +30,9 @@ pub struct Record {
     pub applied: Option<Version>,
     /// No longer declared, and not yet deleted or let go.
     pub dropped: Vec<ObjectRef>,
+    /// Those of `dropped` that were there before the deployment declared them.
+    #[serde(skip_serializing_if = "is_default")]
+    pub found: Vec<ObjectRef>,
     /// What the current release has kept of the one before.
     #[serde(skip_serializing_if = "is_default")]
     pub continuity: Option<Continuity>,
@@ -50,6 +53,8 @@ pub struct Record {
     #[serde(skip_serializing_if = "is_default")]
     pub setback: Option<Box<Setback>>,
     #[serde(skip_serializing_if = "is_default")]
+    pub given_up: Option<Box<GivenUp>>,
+    #[serde(skip_serializing_if = "is_default")]
     pub origin: Option<Origin>,
     /// The family of the pod that began the last upgrade of the agent.
     #[serde(skip_serializing_if = "is_default")]
@@ -64,6 +69,12 @@ impl Record {
     /// All that the deployment may ever have created, and could have to delete.
     pub fn inventory(&self) -> impl Iterator<Item = &ObjectRef> {
         self.current.managed().chain(&self.dropped)
+    }
+
+    /// What a failed version declares. No other deployment deletes that, since it may be moving here.
+    pub fn reserved(&self) -> impl Iterator<Item = &ObjectRef> {
+        let failed = self.setback.iter().flat_map(|setback| &setback.declared);
+        failed.chain(self.given_up.iter().flat_map(|given_up| &given_up.declared))
     }
 
     /// The release that the cluster has, or is about to get.

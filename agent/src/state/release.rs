@@ -64,6 +64,12 @@ pub struct Entry {
     /// It was not there at the last good release, so a rollback may delete it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub was_created: bool,
+    /// It was there before the deployment declared it, so no rollback deletes it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub was_found: bool,
+    /// The release before had applied it, and this one changes it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub was_ours: bool,
     /// A newer release runs it as a hook, so repairing it would undo that, or run an old Job again.
     #[serde(default, skip_serializing_if = "is_default")]
     pub is_superseded: bool,
@@ -76,6 +82,18 @@ pub struct Entry {
     /// A Job was deleted while it ran, so its absence is not its TTL's doing.
     #[serde(default, skip_serializing_if = "is_default")]
     pub was_cut_short: bool,
+}
+
+impl Entry {
+    /// Whether this release or the one before has applied it.
+    pub fn is_ours(&self) -> bool {
+        !self.is_prerequisite && (self.is_applied || self.was_ours)
+    }
+
+    /// A crash may have come between taking an object over and storing that.
+    pub fn may_be_found(&self) -> bool {
+        self.was_found || !self.is_ours() && !self.was_created
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -127,6 +145,17 @@ pub struct Setback {
     pub message: String,
     /// After a rollback: what the release had created, which is all that may be pruned.
     pub created: Option<Vec<ObjectRef>>,
+    /// What it declared and the deployed release does not.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub declared: Vec<ObjectRef>,
+}
+
+/// What is left of a [`Setback`] once the deployed version has been rendered again with new imports.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct GivenUp {
+    pub version: Version,
+    pub message: String,
+    pub declared: Vec<ObjectRef>,
 }
 
 /// The Helm release that a deployment has adopted.
