@@ -1,1 +1,0 @@
-//! Nothing that the agent deletes takes data with it.
