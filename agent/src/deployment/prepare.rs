@@ -276,6 +276,7 @@ impl Job {
         } else if self.record.name.is_empty() && !prepared.legacy.is_in_place {
             render = self.recover(api, prepared, render).await?;
         }
+        self.reuse_kept_values(api, prepared, &mut render).await?;
         if !self.is_upgrade && !prepared.is_remake {
             self.refuse_other_releases(api, &prepared.policy, &render).await?;
         }
