@@ -20,6 +20,8 @@ pub(crate) async fn record(
     plan: &Plan,
     reading: &mut Reading,
 ) -> Result<bool> {
+    withhold_slips(transaction, reading).await?;
+
     let (mut stored, owner) = (BTreeMap::new(), Owner::Repo(&plan.metadata.name));
     let (mut graph, mut dropped) = (Graph::default(), Vec::new());
     graph.is_whole = true;
@@ -157,6 +159,17 @@ async fn resume(transaction: &mut Transaction, namespace: &str, name: &str) -> R
         transaction.amend(&record, bundle).await?;
     }
     Ok(was_paused)
+}
+
+/// Takes out the bundles that would lose something of their deployed version by a slip.
+async fn withhold_slips(transaction: &mut Transaction, reading: &mut Reading) -> Result<()> {
+    let mut faults = Vec::new();
+    for (name, (_, bundle)) in &reading.bundles {
+        let slip = pinnace_admission::slips::in_commit(transaction, bundle).await?;
+        faults.extend(slip.map(|why| (name.clone(), why)));
+    }
+    reading.withhold(faults);
+    Ok(())
 }
 
 fn to_value(value: impl serde::Serialize) -> Result<Value> {
