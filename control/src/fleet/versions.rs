@@ -102,14 +102,20 @@ impl Versions {
         request: &Request<'_>,
         to_store: &mut Vec<Vec<u8>>,
     ) -> (Version, Option<Hold>) {
+        // Asked first, or costly templates would take the room in every step.
+        let has_room = self.spent(request.step) < STEP_WORK;
         let (whole, hold) = self.with_all_files(spec, choice.clone(), request, to_store);
         // The agent's own chart is all used. A cluster that runs this very version needs nothing.
         if self.is_agent || request.live == Some(whole) {
             return (whole, hold);
         }
-        let Some(slice) = self.slice(spec, &choice, request, to_store) else {
-            self.queue.insert(request.home.clone());
-            return (whole, Some(Hold::Queued));
+        let slice = match self.slices.known(&choice) {
+            Some(known) => known,
+            None if has_room => self.cut(spec, &choice, request, to_store),
+            None => {
+                self.queue.insert(request.home.clone());
+                return (whole, Some(Hold::Queued));
+            }
         };
 
         // Other content would be rendered anew, hooks and all, and would hide nothing from a cluster that has the whole.
@@ -121,29 +127,24 @@ impl Versions {
         (version, hold.or(lacking.map(Hold::Needs)))
     }
 
-    /// None if this step has no room for cutting it.
-    fn slice(
+    fn spent(&self, step: u64) -> usize {
+        if self.charged.0 == step { self.charged.1 } else { 0 }
+    }
+
+    fn cut(
         &mut self,
         spec: &BundleSpec,
         choice: &Choice,
         request: &Request<'_>,
         to_store: &mut Vec<Vec<u8>>,
-    ) -> Option<Slice> {
-        if let Some(known) = self.slices.known(choice) {
-            return Some(known);
-        }
-        let spent = if self.charged.0 == request.step { self.charged.1 } else { 0 };
-        if spent >= STEP_WORK {
-            return None;
-        }
-
+    ) -> Slice {
         let Cut { slice, json } = self.slices.cut(self.content, spec, choice, request.contents);
         let cost = json.as_ref().map_or(0, Vec::len);
-        self.charged = (request.step, spent + cost.saturating_sub(FREE_WORK));
+        self.charged = (request.step, self.spent(request.step) + cost.saturating_sub(FREE_WORK));
 
         let is_stored = request.staged.is_some_and(|staged| staged.content == slice.content);
         to_store.extend(json.filter(|_| !is_stored));
-        Some(slice)
+        slice
     }
 
     /// A hold says why the version lacks its values.
@@ -154,6 +155,7 @@ impl Versions {
         request: &Request<'_>,
         to_store: &mut Vec<Vec<u8>>,
     ) -> (Version, Option<Hold>) {
+        let spent = self.spent(request.step);
         let Self { content, drift, is_agent, namespace, dependencies, by_choice, charged, queue, .. } = self;
         let wishes = request.wishes.filter(|_| *is_agent);
         let mut store = |mut options: DeploymentOptions| {
@@ -186,7 +188,7 @@ impl Versions {
             Variant::Shared(version) => return (*version, None),
             Variant::PerCluster(recipe) => recipe,
         };
-        let (spent, mut cost) = (if charged.0 == request.step { charged.1 } else { 0 }, 0);
+        let mut cost = 0;
         let hold = if spent >= STEP_WORK {
             queue.insert(request.home.clone());
             Hold::Queued
