@@ -41,7 +41,7 @@ pub fn first_bundle() -> Value {
         "spec": {
             "targets": [{"clusterSelector": {}}],
             "rolloutStrategy": {
-                "autoPartitionThreshold": 2, "autoPartitionSize": "10%", "maxUnavailable": "10%", "soakTime": "1m",
+                "autoPartitionThreshold": 2, "autoPartitionSize": "10%", "soakTime": "1m",
             },
         },
     })

@@ -67,6 +67,8 @@ record! {
         waiting: String,
         /// It waits for the bundles in `dependsOn`, and has not started on the live version.
         pending: bool,
+        /// The agent only says what it would do.
+        observing: bool,
         /// The agent has carried out the order to remove the deployment.
         removed: bool,
         /// How many objects the live version has dropped, if they are pruned only after `pinnace approve`.

@@ -251,9 +251,9 @@ impl Goal {
 }
 
 impl DeploymentReport {
-    /// Whether the agent only says what it would do. Agents have no field for that, so this goes by their words.
+    /// Whether the agent only says what it would do. Agents of the first release say so only in words.
     pub fn is_observation(&self) -> bool {
-        self.pending && self.waiting.starts_with("only observing")
+        self.pending && (self.observing || self.waiting.starts_with("only observing"))
     }
 
     /// The first few objects that are not ready or not as declared.

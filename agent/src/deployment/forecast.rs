@@ -35,6 +35,7 @@ impl Forecast {
     pub fn describe(&self, why: &str) -> DeploymentReport {
         let mut report = DeploymentReport {
             pending: true,
+            observing: true,
             waiting: format!("only observing, since {why}; it would {}", self.summary),
             modified_status: self.changes.clone(),
             warnings: self.warnings.clone(),

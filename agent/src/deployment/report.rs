@@ -81,6 +81,7 @@ impl Deployment {
                 let waiting = format!("only observing, since {why}{step}");
                 Some(DeploymentReport {
                     pending: error.is_none(),
+                    observing: true,
                     error: error.unwrap_or_default(),
                     waiting,
                     ..Default::default()
