@@ -71,9 +71,12 @@ impl Turnover<'_> {
 }
 
 impl Continuity {
-    /// `dropped` counts the objects that no bundle declares any more.
-    pub fn needs_approval(self, dropped: usize) -> bool {
-        dropped.saturating_sub(self.renewed) > self.kept + self.renewed + 1
+    /// `dropped` are the objects that no bundle declares any more.
+    pub fn needs_approval(self, dropped: &[&ObjectRef]) -> bool {
+        let lost = dropped.len().saturating_sub(self.renewed);
+        let is_most = lost > self.kept + self.renewed + 1;
+        let has_workload = dropped.iter().any(|id| id.group() == "apps");
+        is_most && (lost > 2 || has_workload)
     }
 }
 
@@ -82,8 +85,16 @@ mod tests {
     use super::*;
 
     fn objects(names: &str) -> Vec<ObjectRef> {
-        let object =
-            |name: &str| ObjectRef { kind: "ConfigMap".into(), name: name.into(), ..ObjectRef::default() };
+        let object = |name: &str| {
+            let (api_version, kind) =
+                if name == "web" { ("apps/v1", "Deployment") } else { ("v1", "ConfigMap") };
+            ObjectRef {
+                api_version: api_version.into(),
+                kind: kind.into(),
+                name: name.into(),
+                ..ObjectRef::default()
+            }
+        };
         names.split_whitespace().map(object).collect()
     }
 
@@ -105,7 +116,7 @@ mod tests {
 
             unpruned.append(&mut deployed);
             unpruned.retain(|id| !declared.contains(id));
-            if !continuity.needs_approval(unpruned.len()) {
+            if !continuity.needs_approval(&Vec::from_iter(&unpruned)) {
                 unpruned.clear();
             }
             deployed = declared;
@@ -117,11 +128,17 @@ mod tests {
     #[test]
     fn a_version_waits_if_it_drops_two_more_objects_than_it_keeps() {
         assert!(waits(&["a b c d", "a"]));
-        assert!(waits(&["a b", "x y"]));
+        assert!(waits(&["a b c", "x y"]));
         assert!(waits(&["o-1 o-2 o-3 o-4", "o-1"]));
         assert!(!waits(&["a b c d", "a b c"]));
         assert!(!waits(&["a b c", "a"]));
         assert!(!waits(&["a", "x"]));
+    }
+
+    #[test]
+    fn two_objects_wait_only_if_one_is_a_workload() {
+        assert!(waits(&["web a", "x"]));
+        assert!(!waits(&["a b", "x"]));
     }
 
     #[test]

@@ -71,14 +71,15 @@ impl Deployment {
     pub(super) fn waiting_prunes(&self) -> usize {
         let Record { current, continuity, dropped, setback, .. } = &self.record;
         let is_approved = matches!(&self.instruction, Instruction::Deploy(order) if order.may_prune);
-        // A release without objects is a removal, or has `allowEmpty`. A rollback prunes only what has just come.
-        let is_meant = current.managed().next().is_none() || setback.is_some() || current.policy.is_own;
+        // A rollback prunes only what has just come. A release without objects is a removal, or has `allowEmpty`.
+        let is_rollback = setback.as_ref().is_some_and(|setback| setback.created.is_some());
+        let is_meant = is_rollback || current.managed().next().is_none() || current.policy.is_own;
         let Some(continuity) = continuity.filter(|_| !is_approved && !is_meant) else { return 0 };
 
         let claims = self.context.claims.lock();
         let is_unclaimed = |id: &&ObjectRef| claims.wanted_by_other(&self.name, &ObjectKey::of(id)).is_none();
-        let unclaimed = dropped.iter().filter(is_unclaimed).count();
-        if continuity.needs_approval(unclaimed) { unclaimed } else { 0 }
+        let unclaimed = Vec::from_iter(dropped.iter().filter(is_unclaimed));
+        if continuity.needs_approval(&unclaimed) { unclaimed.len() } else { 0 }
     }
 
     /// Whether the record follows the removal that is ordered now, options and all.
