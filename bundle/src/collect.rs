@@ -141,7 +141,7 @@ impl Repository {
         let bytes = self.read_unsent(&path, budget)?;
         let text = pinnace_yaml::decode_text(&bytes).map_err(|error| ReadError::at(&path, error))?;
         let invalid = |line| ReadError(format!("{}:{line}: this is not a valid pattern", path.display()));
-        parse(&text).map(Some).map_err(invalid)
+        parse(&text.replace("\r\n", "\n").replace('\r', "\n")).map(Some).map_err(invalid)
     }
 
     /// All that it lists would deploy.

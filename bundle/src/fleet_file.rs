@@ -78,6 +78,9 @@ fn check_keys(settings: &Settings, places: &Places, warnings: &mut Vec<String>) 
         warnings.push(places.say(&path, warning));
         note.add_key(unknown, |path| places.portable(path));
     }
+    for blank in &survey.blank {
+        note.add_key(blank, |path| places.portable(path));
+    }
     Ok(note)
 }
 

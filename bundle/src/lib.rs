@@ -41,7 +41,7 @@ pub use discover::MAX_BUNDLES;
 pub use fetch::address::Remote;
 pub use fetch::{Access, Amendment, Fetcher, Login, Pushed, regex};
 pub use inspect::inspect;
-pub use merge::{merge, variants};
+pub use merge::merge;
 pub use origins::{Layers, Setting};
 pub use owner::{Imposed, Owner, impose_safeguard, keep_safeguards, lift_pause, stand_in};
 pub use pinnace_render::style::shown;

@@ -2,12 +2,9 @@
 
 use pinnace_crds::{BundleSpec, DeploymentOptions, HelmOptions, ValuesFrom};
 
-/// The bundle's own options, and each other set that one target makes of them.
-pub fn variants(spec: &BundleSpec) -> Vec<DeploymentOptions> {
-    each_variant(spec).map(|(_, options)| options).collect()
-}
-
-/// The same, each with the index of its target. They are made one at a time, since each has a copy of all values.
+/// The bundle's own options, and each other set that one target makes of them, with that target's index.
+///
+/// They are made one at a time, since each has a copy of all values.
 pub(crate) fn each_variant(spec: &BundleSpec) -> impl Iterator<Item = (Option<usize>, DeploymentOptions)> {
     let mut seen: Vec<&DeploymentOptions> = Vec::new();
     let deployed = spec.targets.iter().enumerate().filter(|(_, target)| !target.do_not_deploy);

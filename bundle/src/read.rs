@@ -157,7 +157,7 @@ impl Reader {
             return Ok(Vec::new());
         }
 
-        let outcome = self.read_family(repository, name, directory, options);
+        let outcome = self.read_family(repository, name, (directory, options));
         self.memory.finish(outcome.as_ref().is_ok_and(|family| !family.is_empty()));
         outcome
     }
@@ -166,8 +166,7 @@ impl Reader {
         &mut self,
         repository: &Repository,
         name: &str,
-        directory: &Path,
-        options: &str,
+        (directory, options): (&Path, &str),
     ) -> Result<Vec<Built>, ReadError> {
         let known = self.warnings.len();
         let mut budget = MAX_CONTENT_BYTES;

@@ -205,7 +205,7 @@ fn ignore_patterns_with_a_slash_match_paths_also_from_above_the_bundle() {
     let root = folder(&[
         (".git/HEAD", ""),
         (".fleetignore", "app/*\n*.yaml\napp/*.yaml\napp/old.yaml\n"),
-        ("app/.fleetignore", "test/debug.yaml\n"),
+        ("app/.fleetignore", "# Saved with carriage returns.\rtest/debug.yaml\r"),
         ("app/fleet.yaml", ""),
         ("app/old.yaml", ""),
         ("app/debug.yaml", ""),

@@ -97,6 +97,11 @@ fn replaces(ignored: &IgnoredKey, lost: &[Field<'_>]) -> Option<FieldError> {
     };
 
     let field = lost.iter().find(is_moved).or_else(|| lost.iter().find(is_renamed))?;
+    if ignored.shape == Some(Shape::Empty) && field.key == ignored.key {
+        let why = format!("{} has lost its value; give it one, or remove the key too", field.path());
+        return Some(FieldError::new(&ignored.place, why));
+    }
+
     let why = format!(
         "the key {:?} has no effect here, and the deployed version's {} is gone; did you mean that? {IN_TWO_STEPS}",
         ignored.key,

@@ -8,7 +8,7 @@ use serde_json::Value;
 use strsim::osa_distance;
 
 use super::ciphertext;
-use super::keys::{Dialect, known};
+use super::keys::{Dialect, is_telling, known};
 use super::spelling::{distance, is_mistyped, is_near};
 use super::version::{Version, documents, folders_above};
 use crate::fleet_file;
@@ -56,16 +56,17 @@ pub(crate) fn is_near_fleet_file(name: &str) -> bool {
 /// For a file in a folder that has no `fleet.yaml`.
 pub(crate) fn is_misnamed_fleet_file(name: &str, bytes: &[u8]) -> bool {
     let Some(documents) = documents(bytes).filter(|_| is_near_fleet_file(name)) else { return false };
-    let Some(document) = documents.first() else {
-        return FLEET_FILES.iter().any(|known| distance(name, known) <= 1);
-    };
+    let is_close = FLEET_FILES.iter().any(|known| distance(name, known) <= 1);
+    let Some(document) = documents.first() else { return is_close };
     let Some(map) = document.value.as_object() else { return false };
 
-    let is_option = |key: &&String| known(fleet_file::schema(), key, Dialect::FleetFile).is_some();
-    let options = map.keys().filter(is_option).count();
+    // `alert.yaml` is two letters away, and may well have a `name` and `labels`.
+    let is_option = |key: &String| {
+        known(fleet_file::schema(), key, Dialect::FleetFile)
+            .is_some_and(|(name, _)| is_close || is_telling(name))
+    };
     let is_manifest = map.contains_key("kind") && map.contains_key("metadata");
-    let is_close = FLEET_FILES.iter().any(|known| distance(name, known) <= 1);
-    !is_manifest && options > 0 && (is_close || 2 * options >= map.len())
+    !is_manifest && map.keys().any(is_option)
 }
 
 /// Whether the bundle's own options deploy its files as they are.
@@ -101,16 +102,19 @@ fn chart_file(version: &Version<'_>, name: &str) -> Meant {
     }
 
     if version.has_chart(folder) {
-        let is_series = file.contains(|c: char| c.is_ascii_digit()) && !is_mistyped(file, "values.yaml");
+        // `values-a.yaml` is named so on purpose.
         let is_defaults = !version.has(folder, "values.yaml")
-            && is_near(file, "values.yaml")
-            && !is_series
+            && is_mistyped(file, "values.yaml")
+            && !file.contains(['-', '_'])
             && version.first_document(name).is_object();
         return is_defaults.then(|| ("the chart's values", "values.yaml".into()));
     }
 
-    let describes_a_chart =
-        |it: Value| it["kind"].is_null() && it["name"].is_string() && !it["version"].is_null();
+    let describes_a_chart = |it: Value| {
+        let is_packaged =
+            it["apiVersion"].is_string() || version.has_folder(&tree::join(folder, "templates"));
+        it["kind"].is_null() && it["name"].is_string() && !it["version"].is_null() && is_packaged
+    };
     let is_chart = is_near(file, CHART_FILE) && describes_a_chart(version.first_document(name));
     is_chart.then(|| ("a chart's description", CHART_FILE.into()))
 }

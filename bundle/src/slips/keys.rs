@@ -96,6 +96,8 @@ struct Level<'a> {
 pub(crate) struct Survey<'a> {
     pub slips: Vec<FieldError>,
     pub harmless: Vec<Unknown<'a>>,
+    /// Known keys for a single value, which have none. They have no more effect than unknown ones.
+    pub blank: Vec<Unknown<'a>>,
     dialect: Dialect,
     /// From the document down to the map that is being looked at.
     levels: Vec<Level<'a>>,
@@ -109,7 +111,8 @@ impl<'a> Survey<'a> {
         dialect: Dialect,
         anchors: &BTreeSet<String>,
     ) -> Self {
-        let mut survey = Self { slips: Vec::new(), harmless: Vec::new(), dialect, levels: Vec::new() };
+        let mut survey =
+            Self { slips: Vec::new(), harmless: Vec::new(), blank: Vec::new(), dialect, levels: Vec::new() };
         survey.visit(Level { value, schema, path: String::new(), is_strict: false }, anchors);
 
         if survey.is_full() {
@@ -164,6 +167,11 @@ impl<'a> Survey<'a> {
                     let why = format!("the key {name:?} is there twice, in different case; join the two");
                     self.slips.push(FieldError::new(&path, why));
                 }
+                if value.is_null() && schema["type"] != "object" && schema["type"] != "array" {
+                    let parent = level.path.clone();
+                    self.blank.push(Unknown { parent, key, value, is_deliberate: false, hint: None });
+                }
+
                 let is_strict = level.is_strict || STRICT.contains(&name);
                 self.visit(Level { value, schema, path, is_strict }, anchors);
                 continue;
@@ -385,7 +393,7 @@ fn is_part(key: &str, value: &Value, name: &str) -> bool {
     is_start || is_end || is_longer
 }
 
-fn is_telling(name: &str) -> bool {
+pub(super) fn is_telling(name: &str) -> bool {
     TELLING_WORDS.contains(&name) || name.contains(char::is_uppercase) && name != "apiVersion"
 }
 

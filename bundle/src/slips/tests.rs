@@ -231,6 +231,8 @@ fn a_file_that_only_has_a_similar_name_deploys() {
     for file in [
         ("Fleet.yaml", "apiVersion: agones.dev/v1\nkind: Fleet\nmetadata: {name: a}"),
         ("fleets.yaml", "ships: 3"),
+        ("rules/alert.yaml", "{name: a, labels: {}, annotations: {}}"),
+        ("cart.yaml", "{name: cart, version: 1}"),
         ("fleet.yaml.example", "defaultNamespace: shop"),
         ("kustomize.yaml", flux),
         ("chart.yaml", OTHER_MAP),
@@ -322,6 +324,7 @@ fn what_looks_harmless_is_refused_if_the_deployed_version_loses_by_it() {
             "\ntargetNamespace: shop",
             "fleet.yaml:2: the key \"targetNamespace\" has no effect here, and the deployed version's defaultNamespace is gone",
         ),
+        ("serviceAccount: narrow", "serviceAccount:", "fleet.yaml:1: serviceAccount has lost its value"),
         ("helm: {values: {size: 5}}", "helm: {set: {size: 5}}", "helm.values is gone"),
         ("notes: {a: 1}\nkeepResources: true", "notes: {a: 1, keepResources: true}", "keepResources is gone"),
         (PROD, &PROD.replace("targetCustomizations", "variants"), "is gone"),
@@ -365,6 +368,7 @@ fn ordinary_edits_deploy() {
     for (before, after) in [
         ("defaultNamespace: shop\ntargetNamespace: shop", "targetNamespace: shop"),
         ("defaultNamespace: shop", "namespace: shop"),
+        ("helm: {values: {size: 5}}", "helm:\n  values:\nserviceAccount:"),
         ("defaultNamespace: shop", "renovate: {enabled: true}"),
         ("helm: {values: {size: 5, extra: 1}}", "x-size: &size {size: 5}\nhelm: {values: *size}"),
         (&values("{szie: 5}"), &values("{size: 5}")),
