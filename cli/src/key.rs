@@ -51,7 +51,7 @@ pub enum Command {
 fn describe(reply: &Value) -> String {
     match reply["key"].as_str() {
         Some(key) => format!("the database is encrypted under the key {key}"),
-        None => NOT_ENCRYPTED.into(),
+        None => format!("{NOT_ENCRYPTED}. If the upstream has a key already, run `pinnace key rotate`"),
     }
 }
 

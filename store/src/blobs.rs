@@ -74,7 +74,7 @@ impl Transaction {
         .await?;
 
         if stored.len() as u64 >= LARGE_BYTES {
-            self.expect_large_write();
+            self.expect_large_write(stored.len() as u64).await?;
         }
         let query =
             sqlx::query("INSERT INTO blobs VALUES ($1, $2) ON CONFLICT (digest) DO UPDATE SET packed = $2");

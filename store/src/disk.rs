@@ -64,9 +64,14 @@ impl Disk {
         }
     }
 
+    /// How much the file must grow at the next checkpoint, for a database of this size.
+    fn unwritten(&self, size: u64) -> u64 {
+        size.saturating_sub(length(&self.database))
+    }
+
     /// Whether the database may become `size` bytes long, of which `growth` are this transaction's.
     fn has_room(&self, size: u64, growth: u64) -> bool {
-        let unwritten = size.saturating_sub(length(&self.database));
+        let unwritten = self.unwritten(size);
         let available = self.available();
 
         let can_checkpoint = available >= unwritten + growth.min(CACHE_BYTES);
@@ -100,7 +105,11 @@ impl Disk {
 }
 
 impl Transaction {
-    async fn database_size(&mut self) -> Result<u64> {
+    /// Zero where the disk is not ours to watch.
+    pub(crate) async fn database_size(&mut self) -> Result<u64> {
+        if self.disk().is_none() {
+            return Ok(0);
+        }
         let query =
             sqlx::query_scalar("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size");
         let size: i64 = query.fetch_one(self.connection()).await?;
@@ -109,17 +118,23 @@ impl Transaction {
 
     /// Comes before storing an object. The commit is then refused if that takes up the last of the disk.
     pub(crate) async fn expect_growth(&mut self) -> Result<()> {
-        if self.disk().is_some() && self.size_before.is_none() {
+        if self.size_before.is_none() {
             self.size_before = Some(self.database_size().await?);
         }
         Ok(())
     }
 
-    /// Comes before a large write, which leaves a large log even if it fails.
-    pub(crate) fn expect_large_write(&self) {
-        if let Some(disk) = self.disk() {
-            disk.is_log_large.store(true, Ordering::Relaxed);
+    /// Comes before a large write. One that ran out of room half-way would leave a log that fills the disk, and
+    /// so none for the checkpoint that could empty that log.
+    pub(crate) async fn expect_large_write(&mut self, bytes: u64) -> Result<()> {
+        let size = self.database_size().await?;
+        let Some(disk) = self.disk() else { return Ok(()) };
+
+        disk.is_log_large.store(true, Ordering::Relaxed);
+        if disk.available() < disk.unwritten(size) + bytes + LARGE_BYTES {
+            return Err(Error::Full.counted());
         }
+        Ok(())
     }
 
     pub(crate) async fn check_room(&mut self) -> Result<()> {

@@ -298,6 +298,17 @@ fn deleting_bundles_makes_room_on_a_full_disk() {
 }
 
 #[test]
+fn a_bundle_that_is_too_large_for_the_disk_leaves_room_for_others() {
+    let mut hub = Hub::new("");
+    let _disk = SmallDisk::under(&mut hub);
+    hub.admin.run(&format!("create secret generic pages --from-literal a={}", "a".repeat(50_000))).unwrap();
+
+    let large = hub.directory(&[("a.yaml", &noise("large", 9_000_000))]);
+    assert_has(&refused(hub.upstream.apply("large", &large, "--all-clusters")), &["disk is full"]);
+    apply(&hub, "small").ok().unwrap();
+}
+
+#[test]
 fn a_full_disk_refuses_writes_clearly_and_loses_none_that_it_took() {
     let mut hub = Hub::new("");
     let caller = hub.caller("oslo", json!({}));

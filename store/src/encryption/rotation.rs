@@ -109,9 +109,12 @@ async fn vacuum_postgres(connection: &mut AnyConnection) -> sqlx::Result<()> {
 
     // All readers queue behind its lock, so it must not wait for a whole backup.
     connection.execute("SET lock_timeout = '10s'").await?;
-    // The planner's statistics hold samples of the columns.
-    let vacuum = AssertSqlSafe(format!("VACUUM (FULL, ANALYZE) {}", tables.join(", ")));
-    let vacuumed = connection.execute(vacuum).await;
+    // The planner's statistics hold samples of the columns, so they are taken anew and rewritten too.
+    let mut vacuumed =
+        connection.execute(AssertSqlSafe(format!("VACUUM (FULL, ANALYZE) {}", tables.join(", ")))).await;
+    if vacuumed.is_ok() {
+        vacuumed = connection.execute("VACUUM FULL pg_catalog.pg_statistic").await;
+    }
     connection.execute("RESET lock_timeout").await?;
     vacuumed.map(drop)
 }
@@ -125,7 +128,11 @@ enum Value {
 impl Transaction {
     /// No revision changes, since no reader would see a difference.
     async fn reencrypt(&mut self, key: Cipher) -> Result<()> {
-        self.expect_large_write();
+        // Text grows by a third as it is first encrypted.
+        let size = self.database_size().await?;
+        self.expect_large_write(size + size / 3).await?;
+        self.expect_growth().await?;
+
         let mut had_rows = false;
         for column in columns::ALL {
             for addresses in self.parts_of(column).await? {
@@ -137,7 +144,7 @@ impl Transaction {
         let query = sqlx::query("UPDATE counter SET key_id = $1, scrubbed = $2");
         self.write(query.bind(key.id()).bind(i64::from(!had_rows))).await?;
         self.cipher = key;
-        Ok(())
+        self.check_room().await
     }
 
     /// The addresses of the rows that have a value, in groups that fit in memory.

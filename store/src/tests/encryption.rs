@@ -37,7 +37,8 @@ impl Place {
             Self::File(path, _) => vec![path.clone(), path.with_file_name("db-wal")],
             Self::Server(_, server) => {
                 let paths = server.sql(
-                    "CHECKPOINT; SELECT pg_relation_filepath(oid) FROM pg_class WHERE oid >= 16384 AND relkind IN ('r', 't')",
+                    "CHECKPOINT; SELECT pg_relation_filepath(oid) FROM pg_class
+                     WHERE (oid >= 16384 OR relname = 'pg_statistic') AND relkind IN ('r', 't')",
                 );
                 paths.unwrap().lines().map(|path| server.data().join(path)).collect()
             }
@@ -54,7 +55,7 @@ async fn the_upgrade_leaves_no_clear_text_in_the_files(place: Place) {
     let filler = "left-in-a-free-page ".repeat(50);
     let rows = Vec::from_iter((0..200).map(|number| format!("('old{number}', '{filler}')")));
     place.sql(&format!("INSERT INTO keys VALUES {}", rows.join(", "))).await;
-    place.sql("DELETE FROM keys WHERE name LIKE 'old%'").await;
+    place.sql("ANALYZE keys; DELETE FROM keys WHERE name LIKE 'old%'").await;
     assert_eq!(place.shown().len(), SECRETS.len());
 
     let _store = place.open().await.unwrap();
