@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use parking_lot::Mutex;
-use pinnace_crds::AgentStatus;
+use pinnace_crds::{AgentStatus, Deployed};
 use pinnace_protocol::report::{self, Status};
 use pinnace_protocol::sync::{Claim, Event, Keeper, Start, State, Sync};
 use pinnace_protocol::{Desired, FIRST_POLL, Identity, InvalidBootstrap, LONGEST_POLL, Upstream};
@@ -16,12 +16,23 @@ use crate::saved::Entry;
 use crate::totals::Timing;
 
 /// What outlasts the agent's process.
-struct Memory<'a> {
+pub struct Memory<'a> {
     fleet: &'a Fleet,
     entry: Mutex<Entry>,
 }
 
 impl Memory<'_> {
+    pub fn deployed(&self) -> Vec<Deployed> {
+        self.entry.lock().deployed.clone()
+    }
+
+    pub fn keep_deployed(&self, deployed: Vec<Deployed>) -> Result<(), String> {
+        if self.entry.lock().deployed == deployed {
+            return Ok(());
+        }
+        self.change(|entry| entry.deployed = deployed)
+    }
+
     fn change(&self, edit: impl FnOnce(&mut Entry)) -> Result<(), String> {
         let mut entry = self.entry.lock();
         edit(&mut entry);
@@ -80,7 +91,7 @@ pub async fn run(
     let (client_id, memory) =
         (format!("{}-{}", fleet.prefix, entry.agent), Memory { fleet, entry: entry.into() });
     let mut presence = Presence { fleet, is_enrolled: false, is_connected: false, lost_at: None, turn };
-    let mut cluster = Cluster::new(fleet, dice);
+    let mut cluster = Cluster::new(fleet, dice, &memory);
     for life in 0.. {
         let Entry { identity, position, .. } = memory.entry.lock().clone();
         let upstream = Upstream::probed(&fleet.bootstrap, &identity, Some(fleet.probe.clone()))?;
@@ -124,9 +135,13 @@ async fn follow(
         ..AgentStatus::default()
     };
     cluster.trust = sync.trust_tag().into();
+    // What it has deployed is for the cluster to say.
     let tell = |cluster: &AgentStatus, resets: u64| {
         status.send_modify(|status| {
-            (status.cluster, status.resets) = (Some(cluster.clone()), status.resets + resets)
+            let AgentStatus { deployed, orphaned_deployments, frozen, .. } =
+                status.cluster.take().unwrap_or_default();
+            status.cluster = Some(AgentStatus { deployed, orphaned_deployments, frozen, ..cluster.clone() });
+            status.resets += resets;
         })
     };
     loop {
@@ -146,9 +161,7 @@ async fn follow(
                 if status.borrow().cluster.is_none() {
                     tell(&cluster, 0);
                 }
-                if new.frozen.is_empty() {
-                    desired.send_replace(new);
-                }
+                desired.send_replace(new);
             }
             Event::Unchanged => presence.answered(),
             Event::Renewed(_) => {}

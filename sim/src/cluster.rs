@@ -1,16 +1,19 @@
 //! A cluster that fetches and verifies what it is told to have, and only pretends to apply it.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
-use pinnace_crds::{DeploymentReport, Digest, ModifiedResource, ObjectRef, ResourceCounts};
+use pinnace_crds::{
+    Deployed, DeploymentReport, Digest, MAX_LISTED, ModifiedResource, ObjectRef, ResourceCounts,
+};
 use pinnace_protocol::report::Status;
 use pinnace_protocol::{Backoff, CallError, DeploymentUpdate, Desired, Download, Order, Packed, Upstream};
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
 use crate::Fleet;
+use crate::agent::Memory;
 use crate::behaviour::Dice;
 use crate::totals::Timing;
 
@@ -48,6 +51,7 @@ struct Held {
 pub struct Cluster<'a> {
     fleet: &'a Fleet,
     dice: Dice<'a>,
+    memory: &'a Memory<'a>,
     /// Each deployment's options and content.
     held: BTreeMap<String, [Option<Held>; 2]>,
     /// How many deployments it has in the totals as ready, and as failed.
@@ -65,8 +69,17 @@ impl Held {
 }
 
 impl<'a> Cluster<'a> {
-    pub fn new(fleet: &'a Fleet, dice: Dice<'a>) -> Self {
-        Self { fleet, dice, held: BTreeMap::new(), counted: (0, 0), joined: None, applies: 0, drifts: 0 }
+    pub fn new(fleet: &'a Fleet, dice: Dice<'a>, memory: &'a Memory<'a>) -> Self {
+        Self {
+            fleet,
+            dice,
+            memory,
+            held: BTreeMap::new(),
+            counted: (0, 0),
+            joined: None,
+            applies: 0,
+            drifts: 0,
+        }
     }
 
     pub async fn obey(
@@ -85,6 +98,11 @@ impl<'a> Cluster<'a> {
                 continue;
             }
             let desired = orders.borrow_and_update().clone();
+            self.report_unordered(&desired, status);
+            if !desired.frozen.is_empty() {
+                continue;
+            }
+
             // Boxed, since an idle agent should not carry the room for it.
             if Box::pin(self.take_in(upstream, &desired, status)).await {
                 backoff.reset();
@@ -138,11 +156,65 @@ impl<'a> Cluster<'a> {
         let removed = desired
             .removals
             .iter()
+            .filter(|order| !order.is_for_orphan())
             .map(|order| update(order, DeploymentReport { removed: true, ..Default::default() }));
         let deployments: BTreeMap<_, _> = applied.chain(removed).collect();
         self.count(&deployments, &changes);
         status.send_modify(|status| status.deployments = deployments);
-        news.iter().all(|order| self.has(order))
+
+        let is_kept = self.keep_deployed(desired);
+        self.report_unordered(desired, status);
+        is_kept && news.iter().all(|order| self.has(order))
+    }
+
+    /// Notes what the orders have left on the cluster. Returns whether that could be stored.
+    fn keep_deployed(&self, desired: &Desired) -> bool {
+        let earlier = self.memory.deployed().into_iter().map(|entry| (entry.name.clone(), entry));
+        let mut deployed = BTreeMap::from_iter(earlier);
+
+        for order in &desired.removals {
+            deployed.remove(&order.name);
+        }
+        for order in desired.deployments.iter().filter(|order| self.has(order)) {
+            let entry = Deployed {
+                name: order.name.clone(),
+                uid: order.uid.clone(),
+                deployment_id: order.version().to_string(),
+                message: String::new(),
+            };
+            deployed.insert(order.name.clone(), entry);
+        }
+
+        let kept = self.memory.keep_deployed(deployed.into_values().collect());
+        kept.map_err(|why| self.fleet.totals.lock().fail(&CallError::Unstored(why))).is_ok()
+    }
+
+    /// Says what it has without an order for it: its orphans, or everything while it gets no orders.
+    fn report_unordered(&self, desired: &Desired, status: &watch::Sender<Status>) {
+        let orders =
+            desired.deployments.iter().chain(&desired.removals).filter(|order| !order.is_for_orphan());
+        let known: HashSet<_> =
+            orders.map(|order| &order.name).chain(desired.held.iter().map(|held| &held.name)).collect();
+
+        let mut unordered = self.memory.deployed();
+        unordered.retain(|entry| !known.contains(&entry.name));
+        let is_frozen = !desired.frozen.is_empty();
+
+        status.send_if_modified(|status| {
+            let Some(cluster) = &mut status.cluster else { return false };
+            if cluster.frozen == is_frozen && cluster.deployed == unordered {
+                return false;
+            }
+
+            // The upstream takes no reports on deployments from a cluster that it holds after a restore.
+            status.resets += u64::from(cluster.frozen != is_frozen);
+
+            let orphans = unordered.iter().filter(|_| !is_frozen).take(MAX_LISTED);
+            cluster.orphaned_deployments = orphans.map(|entry| entry.name.clone()).collect();
+            cluster.frozen = is_frozen;
+            cluster.deployed = unordered;
+            true
+        });
     }
 
     async fn fetch(&mut self, upstream: &Upstream, order: &Order) -> Result<(), CallError> {

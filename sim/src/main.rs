@@ -228,6 +228,7 @@ async fn start(
                 agent,
                 identity: Identity::new(Credential::new(Digest::of(secret))),
                 position: String::new(),
+                deployed: Vec::new(),
             }
         });
         tasks.spawn(agent::run(fleet.clone(), entry, turn));

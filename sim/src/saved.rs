@@ -1,4 +1,4 @@
-//! Keeps the agents' identities in a file, so that a later run is the same fleet.
+//! Keeps the agents' identities and deployments in a file, so that a later run is the same fleet.
 //!
 //! It is lines of JSON: a header, and then each change to an agent. Opening it folds the changes together.
 
@@ -8,6 +8,7 @@ use std::io::{BufWriter, Write};
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
+use pinnace_crds::Deployed;
 use pinnace_protocol::Identity;
 use serde::{Deserialize, Serialize};
 
@@ -26,6 +27,9 @@ pub struct Entry {
     pub identity: Identity,
     /// Empty until it has had orders.
     pub position: String,
+    /// What it pretends to have applied.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub deployed: Vec<Deployed>,
 }
 
 pub struct Saved {
