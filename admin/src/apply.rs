@@ -12,13 +12,14 @@ use pinnace_crds::{Bundle, BundleSpec, Kind, labels};
 use pinnace_store::Record;
 use serde_json::{Value, json};
 
-use crate::access::Admin;
+use crate::access::{Admin, Caller};
 use crate::error::{ApiError, Result};
-use crate::{Service, body, mirrored, unmatched, write};
+use crate::{Service, body, limits, mirrored, restrictions, unmatched, write};
 
 pub(crate) async fn apply(
     State(service): State<Service>,
     Admin(actor): Admin,
+    caller: Caller,
     Path((namespace, owner)): Path<(String, String)>,
     headers: HeaderMap,
     body: Body,
@@ -84,6 +85,7 @@ pub(crate) async fn apply(
             return Err(ApiError::conflict(Kind::Bundle, &name, &format!("it belongs to {other}")));
         }
         old.iter().try_for_each(|old| mirrored::protect(&service, Kind::Bundle, old))?;
+        limits::check_object(&bundle, old.as_ref())?;
         let kept = pinnace_bundle::keep_safeguards(&mut bundle, old.as_ref().unwrap_or(&predecessor));
         warnings.extend(kept.iter().map(|warning| format!("bundle {name}: {warning}")));
         let admission = Admission {
@@ -114,6 +116,8 @@ pub(crate) async fn apply(
         outcomes.push(json!({"name": name, "outcome": outcome, "generation": admitted.object["metadata"]["generation"]}));
         warnings.extend(admitted.warnings.iter().map(|warning| format!("bundle {name}: {warning}")));
         if admitted.is_changed {
+            restrictions::check(&mut transaction, &caller, Kind::Bundle, old.as_ref(), &admitted.object)
+                .await?;
             let (action, edits) = old
                 .as_ref()
                 .map_or(("create", String::new()), |old| ("update", edits(old, &admitted.object)));

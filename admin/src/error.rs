@@ -85,6 +85,14 @@ impl ApiError {
         Self::new(StatusCode::PAYLOAD_TOO_LARGE, "RequestEntityTooLarge", message)
     }
 
+    pub(crate) fn timed_out(message: impl ToString) -> Self {
+        Self::new(StatusCode::REQUEST_TIMEOUT, "Timeout", message)
+    }
+
+    pub(crate) fn busy(message: impl ToString) -> Self {
+        Self::new(StatusCode::TOO_MANY_REQUESTS, "TooManyRequests", message)
+    }
+
     pub(crate) fn status(&self) -> Value {
         json!({
             "apiVersion": "v1", "kind": "Status", "metadata": {}, "status": "Failure",

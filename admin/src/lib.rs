@@ -16,6 +16,7 @@ mod error;
 mod events;
 mod filter;
 mod key;
+mod limits;
 mod login;
 mod metrics;
 mod mirrored;
@@ -28,6 +29,7 @@ mod questions;
 mod read;
 mod redact;
 mod restored;
+mod restrictions;
 mod revoke;
 mod rollouts;
 mod rotate;
@@ -42,6 +44,7 @@ use axum::routing::{delete, get, post, put};
 use axum::{Router, middleware};
 use pinnace_crds::Digest;
 use pinnace_crds::support::Features;
+use pinnace_listener::BodyBudget;
 use pinnace_overview::Observer;
 use pinnace_store::{Recipient, Store};
 
@@ -114,6 +117,7 @@ pub fn router(
         .nest("/pinnace/v1", own)
         .route("/metrics", get(metrics::scrape))
         .fallback(route::dispatch)
+        .layer(middleware::from_fn_with_state(BodyBudget::default(), limits::enforce))
         .layer(middleware::from_fn_with_state(service.clone(), login::authenticate))
         .with_state(service)
         .merge(page::router())

@@ -2,10 +2,12 @@
 
 use json_patch::{AddOperation, CopyOperation, MoveOperation, PatchOperation, ReplaceOperation};
 use pinnace_crds::{Kind, MAX_DEPTH, MAX_OBJECT_BYTES, depth};
+use pinnace_listener::Footprint;
 use serde_json::Value;
 
-use crate::body;
 use crate::error::{ApiError, Result};
+use crate::limits::MAX_OBJECT_FOOTPRINT;
+use crate::{body, limits};
 
 pub(crate) enum Patch {
     Json(json_patch::Patch),
@@ -41,9 +43,9 @@ impl Patch {
         match self {
             Self::Merge(patch) => json_patch::merge(object, patch),
             Self::Json(patch) => {
-                let mut budget = MAX_OBJECT_BYTES;
+                let mut copied = Footprint::default();
                 for operation in &patch.0 {
-                    check_growth(object, operation, &mut budget)?;
+                    check_growth(object, operation, &mut copied)?;
                     json_patch::patch(object, std::slice::from_ref(operation)).map_err(|error| {
                         ApiError::bad_request(format!(
                             "the patch does not apply at {}: {}",
@@ -58,20 +60,22 @@ impl Patch {
 }
 
 /// Each `copy` can double an object's size or depth, so a short patch could otherwise exhaust either.
-fn check_growth(object: &Value, operation: &PatchOperation, budget: &mut usize) -> Result<()> {
+fn check_growth(object: &Value, operation: &PatchOperation, copied: &mut Footprint) -> Result<()> {
     let value = match operation {
         PatchOperation::Add(AddOperation { value, .. })
         | PatchOperation::Replace(ReplaceOperation { value, .. }) => value,
         PatchOperation::Copy(CopyOperation { from, .. })
         | PatchOperation::Move(MoveOperation { from, .. }) => {
             let value = object.pointer(from.as_str()).unwrap_or(&Value::Null);
-            let too_much = || {
-                ApiError::too_large(format!(
-                    "a patch may copy or move at most {} MiB",
-                    MAX_OBJECT_BYTES >> 20
-                ))
-            };
-            *budget = budget.checked_sub(value.to_string().len()).ok_or_else(too_much)?;
+            serde_json::to_writer(&mut *copied, value)?;
+
+            if copied.text() > MAX_OBJECT_BYTES {
+                let limit = MAX_OBJECT_BYTES >> 20;
+                return Err(ApiError::too_large(format!("a patch may copy or move at most {limit} MiB")));
+            }
+            if copied.structure() > MAX_OBJECT_FOOTPRINT {
+                return Err(limits::too_many_values("patch", MAX_OBJECT_FOOTPRINT));
+            }
             value
         }
         PatchOperation::Remove(_) | PatchOperation::Test(_) => return Ok(()),
@@ -99,13 +103,19 @@ mod tests {
         let deeper =
             (0..15).map(|step| json!({"op": "copy", "from": "/a", "path": "/a".repeat((1 << step) + 1)}));
         let wider = (0..60).map(|step| json!({"op": "copy", "from": "/a", "path": format!("/a/k{step}")}));
-        for (operations, expected) in
-            [(Value::from_iter(deeper), "levels deep"), (Value::from_iter(wider), "at most 3 MiB")]
-        {
+        let wider = Value::from_iter(wider);
+        for (operations, start, expected) in [
+            (Value::from_iter(deeper), json!({}), "levels deep"),
+            (wider.clone(), json!({"text": "x".repeat(1000)}), "at most 3 MiB"),
+            (wider, json!({}), "too many values"),
+        ] {
             let patch =
                 Patch::read(Kind::Bundle, "application/json-patch+json", operations.to_string().as_bytes())
                     .unwrap();
-            assert!(patch.apply(&mut json!({"a": {}})).unwrap_err().message.contains(expected), "{expected}");
+            assert!(
+                patch.apply(&mut json!({"a": start})).unwrap_err().message.contains(expected),
+                "{expected}"
+            );
         }
     }
 }

@@ -13,6 +13,7 @@ use serde_json::Value;
 use crate::deployment;
 use crate::error::Result;
 use crate::filter::Filter;
+use crate::mirrored::hide_registry_login;
 use crate::redact::redact;
 use crate::route::Call;
 
@@ -125,6 +126,7 @@ impl<'a> Presenter<'a> {
 
     /// Leaves what the caller may see.
     fn censor(mut value: Value, call: &Call) -> Value {
+        hide_registry_login(&mut value);
         if call.caller.role == Role::Viewer {
             redact(&mut value);
         }

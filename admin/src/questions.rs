@@ -45,7 +45,13 @@ pub(crate) async fn fleet(
 ) -> Result<Json<FleetStatus>> {
     caller.need_namespace(&params.namespace)?;
     let namespace = Some(params.namespace.as_str()).filter(|namespace| !namespace.is_empty());
-    Ok(Json(service.observer.fleet_status(&caller.audience(), namespace).await?))
+    let mut status = service.observer.fleet_status(&caller.audience(), namespace).await?;
+
+    // It names the objects of any namespace.
+    if !caller.namespaces.is_empty() && !status.mirror_trouble.is_empty() {
+        status.mirror_trouble = "an admin of all namespaces sees the cause".into();
+    }
+    Ok(Json(status))
 }
 
 pub(crate) async fn bundle(

@@ -6,7 +6,7 @@ use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use pinnace_admission::{Admission, Admitted, repos};
 use pinnace_bundle::Owner;
-use pinnace_crds::Kind;
+use pinnace_crds::{Kind, names};
 use pinnace_store::{Page, Transaction};
 use serde_json::{Value, json};
 
@@ -14,7 +14,7 @@ use crate::error::{ApiError, Result};
 use crate::patch::Patch;
 use crate::present::{Detail, Presenter};
 use crate::route::Call;
-use crate::{Service, body, mirrored};
+use crate::{Service, body, limits, mirrored, restrictions};
 
 const MAX_WARNINGS: usize = 30;
 
@@ -25,10 +25,13 @@ pub(crate) async fn create(
     body: Body,
 ) -> Result<Response> {
     let admission = call.admission(service, None);
-    let admitted = admission.admit(body::object(call.kind, headers, body).await?)?;
+    let admitted = admit(service, &admission, body::object(call.kind, headers, body).await?)?;
     let mut transaction = service.store.begin().await?;
     if transaction.get(call.kind, &call.namespace, &admitted.name).await?.is_some() {
         return Err(ApiError::exists(call.kind, &admitted.name));
+    }
+    if call.kind == Kind::Cluster {
+        refuse_shared_home(&mut transaction, &call.namespace, &admitted.name).await?;
     }
     finish(transaction, call, &admission, admitted).await
 }
@@ -70,12 +73,23 @@ async fn update(
     let record = transaction.get(call.kind, &call.namespace, name).await?;
     let record = record.ok_or_else(|| ApiError::not_found(call.kind, name))?;
     let old = Presenter::new(&mut transaction, call.kind).show_for_update(&record).await?;
+    mirrored::protect_registry_login(&old)?;
+
     let admission = call.admission(service, Some(&old));
-    let admitted = admission.admit(change(&old)?)?;
+    let admitted = admit(service, &admission, change(&old)?)?;
     if admitted.is_changed && mirrored::is_marked(&admitted.object) {
         mirrored::protect(service, call.kind, &old)?;
     }
     finish(transaction, call, &admission, admitted).await
+}
+
+/// Admission, with the rules that hold for admins alone.
+fn admit(service: &Service, admission: &Admission<'_>, mut object: Value) -> Result<Admitted> {
+    limits::check_object(&object, admission.old)?;
+    mirrored::refuse_false_scan(service, admission.kind, admission.old, &object)?;
+    mirrored::drop_false_mark(&mut object, admission.old);
+
+    Ok(admission.admit(object)?)
 }
 
 impl Call {
@@ -108,6 +122,7 @@ async fn finish(
 ) -> Result<Response> {
     let Admitted { object, name, is_changed, warnings } = admitted;
     if is_changed {
+        restrictions::check(&mut transaction, &call.caller, call.kind, admission.old, &object).await?;
         admission.keep(&mut transaction, &call.caller.actor, &name, object).await?;
     }
     let stored = current(&mut transaction, call.kind, &call.namespace, &name).await?;
@@ -192,6 +207,23 @@ pub(crate) async fn delete(
         json!({"group": call.kind.group(), "kind": call.kind.plural(), "name": name, "uid": record.uid});
     let status = json!({"apiVersion": "v1", "kind": "Status", "metadata": {}, "status": "Success", "details": details});
     Ok(with_warnings(Json(status).into_response(), warning.as_slice()))
+}
+
+/// Long names are cut and end in a short hash, so two Clusters can come to one `status.namespace`. The second would
+/// get the first one's agent and deployments, also from another tenant.
+async fn refuse_shared_home(transaction: &mut Transaction, namespace: &str, name: &str) -> Result<()> {
+    let home = names::cluster_home(namespace, name);
+    let agent = transaction.agent(&home).await?;
+    let deployments = transaction.deployments_of(&home).await?;
+
+    let is_another = |other_namespace: &str, other: &str| other_namespace != namespace || other != name;
+    if agent.is_some_and(|agent| is_another(&agent.namespace, &agent.cluster))
+        || deployments.iter().any(|row| is_another(&row.namespace, &row.cluster))
+    {
+        let why = "its name is cut to the same status.namespace as another Cluster's; choose a shorter one";
+        return Err(ApiError::conflict(Kind::Cluster, name, why));
+    }
+    Ok(())
 }
 
 /// One slip should not take every bundle off every cluster.

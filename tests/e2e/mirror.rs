@@ -242,6 +242,53 @@ fn fleet_local_bootstraps_further_repositories_and_their_removal_is_limited() {
     await_names(&hub.admin, "bundles", &[]);
 }
 
+#[test]
+fn an_admin_of_the_upstream_gets_at_no_secret_of_the_management_cluster() {
+    let management = Management::start();
+    let forge = Forge::start();
+    let there = &management.kubectl;
+    let hub = Hub::new(&format!("{} --scan-images", management.flags));
+    let tenant = hub.issue("tom", "--role admin --namespaces fleet-default");
+    for name in ["pull", "other"] {
+        let login = "--docker-server r.test --docker-username u --docker-password hush";
+        there.run(&format!("create secret docker-registry {name} {login}")).unwrap();
+    }
+    there.run("create secret generic unnamed --from-literal password=hush").unwrap();
+
+    let image = format!("{}/app", forge.url.trim_start_matches("https://"));
+    let scans = json!({"imageScans": [{"image": image, "tagName": "app", "secretRef": {"name": "pull"}}]});
+    forge.push(&[("fleet.yaml", &scans.to_string()), ("a.yaml", &config_map("a", "1"))]);
+    forge.follow(there, "shop", json!({}));
+
+    // The scan reads the copy, and nobody else does.
+    await_that("the scan has looked into the Secret", || {
+        hub.admin.run("get imagescans").unwrap().contains("has no login for 127.0.0.1")
+    });
+    assert_eq!(tenant.get("secret pull").unwrap()["data"], json!({}));
+    assert_has(&refused(tenant.attempt("annotate secret pull pinnace/mirrored-", "")), &["registry's login"]);
+
+    let spec = json!({"image": image, "secretRef": {"name": "other"}});
+    let posing = resource("ImageScan", "posing", json!({"fleet.cattle.io/repo-name": "shop"}), spec);
+    assert_has(&refused(tenant.attempt("create -f -", &posing)), &["only a commit sets its secretRef"]);
+    let edit = r#"patch imagescan imagescan-shop-0 --type merge -p {"spec":{"secretRef":{"name":"other"}}}"#;
+    assert_has(&refused(tenant.attempt(edit, "")), &["only a commit sets its secretRef"]);
+
+    // A copy that something names is kept up to date.
+    forge.follow(&tenant, "own", json!({"helmSecretName": "unnamed"}));
+    let metadata = json!({"name": "unnamed", "annotations": {"pinnace/mirrored": "x"}});
+    tenant.apply(&json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata}).to_string()).unwrap();
+    assert!(tenant.get("secret unnamed").unwrap()["metadata"]["annotations"]["pinnace/mirrored"].is_null());
+    await_names(&tenant, "secrets", &["enrol", "login", "pull", "unnamed"]);
+
+    there.apply(&resource("ClusterRegistrationToken", "plain", json!({}), json!({}))).unwrap();
+    await_that("a token without a ttl says there when it ends", || {
+        there.get("clusterregistrationtoken plain").unwrap()["status"]["expires"].is_string()
+    });
+
+    management.cut_off(&hub);
+    assert!(!hub.pinnace_as(&tenant, "status").stdout.contains("cannot reach it"));
+}
+
 fn writes(hub: &Hub) -> f64 {
     let metrics = hub.admin.run("get --raw /metrics").unwrap();
     metrics

@@ -1,1 +1,0 @@
-//! Tokens, restrictions and viewers confine as their names promise.
