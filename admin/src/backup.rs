@@ -50,7 +50,7 @@ pub(crate) async fn backup(
     Owner(actor): Owner,
     Asked(params): Asked<Params>,
 ) -> Result<Response> {
-    let protection = params.protection(&service.backup_recipients)?;
+    let protection = params.protection(&service.keys.backup_recipients)?;
     protection.check().map_err(ApiError::bad_request)?;
     let (media_type, detail) = match &protection {
         Protection::Recipients(recipients) => {

@@ -97,7 +97,9 @@ impl CredentialRequest {
 pub(crate) async fn list(State(service): State<Service>, _: Owner) -> Result<Json<Value>> {
     let mut view = service.store.view().await?;
     let credentials = Vec::from_iter(view.credentials().await?.into_iter().map(CredentialLine::from));
-    Ok(Json(json!({"credentials": credentials, "firstTokenRevoked": view.is_revoked(service.root).await?})))
+    Ok(Json(
+        json!({"credentials": credentials, "firstTokenRevoked": view.is_revoked(service.keys.root).await?}),
+    ))
 }
 
 /// Comes after a change in its transaction, and so undoes one that would lock everyone out.
@@ -157,7 +159,7 @@ pub(crate) async fn revoke(
 ) -> Result<Json<Value>> {
     let mut transaction = service.store.begin().await?;
     let credential = if name == ROOT {
-        transaction.note_revoked(&[service.root.to_string()]).await?;
+        transaction.note_revoked(&[service.keys.root.to_string()]).await?;
         json!({"name": ROOT, "role": Role::Admin, "namespaces": []})
     } else {
         let credential = transaction.credential_named(&name).await?;

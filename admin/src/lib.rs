@@ -46,6 +46,7 @@ use pinnace_crds::Digest;
 use pinnace_crds::support::Features;
 use pinnace_listener::BodyBudget;
 use pinnace_overview::Observer;
+use pinnace_protocol::Credential;
 use pinnace_store::{Recipient, Store};
 
 pub use crate::audit::{AuditEntry, AuditPage};
@@ -58,20 +59,27 @@ struct Service {
     observer: Observer,
     metrics: Metrics,
     features: Features,
-    root: Digest,
-    backup_recipients: std::sync::Arc<[Recipient]>,
+    keys: std::sync::Arc<Keys>,
     stopping: tokio::sync::watch::Receiver<bool>,
     backing_up: std::sync::Arc<tokio::sync::Mutex<()>>,
 }
 
-/// `root` is the digest of the token in `admin.kubeconfig`. Watches end when `stopping` turns true.
+pub struct Keys {
+    /// The digest of the token in `admin.kubeconfig`.
+    pub root: Digest,
+    /// Signs the logins to the web page.
+    pub tickets: Credential,
+    /// For a backup that names none.
+    pub backup_recipients: Vec<Recipient>,
+}
+
+/// Watches end when `stopping` turns true.
 pub fn router(
     store: Store,
     observer: Observer,
     metrics: Metrics,
     features: Features,
-    root: Digest,
-    backup_recipients: Vec<Recipient>,
+    keys: Keys,
     stopping: tokio::sync::watch::Receiver<bool>,
 ) -> Router {
     let service = Service {
@@ -79,8 +87,7 @@ pub fn router(
         observer,
         metrics,
         features,
-        root,
-        backup_recipients: backup_recipients.into(),
+        keys: keys.into(),
         stopping,
         backing_up: Default::default(),
     };

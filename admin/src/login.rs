@@ -1,7 +1,7 @@
 //! Turns a bearer token into a caller.
 //!
-//! A browser keeps only a *ticket*: a signed note that views what its credential may, for some hours. It is signed with
-//! that credential's digest, so it needs no row, and ends when the credential does.
+//! A browser keeps only a *ticket*: a signed note that views what its credential may, for some hours. Its signature
+//! covers that credential's digest, so it needs no row, and ends when the credential does.
 
 use aws_lc_rs::hmac;
 use axum::Json;
@@ -16,16 +16,17 @@ use pinnace_metrics::upstream::LOGIN_FAILURES;
 use pinnace_store::{Actor, NamedCredential, Role, Store, now, show_time};
 use serde_json::{Value, json};
 
-use crate::Service;
 use crate::access::{Caller, ROOT};
 use crate::error::{ApiError, Result};
 use crate::route::header_text;
+use crate::{Keys, Service};
 
 const TICKET_SECONDS: i64 = 12 * 3600;
 const UNKNOWN: &str = "this credential is unknown, or was revoked; use admin.kubeconfig from the upstream's data folder, or a kubeconfig from `pinnace access create`. If no admin is left, run `pinnace access recover` where the database is";
 
-fn key(token: Digest) -> hmac::Key {
-    hmac::Key::new(hmac::HMAC_SHA256, token.to_string().as_bytes())
+/// The digest alone would not do, since the database has that in clear text.
+fn key(keys: &Keys, token: Digest) -> hmac::Key {
+    hmac::Key::new(hmac::HMAC_SHA256, format!("{} {token}", keys.tickets.reveal()).as_bytes())
 }
 
 fn caller(name: &str, token: Digest) -> Caller {
@@ -49,22 +50,22 @@ async fn first_admin(store: &Store, root: Digest) -> Result<Option<Caller>> {
     Ok((!is_revoked).then(|| caller(ROOT, root)))
 }
 
-async fn identify(Service { store, root, .. }: &Service, bearer: &str) -> Result<Option<Caller>> {
+async fn identify(Service { store, keys, .. }: &Service, bearer: &str) -> Result<Option<Caller>> {
     let ["ticket", signature, expiry, name] = bearer.splitn(4, '.').collect::<Vec<_>>()[..] else {
         // Comparing digests tells a caller who times it nothing about the token.
         return Ok(match Digest::of(bearer) {
-            token if token == *root => first_admin(store, token).await?,
+            token if token == keys.root => first_admin(store, token).await?,
             _ if bearer.is_empty() => None,
             token => store.view().await?.credential_with(token).await?.map(Caller::from),
         });
     };
     let holder = match name {
-        ROOT => first_admin(store, *root).await?,
+        ROOT => first_admin(store, keys.root).await?,
         _ => store.view().await?.credential_named(name).await?.map(Caller::from),
     };
     let signature = hex::decode(signature).unwrap_or_default();
     let holder =
-        holder.filter(|holder| hmac::verify(&key(holder.token), expiry.as_bytes(), &signature).is_ok());
+        holder.filter(|holder| hmac::verify(&key(keys, holder.token), expiry.as_bytes(), &signature).is_ok());
     Ok(holder.zip(expiry.parse::<i64>().ok()).map(|(holder, expiry)| Caller {
         role: Role::Viewer,
         expires_at: Some(holder.expires_at.map_or(expiry, |own| own.min(expiry))),
@@ -126,9 +127,9 @@ pub(crate) async fn whoami(caller: Caller) -> Json<Value> {
 }
 
 /// One that is made from a ticket lasts no longer than that.
-pub(crate) async fn ticket(caller: Caller) -> Json<Value> {
+pub(crate) async fn ticket(State(service): State<Service>, caller: Caller) -> Json<Value> {
     let expiry = caller.expires_at.unwrap_or(i64::MAX).min(now() + TICKET_SECONDS);
-    let signature = hex::encode(hmac::sign(&key(caller.token), expiry.to_string().as_bytes()));
+    let signature = hex::encode(hmac::sign(&key(&service.keys, caller.token), expiry.to_string().as_bytes()));
     Json(
         json!({"ticket": format!("ticket.{signature}.{expiry}.{}", caller.actor.name), "expires": show_time(expiry)}),
     )

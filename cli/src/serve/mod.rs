@@ -25,7 +25,7 @@ use pinnace_control::{Drift, RemovalLimit};
 use pinnace_crds::duration;
 use pinnace_listener::Door;
 use pinnace_overview::Observer;
-use pinnace_protocol::MAX_WAIT;
+use pinnace_protocol::{Credential, MAX_WAIT};
 use pinnace_store::Store;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::net::TcpListener;
@@ -41,6 +41,8 @@ use self::kubeconfig::Kubeconfig;
 use self::tls::Tls;
 use crate::key::KeyFlag;
 
+/// The name of the stored key that signs logins to the web page.
+const TICKET_KEY: &str = "tickets";
 /// How long requests in flight get to finish.
 const DRAIN: Duration = Duration::from_secs(5);
 /// For each listener: the connections that may be open without having shown a credential.
@@ -243,15 +245,12 @@ async fn run(arguments: Arguments) -> Result<()> {
     let metrics = Metrics { observer: observer.clone(), per_cluster: arguments.metrics_per_cluster };
     tokio::spawn(metrics::serve(scrapes, metrics.clone()));
     if let Some(((admins, kubeconfig), observer)) = admins.zip(kubeconfig.as_ref()).zip(observer) {
-        let admin = pinnace_admin::router(
-            store.clone(),
-            observer,
-            metrics,
-            features,
-            kubeconfig.token.digest(),
+        let keys = pinnace_admin::Keys {
+            root: kubeconfig.token.digest(),
+            tickets: Credential::new(store.key_or(TICKET_KEY, Credential::generate().reveal()).await?),
             backup_recipients,
-            stopping.clone(),
-        );
+        };
+        let admin = pinnace_admin::router(store.clone(), observer, metrics, features, keys, stopping.clone());
         listeners.push(tokio::spawn(serve(Door::open(admins, usize::MAX, 1), tls.for_admins, admin)));
         let path = std::path::absolute(&kubeconfig.path)?;
         if store.view().await?.is_revoked(kubeconfig.token.digest()).await? {

@@ -1,5 +1,6 @@
 //! The first admin token can be ended, and neither a restart nor a restore brings back what was revoked.
 
+use aws_lc_rs::hmac;
 use reqwest::Method;
 
 use super::*;
@@ -38,6 +39,15 @@ fn a_second_admin_ends_the_first_token_for_good() {
     assert!(!admits(&hub, &first) && !admits(&hub, &hub.admin_token()));
     assert_has(&squeezed(&hub.pinnace_as(&ann, "access list").ok().unwrap()), &["admin admin revoked"]);
     assert_has(&refused(Ok(hub.pinnace("status"))), &["revoked", "pinnace access recover"]);
+}
+
+#[test]
+fn a_digest_from_the_database_signs_no_login() {
+    let hub = Hub::new("");
+    let digest = pinnace_crds::Digest::of(token_of(&hub.issue("ann", OWNER))).to_string();
+    let key = hmac::Key::new(hmac::HMAC_SHA256, digest.as_bytes());
+    let signature = hex::encode(hmac::sign(&key, b"9999999999"));
+    assert!(!admits(&hub, &format!("ticket.{signature}.9999999999.ann")));
 }
 
 #[test]
