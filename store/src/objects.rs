@@ -113,12 +113,6 @@ impl Record {
         serde_json::from_value(self.value()?).map_err(|_| self.unreadable())
     }
 
-    /// A damaged one comes as its [outline](Self::outline), with an empty spec. It is for showing, and for a look
-    /// at an object's neighbours. Nothing may be removed or allowed on its word.
-    pub fn decode_or_outline<T: Resource>(&self) -> Result<T> {
-        self.decode().or_else(|error| serde_json::from_value(self.outline()).map_err(|_| error))
-    }
-
     /// The parser's own message could quote a secret.
     fn unreadable(&self) -> Error {
         let slash = if self.namespace.is_empty() { "" } else { "/" };

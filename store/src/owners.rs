@@ -19,10 +19,13 @@ impl View {
             .collect()
     }
 
-    /// The same for showing them, where a damaged one holds up no other.
+    /// The same for showing them, where a damaged one comes as its [outline](Record::outline) and holds up no other.
     pub async fn each_shown<T: Resource>(&mut self, namespace: Option<&str>) -> Result<Vec<T>> {
         let records = self.list(T::KIND, Page { namespace, after: ("", ""), limit: i64::MAX }).await?;
-        records.iter().map(Record::decode_or_outline).collect()
+        let decode = |record: &Record| {
+            record.decode().or_else(|error| serde_json::from_value(record.outline()).map_err(|_| error))
+        };
+        records.iter().map(decode).collect()
     }
 }
 
