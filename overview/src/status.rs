@@ -145,7 +145,7 @@ impl Observer {
     pub(crate) async fn stored_status(&self, focus: Focus<'_>) -> Result<(FleetStatus, Vec<(String, i64)>)> {
         let mut view = self.store.view().await?;
         let (bundles, repos) =
-            (view.each::<Bundle>(None).await?, view.each::<GitRepo>(focus.namespace).await?);
+            (view.each_shown::<Bundle>(None).await?, view.each_shown::<GitRepo>(focus.namespace).await?);
         let mut waiting = view.waiting_requests().await?;
         let namespaces = bundles
             .iter()

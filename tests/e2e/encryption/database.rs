@@ -135,6 +135,8 @@ fn a_row_that_does_not_decrypt_is_named_and_can_be_replaced_or_deleted() {
 
     await_names(&hub.admin, "secrets", &["enrol", "login"]);
     assert_has(&hub.admin.run("get bundles").unwrap(), &["Bundle fleet-default/app cannot be read"]);
+    assert_has(&hub.ask("status"), &["app"]);
+    hub.send("other", "-l no=one", &[("b.yaml", &config_map("b", "1"))]);
     hub.admin.run("get bundledeployments -A -o json").unwrap();
     assert_has(
         &refused(hub.admin.attempt("get secret login", "")),
