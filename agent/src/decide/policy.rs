@@ -134,3 +134,18 @@ impl Policy {
         self.wiring.has_secrets() || self.values_from.iter().any(|source| source.id.kind == "Secret")
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn atomic_waits_five_minutes_unless_a_timeout_is_set() {
+        for (atomic, timeout_seconds, expected) in
+            [(false, 0, None), (true, 0, Some(300)), (true, 7, Some(7))]
+        {
+            let policy = Policy { atomic, timeout_seconds, ..Policy::default() };
+            assert_eq!(policy.timeout(), expected.map(Duration::from_secs));
+        }
+    }
+}
