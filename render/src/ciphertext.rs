@@ -54,7 +54,9 @@ pub(crate) fn check(manifest: &Value, source: &str) -> Result<(), String> {
     let in_part = |part: &str, test: &dyn Fn(&str) -> bool| {
         find_string(&manifest[part], test).map(|key| format!("{part}.{key}"))
     };
-    let is_encoded = |text: &str| BASE64_STANDARD.decode(text).is_ok_and(|bytes| is_in(&bytes));
+    // Kustomize breaks base64 into lines.
+    let is_encoded =
+        |text: &str| BASE64_STANDARD.decode(text.replace(['\n', '\r'], "")).is_ok_and(|bytes| is_in(&bytes));
     let found = match kind {
         "Secret" => {
             in_part("data", &is_encoded).or_else(|| in_part("stringData", &|text| is_in(text.as_bytes())))

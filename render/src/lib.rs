@@ -30,6 +30,7 @@ mod strategic;
 pub mod style;
 pub mod tool;
 pub mod tree;
+mod unbuilt;
 
 use std::time::Duration;
 
@@ -96,6 +97,12 @@ impl Renderer {
         sources::check(&files, &options, &style, &mut budget.clone(), &mut warnings)
             .map_err(Error::Invalid)?;
         if style.is_raw() {
+            if let Some(name) = unbuilt::find(&files, &options.yaml.overlays) {
+                return Err(Error::Invalid(format!(
+                    "{name}: nothing builds this kustomization, so its folder would deploy as raw manifests; set \
+                     kustomize.dir for this cluster, or list the file in .fleetignore"
+                )));
+            }
             overlays::lay(&mut files, &options.yaml.overlays, budget.clone(), &mut warnings)
                 .map_err(Error::Invalid)?;
             style.has_templates = manifests::has_templates(&files);

@@ -5,7 +5,7 @@ use pinnace_yaml::Budget;
 
 use crate::style::{self, Style};
 use crate::tree::{self, Tree};
-use crate::{chart, ciphertext, kustomization, manifests, namespaces, overlays, slice};
+use crate::{chart, ciphertext, kustomization, manifests, namespaces, overlays, slice, unbuilt};
 
 /// What the templates in Helm values can read.
 const CLUSTER_FACTS: [&str; 5] =
@@ -98,12 +98,17 @@ pub fn needs_strict_render(files: &Tree, options: &DeploymentOptions) -> bool {
             && name.rsplit('.').next().is_some_and(|ending| ending.contains(char::is_uppercase))
     };
 
+    let raw_differs = || {
+        let overlays = &options.yaml.overlays;
+        files.keys().any(has_upper_case_ending)
+            || overlays::patch_streams(files, overlays)
+            || unbuilt::find(files, overlays).is_some()
+    };
+
     has_odd_kustomization
         || namespaces::pod_security_labels(options).next().is_some()
         || files.values().any(|bytes| ciphertext::is_in(bytes))
-        || is_raw
-            && (files.keys().any(has_upper_case_ending)
-                || overlays::patch_streams(files, &options.yaml.overlays))
+        || is_raw && raw_differs()
 }
 
 #[cfg(test)]

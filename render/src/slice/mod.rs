@@ -14,7 +14,7 @@ use pinnace_crds::{BundleSpec, DeploymentOptions, FLEET_FILES};
 
 use crate::style::{self, CHART_FILE};
 use crate::tree::{self, Tree};
-use crate::{kustomization, manifests, overlays};
+use crate::{kustomization, manifests, overlays, unbuilt};
 
 /// Paths of files in a [`Tree`].
 pub type Names<'a> = BTreeSet<&'a str>;
@@ -33,7 +33,11 @@ pub fn used_files<'a>(files: &'a Tree, options: &DeploymentOptions, spec: &Bundl
         return Names::new();
     }
     if chart.is_none() && !has_kustomization {
-        return raw_files(files, &options.yaml.overlays);
+        // The render fails for that one file, and the others may well be other sites' Kustomize directories.
+        return match unbuilt::find(files, &options.yaml.overlays) {
+            Some(name) => Names::from([name]),
+            None => raw_files(files, &options.yaml.overlays),
+        };
     }
 
     // The render refuses an overlay that has files and no effect, so it must see them.
