@@ -1,9 +1,16 @@
 //! Fills a cluster's facts into the Helm values: `global.fleet.clusterLabels.*`, then `${ }` templates.
 
+mod output;
+mod quoted;
+
 use pinnace_crds::{AnyObject, Cluster, DeploymentOptions, ObjectMeta, StringMap, labels};
+use pinnace_render::ciphertext;
 use pinnace_template::{Data, Template};
 use serde_json::{Map, Value, json};
 
+use self::output::Output;
+use self::quoted::Quoted;
+pub(crate) use self::quoted::{keep_quotes, keep_quotes_in_fleet_file};
 use crate::wiring::LocalImports;
 
 const LABEL_PREFIX: &str = "global.fleet.clusterLabels.";
@@ -50,28 +57,65 @@ impl ValuesError {
 pub struct Recipe {
     /// Without any values.
     options: DeploymentOptions,
+    /// With placeholders for the quoted templates.
     values: Value,
     names_labels: bool,
     imports: LocalImports,
     /// All of the values as one template, if they have any `${`.
     whole: Result<Option<Template>, ValuesError>,
-    keyed: Result<Vec<(String, Template)>, ValuesError>,
+    quoted: Result<Quoted, ValuesError>,
+    keyed: Result<Vec<Keyed>, ValuesError>,
+}
+
+/// An entry of `templateValues`.
+struct Keyed {
+    key: String,
+    template: Template,
+    is_quoted: bool,
+}
+
+impl Keyed {
+    fn parse((key, text): (String, String)) -> Result<Self, ValuesError> {
+        match Template::parse(&text) {
+            Ok(template) => Ok(Self { key, template, is_quoted: quoted::is_marked(&text) }),
+            Err(cause) => Err(ValuesError { place: format!("helm.templateValues.{key}"), cause }),
+        }
+    }
+
+    /// The output is YAML, but in quotes a label does not turn into a number, a boolean or nothing.
+    fn run(&self, data: &Data, cost: &mut usize) -> Result<Value, ValuesError> {
+        let place = format!("helm.templateValues.{}", self.key);
+        let output = Output::of(&self.template, data, cost, &place)?;
+
+        let is_retyped = || {
+            let read = pinnace_yaml::read_one(output.text.as_bytes());
+            matches!(read, Ok((Value::Null | Value::Bool(_) | Value::Number(_), _)))
+        };
+        if self.is_quoted && quoted::is_text(&output.text, &output.trace) && is_retyped() {
+            output.into_text()
+        } else {
+            output.into_yaml()
+        }
+    }
 }
 
 impl Recipe {
     pub fn new(mut options: DeploymentOptions) -> Self {
-        let values = Value::Object(std::mem::take(&mut options.helm.values).0);
+        let mut values = Value::Object(std::mem::take(&mut options.helm.values).0);
         let keyed = std::mem::take(&mut options.helm.template_values);
+
         let is_enabled = options.helm.disable_pre_process != Some(true);
-        let parse = |(key, text): (String, String)| match Template::parse(&text) {
-            Ok(template) => Ok((key, template)),
-            Err(cause) => Err(ValuesError { place: format!("helm.templateValues.{key}"), cause }),
-        };
+        if !is_enabled {
+            quoted::unmark(&mut values);
+        }
+        let quoted = if is_enabled { Quoted::take_from(&mut values) } else { Ok(Quoted::default()) };
+
         Self {
             names_labels: fill_labels(&mut values.clone(), &StringMap::new()),
             imports: LocalImports::new(&options.imports),
             whole: if is_enabled { parse_whole(&values) } else { Ok(None) },
-            keyed: keyed.into_iter().filter(|_| is_enabled).map(parse).collect(),
+            quoted,
+            keyed: keyed.into_iter().filter(|_| is_enabled).map(Keyed::parse).collect(),
             options,
             values,
         }
@@ -82,12 +126,13 @@ impl Recipe {
         let mut sources = self.options.imports.iter().flat_map(|import| &import.from);
         self.names_labels
             || sources.any(|from| !from.template_value.is_empty())
+            || !self.quoted.as_ref().is_ok_and(Quoted::is_empty)
             || !matches!((&self.whole, self.keyed.as_deref()), (Ok(None), Ok([])))
     }
 
     /// What is wrong whatever the cluster.
     pub fn flaw(&self) -> Option<&ValuesError> {
-        self.whole.as_ref().err().or(self.keyed.as_ref().err())
+        self.whole.as_ref().err().or(self.quoted.as_ref().err()).or(self.keyed.as_ref().err())
     }
 
     pub fn without_values(&self) -> DeploymentOptions {
@@ -100,9 +145,12 @@ impl Recipe {
         cluster: &ClusterFacts<'_>,
         cost: &mut usize,
     ) -> Result<DeploymentOptions, ValuesError> {
-        let (whole, keyed) =
-            (self.whole.as_ref().map_err(Clone::clone)?, self.keyed.as_ref().map_err(Clone::clone)?);
-        let (mut labels, mut annotations) = (cluster.labels.clone(), cluster.annotations.clone());
+        let whole = self.whole.as_ref().map_err(Clone::clone)?;
+        let quoted = self.quoted.as_ref().map_err(Clone::clone)?;
+        let keyed = self.keyed.as_ref().map_err(Clone::clone)?;
+
+        let mut labels = cluster.labels.clone();
+        let mut annotations = cluster.annotations.clone();
         labels.retain(|key, _| {
             !labels::is_internal(key)
                 || key.starts_with("fleet.cattle.io/")
@@ -119,17 +167,21 @@ impl Recipe {
             own = parse_whole(&values)?;
         }
         if let Some(template) = own.as_ref().or(whole.as_ref()) {
-            values =
-                run(template, &data, cost, "helm.values").map_err(|error| locate(&values, error.cause))?;
+            let output = Output::of(template, &data, cost, "helm.values");
+            values = output.map_err(|error| locate(&values, error.cause))?.into_yaml()?;
         }
+        quoted.fill(&mut values, &data, cost)?;
+
         let mut values = match values {
             Value::Object(values) => values,
             Value::Null => Map::new(),
             _ => return Err(ValuesError::new("helm.values", "the template's output is not a map")),
         };
-        for (key, template) in keyed {
-            values.insert(key.clone(), run(template, &data, cost, &format!("helm.templateValues.{key}"))?);
+        for entry in keyed {
+            values.insert(entry.key.clone(), entry.run(&data, cost)?);
         }
+        refuse_ciphertext(&values)?;
+
         let mut options = self.options.clone();
         options.helm.values = AnyObject(values);
         let filled = self.imports.fill(&mut options.imports, cluster.values);
@@ -174,16 +226,15 @@ fn locate(values: &Value, cause: pinnace_template::Error) -> ValuesError {
     ValuesError { place: key.map_or("helm.values".into(), |(key, _)| format!("helm.values.{key}")), cause }
 }
 
-fn run(template: &Template, data: &Data, cost: &mut usize, place: &str) -> Result<Value, ValuesError> {
-    let output =
-        template.render_at_cost(data, cost).map_err(|cause| ValuesError { place: place.into(), cause })?;
-    let unreadable = |error: pinnace_yaml::Error| {
-        ValuesError::new(
-            place,
-            format!("the template's output is not YAML ({}); quote or toJson may help", error.message),
-        )
-    };
-    pinnace_yaml::read_one(output.as_bytes()).map(|(value, _)| value).map_err(unreadable)
+fn refuse_ciphertext(values: &Map<String, Value>) -> Result<(), ValuesError> {
+    for (key, value) in values {
+        if let Some(path) = ciphertext::find(value) {
+            let dot = if path.is_empty() || path.starts_with('[') { "" } else { "." };
+            let why = format!("the value is encrypted; {}", ciphertext::REMEDY);
+            return Err(ValuesError::new(&format!("helm.values.{key}{dot}{path}"), why));
+        }
+    }
+    Ok(())
 }
 
 #[cfg(test)]
@@ -199,7 +250,11 @@ mod tests {
             namespace: "fleet",
             labels: &from_value(labels).unwrap(),
             annotations: &from_value(json!({"note": "a", "fleet.cattle.io/x": "b"})).unwrap(),
-            values: &from_value(json!({"zones": ["a", "b"], "size": 2})).unwrap(),
+            values: &from_value(json!({
+                "zones": ["a", "b"], "size": 2, "serial": 12345678, "store": "0012", "version": "1.10",
+                "country": "no", "title": "Ann's: shop #12", "password": "open #sesame",
+            }))
+            .unwrap(),
         };
         let options = Recipe::new(from_value(json!({"helm": helm})).unwrap()).options_for(&cluster, &mut 0);
         options.map(|options| options.helm.values.0.into()).map_err(|error| error.to_string())
@@ -254,6 +309,84 @@ mod tests {
         ] {
             let error = values(json!({"values": {"a": 1, "b": {"c": [1, template]}, "z": 1}})).unwrap_err();
             assert!(parts.iter().all(|part| error.contains(part)), "{error}");
+        }
+    }
+
+    /// The value `a` of a `fleet.yaml` with these Helm options.
+    fn written(helm: &str) -> Result<Value, String> {
+        let text = format!("helm:\n  {helm}");
+        let (mut file, _) = pinnace_yaml::read_one(text.as_bytes()).unwrap();
+        keep_quotes_in_fleet_file(text.as_bytes(), &mut file);
+        values(file["helm"].take()).map(|values| values["a"].clone())
+    }
+
+    fn value(scalar: &str) -> Result<Value, String> {
+        written(&format!("values:\n    a: {scalar}"))
+    }
+
+    #[test]
+    fn a_quoted_template_gives_the_text_that_it_was_given() {
+        for (scalar, expected) in [
+            (r#""${ .ClusterValues.store }""#, json!("0012")),
+            ("'${ .ClusterValues.version }'", json!("1.10")),
+            ("'${ .ClusterValues.country }'", json!("no")),
+            ("'${ .ClusterLabels.n }'", json!("3")),
+            ("'${ .ClusterValues.title }'", json!("Ann's: shop #12")),
+            ("'${ .ClusterValues.size }.${ 10 }'", json!("2.10")),
+            (r#"'${ get .ClusterLabels "none" }'"#, json!("")),
+            ("['${ .ClusterValues.store }']", json!(["0012"])),
+            ("{'${ .ClusterValues.store }': 1}", json!({"0012": 1})),
+            (">-\n      ${ .ClusterValues.store }", json!("0012")),
+        ] {
+            assert_eq!(value(scalar), Ok(expected), "{scalar}");
+        }
+        assert_eq!(written("templateValues: {a: '${ .ClusterValues.store }'}"), Ok(json!("0012")));
+    }
+
+    #[test]
+    fn quotes_change_no_type_that_was_given_or_asked_for() {
+        for (scalar, expected) in [
+            ("${ .ClusterLabels.n }", json!(3)),
+            ("'${ .ClusterLabels.n | int }'", json!(3)),
+            ("'${ .ClusterLabels.n | quote }'", json!("3")),
+            ("'${ .ClusterValues.size }'", json!(2)),
+            ("'${ .ClusterValues.serial }'", json!(12345678)),
+            ("'${ toJson .ClusterValues.zones }'", json!(["a", "b"])),
+            (r#"'${ if eq .ClusterLabels.env "dev" }true${ else }false${ end }'"#, json!(false)),
+            (r#"${ index .ClusterLabels "none" | default "x" }"#, json!("x")),
+            ("shop-${ .ClusterValues.store }", json!("shop-0012")),
+            ("${ .ClusterValues.store | atoi }", json!(12)),
+        ] {
+            assert_eq!(value(scalar), Ok(expected), "{scalar}");
+        }
+        assert_eq!(written("templateValues: {a: '[${ .ClusterLabels.n }]'}"), Ok(json!([3])));
+        assert_eq!(
+            written("{values: {a: '${HOME} ${ 1 }', b: 1}, disablePreProcess: true}"),
+            Ok(json!("${HOME} ${ 1 }"))
+        );
+        assert_eq!(
+            written("{values: {a: '${ .ClusterName }'}, disablePreProcess: true}"),
+            Ok(json!("${ .ClusterName }"))
+        );
+    }
+
+    #[test]
+    fn a_value_that_would_be_garbled_is_refused_with_its_key() {
+        for (scalar, expected) in [
+            (r#"db.${ index .ClusterLabels "none" }.test"#, "helm.values.a: a value is missing"),
+            (r#"'db.${ index .ClusterLabels "none" }.test'"#, "helm.values.a: a value is missing"),
+            (r#"${ index .ClusterLabels "none" | toString }"#, "helm.values.a: a value is missing"),
+            (r#"${ index .ClusterLabels "none" | urlquery }"#, "a value is missing"),
+            (r#"x${ printf "%03d" .ClusterValues.size }"#, "helm.values.a: printf"),
+            ("${ .ClusterValues.zones }", "use toJson"),
+            ("till-${ .ClusterValues.serial }", "helm.values.a: a large number"),
+            ("${ .ClusterValues.serial | quote }", "helm.values.a: a large number"),
+            ("${ .ClusterValues.store }", "helm.values.a: a value with a leading zero"),
+            ("${ .ClusterValues.password }", "helm.values.a: YAML would take part"),
+            ("[{b: 'ENC[AES256_GCM,data:x]'}]", "helm.values.a[0].b: the value is encrypted"),
+        ] {
+            let error = value(scalar).unwrap_err();
+            assert!(error.contains(expected) && !error.contains("sesame"), "{scalar}: {error}");
         }
     }
 }

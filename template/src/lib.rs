@@ -11,6 +11,7 @@ mod rewrite;
 mod syntax;
 #[cfg(test)]
 mod tests;
+mod trace;
 
 use std::fmt;
 use std::sync::LazyLock;
@@ -21,6 +22,7 @@ pub use budget::{
     ITEM_BYTES, MAX_DEPTH, MAX_ELSE_IFS, MAX_OUTPUT_BYTES, MAX_PATTERN_BYTES, MAX_ROUNDS, MAX_VALUE_BYTES,
     MAX_WIDTH, MAX_WORK_BYTES,
 };
+pub use trace::Trace;
 
 type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -96,11 +98,14 @@ impl Template {
         Ok(Self(engine))
     }
 
-    /// The same, adding the work that it took and the size of its output to `cost`.
-    pub fn render_at_cost(&self, data: &Data, cost: &mut usize) -> Result<String> {
+    /// Renders it, and says what its actions printed. The work and the size of the output are added to `cost`.
+    pub fn render_traced(&self, data: &Data, cost: &mut usize) -> Result<(String, Trace)> {
+        trace::start();
         let output = self.render(data);
+        let trace = trace::finish();
+
         *cost += budget::spent().min(MAX_WORK_BYTES) + output.as_ref().map_or(0, String::len);
-        output
+        output.map(|text| (text, trace))
     }
 
     pub fn render(&self, data: &Data) -> Result<String> {

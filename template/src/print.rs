@@ -7,7 +7,7 @@ use gotmpl::Value;
 
 use crate::budget::{MAX_WIDTH, at_most, push, spend, weigh};
 use crate::functions::versions;
-use crate::{Error, ITEM_BYTES, Result, failed};
+use crate::{Error, ITEM_BYTES, Result, failed, trace};
 
 /// Go's `%v`.
 pub fn text(value: &Value) -> Cow<'_, str> {
@@ -25,7 +25,13 @@ pub fn text(value: &Value) -> Cow<'_, str> {
 
 fn float_text(float: f64) -> String {
     match scientific(float) {
-        Some((digits, exponent)) if !(-4..6).contains(&exponent) => format!("{digits}e{exponent:+03}"),
+        Some((digits, exponent)) if !(-4..6).contains(&exponent) => {
+            let text = format!("{digits}e{exponent:+03}");
+            if exponent > 0 {
+                trace::record(|trace| trace.exponents.push(text.clone()));
+            }
+            text
+        }
         None if float.is_infinite() => if float > 0.0 { "+Inf" } else { "-Inf" }.into(),
         _ => float.to_string(),
     }

@@ -50,9 +50,10 @@ impl Rewriter {
         self.bytes += ITEM_BYTES;
         match node {
             Node::Action(ActionNode { pos, pipe }) => {
+                let is_encoded = Expr::Bool(*pos, encodes(pipe));
                 self.pipe(pipe)?;
                 if pipe.decl.is_empty() {
-                    pipe.commands.extend(call(*pos, PRINT, vec![]).commands);
+                    pipe.commands.extend(call(*pos, PRINT, vec![is_encoded]).commands);
                 }
             }
             Node::If(block) | Node::With(block) => self.block(block, Self::list)?,
@@ -153,6 +154,27 @@ impl Rewriter {
         *expr = Expr::Pipe(pos, call(pos, READ, [base].into_iter().chain(path).collect()));
         Ok(())
     }
+}
+
+/// Whether a pipeline ends by writing its value as YAML.
+fn encodes(pipe: &PipeNode) -> bool {
+    const ENCODERS: &str =
+        "quote squote toJson toRawJson toPrettyJson mustToJson mustToRawJson mustToPrettyJson nindent";
+    // After these, YAML is still YAML.
+    const NEUTRAL: [&str; 6] = ["default", "indent", "lower", "replace", "trim", "upper"];
+
+    for command in pipe.commands.iter().rev() {
+        match &command.args[..] {
+            [Expr::Identifier(_, name), Expr::String(_, format), ..] if name == "printf" => {
+                return &format[..] == "%q";
+            }
+            [Expr::Identifier(_, name), ..] if NEUTRAL.contains(&name.as_str()) => {}
+            [Expr::Identifier(_, name), ..] => return ENCODERS.split(' ').any(|encoder| name == encoder),
+            [Expr::Pipe(_, inner)] => return encodes(inner),
+            _ => return false,
+        }
+    }
+    false
 }
 
 /// The first command that changes a variable's dict, and that variable.

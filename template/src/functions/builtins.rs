@@ -22,9 +22,9 @@ pub const TABLE: &[Function] = &[
     ("print", 0..=MANY, |a| ok(print(a.0))),
     ("println", 0..=MANY, |a| ok(a.0.iter().map(text).collect::<Vec<_>>().join(" ") + "\n")),
     ("printf", 1..=MANY, |a| ok(printf(a.str(0)?, a.from(1))?)),
-    ("html", 0..=MANY, |a| ok(gotmpl::html_escape(&to_escape(a)))),
-    ("js", 0..=MANY, |a| ok(gotmpl::js_escape(&to_escape(a)))),
-    ("urlquery", 0..=MANY, |a| ok(gotmpl::url_encode(&to_escape(a)))),
+    ("html", 0..=MANY, |a| ok(gotmpl::html_escape(&to_escape(a)?))),
+    ("js", 0..=MANY, |a| ok(gotmpl::js_escape(&to_escape(a)?))),
+    ("urlquery", 0..=MANY, |a| ok(gotmpl::url_encode(&to_escape(a)?))),
     ("default", 1..=MANY, |a| ok(a.any(usize::from(a.any(1).is_truthy())))),
     ("empty", 1..=1, |a| ok(!a.any(0).is_truthy())),
     ("coalesce", 0..=MANY, |a| ok(a.0.iter().find(|value| value.is_truthy()))),
@@ -74,9 +74,12 @@ fn index(value: Value, key: &Value) -> Result<Value> {
     })
 }
 
-fn to_escape(a: Args) -> String {
-    let visible = |value: &Value| if *value == Value::Nil { "<no value>".into() } else { value.clone() };
-    print(&a.0.iter().map(visible).collect::<Vec<_>>())
+/// Go would escape the words `<no value>`, which no caller could then recognise.
+fn to_escape(a: Args) -> Result<String> {
+    if a.0.contains(&Value::Nil) {
+        return failed("a value is missing; for a key that may be, use get or default");
+    }
+    Ok(print(a.0))
 }
 
 fn kind(value: &Value) -> &'static str {

@@ -17,7 +17,7 @@ use std::sync::Arc;
 
 use gotmpl::{FuncMap, TemplateError, Value, ValueFunc};
 
-use crate::{Error, ITEM_BYTES, Result, budget, failed, mutation, print};
+use crate::{Error, ITEM_BYTES, Result, budget, failed, mutation, print, trace};
 use args::Args;
 
 /// A name, how many arguments it takes, and what it does.
@@ -107,11 +107,34 @@ fn glance(values: &[Value]) -> Result<usize> {
     Ok(values.iter().map(|value| ITEM_BYTES + value.as_str().map_or(0, str::len)).sum())
 }
 
+/// Takes whether the action encodes its result as YAML, and that result.
 fn show(args: &[Value]) -> Result<Value> {
-    match args {
-        [plain @ (Value::String(_) | Value::Nil)] => Ok(plain.clone()),
-        _ => budget::spend(budget::weigh(args)?).map(|()| print::print(args).into()),
+    let (is_encoded, value) = match args {
+        [is_encoded, value] => (is_encoded.is_truthy(), value),
+        _ => return Ok(Value::Nil),
+    };
+
+    match value {
+        Value::Nil => trace::record(|trace| trace.texts.push("<no value>".into())),
+        Value::String(text) if is_encoded => trace::record(|trace| trace.literals.push(text.to_string())),
+        Value::String(text) => trace::record(|trace| trace.texts.push(text.to_string())),
+        _ => return show_other(value),
     }
+    Ok(value.clone())
+}
+
+fn show_other(value: &Value) -> Result<Value> {
+    budget::spend(budget::weigh(std::slice::from_ref(value))?)?;
+    let text = print::text(value).into_owned();
+
+    trace::record(|trace| match value {
+        Value::Map(dict) if versions::text_of(dict).is_some() => trace.texts.push(text.clone()),
+        Value::Map(_) => trace.has_collection = true,
+        // Without a second item, Go's notation is YAML's.
+        Value::List(items) if items.len() > 1 || text.contains("map[") => trace.has_collection = true,
+        _ => trace.literals.push(text.clone()),
+    });
+    Ok(text.into())
 }
 
 /// Takes a value, what the template calls it, and the keys to follow.
