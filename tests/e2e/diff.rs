@@ -88,8 +88,8 @@ fn each_group_gets_its_diff_once_with_secrets_masked_and_nothing_changes() {
 
     let own = chart(&hub, "helm: {values: {tier: small, password: first-secret, site: '${ .ClusterName }'}}");
     assert_has(
-        &diff(&hub, "app --max-renders 1", &own, 1),
-        &["+  site: a", "3 clusters: b, c, gone", "--max-renders is used up"],
+        &diff(&hub, "app --max-renders 1", &own, 2),
+        &["+  site: a", "is not compared on 3 clusters: b, c, gone", "--max-renders is used up"],
     );
     let broken = chart(&hub, "helm: {values: {password: x, site: '${ .ClusterLabels.absent }'}}");
     assert_has(&diff(&hub, "app", &broken, 2), &["would fail on 4 clusters", "absent is not set"]);

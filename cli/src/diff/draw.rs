@@ -2,7 +2,7 @@
 
 use pinnace_terminal::{Screen, Tone, cells, count};
 
-use super::outlook::{BundleOutlook, Change, Group};
+use super::outlook::{BundleOutlook, Change, Effect, Group};
 use crate::status::parts::some;
 
 fn lines(screen: &mut Screen, diff: &str) {
@@ -17,8 +17,9 @@ fn lines(screen: &mut Screen, diff: &str) {
     }
 }
 
-fn verb(change: Change) -> &'static str {
-    match change {
+fn verb(effect: &Effect) -> &'static str {
+    match effect.change {
+        Change::Alter if !effect.rendered => "is not compared on",
         Change::Fail => "would fail on",
         Change::Lose => "would leave",
         Change::Gain => "would come to",
@@ -29,14 +30,10 @@ fn verb(change: Change) -> &'static str {
 
 fn group(screen: &mut Screen, bundle: &str, Group { effect, clusters }: &Group) {
     let names = some(clusters.iter().map(|cluster| cluster.display_name.as_str()), 5, clusters.len());
-    screen.heading(format!(
-        "=== {bundle} {} {}: {names}",
-        verb(effect.change),
-        count(clusters.len(), "cluster")
-    ));
+    screen.heading(format!("=== {bundle} {} {}: {names}", verb(effect), count(clusters.len(), "cluster")));
     if !effect.rendered {
         screen.line(cells![
-            "their values are their own, and --max-renders is used up, so their objects are not compared"
+            "their values are their own, and --max-renders is used up, so their objects are not compared; raise it"
         ]);
     }
     effect.note.lines().for_each(|line| screen.line(cells![Tone::Bad.of(line)]));
@@ -63,13 +60,18 @@ pub fn draw(screen: &mut Screen, bundles: &[BundleOutlook]) {
             .filter(|it| it.effect.change != Change::Same)
             .for_each(|it| group(screen, &bundle.name, it));
     }
+    for bundle in bundles.iter().filter(|bundle| !bundle.warnings.is_empty()) {
+        screen.heading(format!("=== {}", bundle.name));
+        bundle.warnings.iter().for_each(|warning| screen.line(cells![Tone::Bad.of(warning)]));
+    }
+
     let rows = bundles.iter().map(|bundle| {
         let tallies = bundle
             .groups
-            .chunk_by(|one, other| one.effect.change == other.effect.change)
+            .chunk_by(|one, other| verb(&one.effect) == verb(&other.effect))
             .filter_map(|alike| {
                 let total: usize = alike.iter().map(|group| group.clusters.len()).sum();
-                Some(format!("{} {}", verb(alike.first()?.effect.change), count(total, "cluster")))
+                Some(format!("{} {}", verb(&alike.first()?.effect), count(total, "cluster")))
             });
         let rest = [
             (bundle.unchanged > 0)

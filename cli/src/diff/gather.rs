@@ -27,6 +27,8 @@ pub struct World {
     pub namespace: String,
     pub clusters: Vec<Cluster>,
     pub groups: Vec<ClusterGroup>,
+    /// The namespace's bundles that the change leaves alone.
+    pub other_bundles: Vec<Bundle>,
     namespaces: Vec<Namespace>,
     mappings: Vec<BundleNamespaceMapping>,
 }
@@ -171,12 +173,21 @@ async fn check_wiring(client: &Client, pairs: &[Pair]) -> Result<()> {
     misfits.refusal().map_or(Ok(()), |why| Err(anyhow!(why)))
 }
 
+async fn other_bundles(client: &Client, pairs: &[Pair]) -> Result<Vec<Bundle>> {
+    let mut bundles: Vec<Bundle> = client.all(&client.namespace).await?;
+    bundles.retain(|Bundle { metadata, .. }| {
+        metadata.deletion_timestamp.is_empty() && pairs.iter().all(|pair| pair.name != metadata.name)
+    });
+    Ok(bundles)
+}
+
 pub async fn world(client: &Client, pairs: &[Pair], is_narrow: bool) -> Result<World> {
     let (namespace, mappings) = (client.namespace.clone(), client.all(&client.namespace).await?);
     let world = World {
         namespace,
         clusters: Vec::new(),
         groups: Vec::new(),
+        other_bundles: other_bundles(client, pairs).await?,
         namespaces: client.all("").await?,
         mappings,
     };

@@ -4,7 +4,9 @@
 
 mod draw;
 mod gather;
+mod mask;
 mod objects;
+mod ordering;
 mod outlook;
 
 use std::path::PathBuf;
@@ -25,7 +27,7 @@ const TROUBLE: u8 = 2;
 
 #[derive(clap::Args)]
 #[command(
-    after_help = "It exits with 0 if nothing would change, 1 if something would, and 2 on a failure or if a cluster could not render the new version."
+    after_help = "It exits with 0 if nothing would change, 1 if something would, and 2 on a failure, if a cluster could not render the new version, or if --max-renders left any uncompared."
 )]
 pub struct Arguments {
     /// The NAME of a `pinnace apply`, or of a GitRepo. Write gitrepo/NAME where there are both
@@ -37,7 +39,7 @@ pub struct Arguments {
     #[command(flatten)]
     targets: Targets,
     /// For each bundle: how many different cases to render, where clusters have values of their own
-    #[arg(long, value_name = "N", default_value = "100")]
+    #[arg(long, value_name = "N", default_value = "1000")]
     max_renders: usize,
     #[command(flatten)]
     output: Output,
@@ -80,12 +82,17 @@ async fn run(
     let is_narrow = caller["namespaces"].as_array().is_some_and(|own| !own.is_empty());
     let pairs = gather::bundles(&client, name, &dir, &targets, fetching).await?;
     let world = gather::world(&client, &pairs, is_narrow).await?;
-    let bundles = pairs
-        .iter()
-        .map(|pair| outlook::foresee(pair, &world, &offline, max_renders))
-        .collect::<Result<Vec<_>>>()?;
-    let fails =
-        bundles.iter().flat_map(|bundle| &bundle.groups).any(|group| group.effect.change == Change::Fail);
+
+    let mut bundles = Vec::new();
+    for pair in &pairs {
+        let mut bundle = outlook::foresee(pair, &world, &offline, max_renders)?;
+        bundle.warnings.extend(ordering::emptied_partitions(pair, &world));
+        bundle.warnings.extend(ordering::unmet_dependencies(pair, &pairs, &world));
+        bundles.push(bundle);
+    }
+
+    let mut effects = bundles.iter().flat_map(|bundle| &bundle.groups).map(|group| &group.effect);
+    let fails = effects.any(|effect| effect.change == Change::Fail || !effect.rendered);
     let outlook = Outlook { differs: bundles.iter().any(BundleOutlook::differs), bundles };
     crate::print_exactly(&output.show(&outlook, |screen, outlook| draw::draw(screen, &outlook.bundles)))?;
     Ok(if fails { TROUBLE } else { outlook.differs.into() }.into())

@@ -1,4 +1,4 @@
-//! Compares two renders, with the values of Secrets masked.
+//! Compares two renders, with the values of Secrets and the cluster's `templateValues` masked.
 
 use std::collections::BTreeMap;
 
@@ -7,6 +7,8 @@ use pinnace_crds::DeploymentOptions;
 use pinnace_render::{Leave, Object, ObjectKey, Role};
 use serde::Serialize;
 use serde_json::Value;
+
+use super::mask::Mask;
 
 /// A shorter value is masked in its Secret alone, since it would turn up by chance elsewhere.
 const SHORTEST_TRACED: usize = 6;
@@ -61,7 +63,8 @@ fn secrets(objects: &[Object]) -> Vec<String> {
     });
     let plain = texts.filter_map(|(part, text)| {
         if part == "data" {
-            String::from_utf8(BASE64_STANDARD.decode(text).ok()?).ok()
+            // Kustomize breaks base64 into lines.
+            String::from_utf8(BASE64_STANDARD.decode(text.replace(['\n', '\r'], "")).ok()?).ok()
         } else {
             Some(text.into())
         }
@@ -138,8 +141,10 @@ pub fn compare(
     after: Vec<Object>,
     options: &DeploymentOptions,
     is_removal: bool,
+    cluster_values: Mask,
 ) -> Vec<ObjectChange> {
     let (old, new) = (secrets(&before), secrets(&after));
+    let printed = cluster_values.and_if_encoded([&old[..], &new[..]].concat());
     let mut masks = Vec::from_iter([(&old, &new, "before"), (&new, &old, "after")].into_iter().flat_map(
         |(own, others, side)| {
             own.iter().map(move |secret| (secret, mask(side, others.is_empty() || others.contains(secret))))
@@ -170,11 +175,11 @@ pub fn compare(
             let id = object.id.clone();
             Some(ObjectChange {
                 kind: id.kind,
-                namespace: id.namespace,
-                name: id.name,
+                namespace: printed.hide(&id.namespace),
+                name: printed.hide(&id.name),
                 change,
                 note,
-                diff: unified(was.as_ref(), is.as_ref()),
+                diff: printed.hide(&unified(was.as_ref(), is.as_ref())),
             })
         });
     let (mut changes, own) = (Vec::from_iter(changes), options.release_namespace());

@@ -3,12 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use anyhow::Result;
-use pinnace_bundle::{Candidate, Choice, Imposed, Recipe, choose, definition};
+use pinnace_bundle::{Candidate, Choice, Imposed, Recipe, ValuesError, choose, definition};
 use pinnace_crds::{Bundle, BundleSpec, Cluster, DeploymentOptions, Digest, labels};
 use pinnace_render::{Object, Renderer, Role, Tree, tree};
 use serde::Serialize;
 
 use super::gather::{Pair, World};
+use super::mask::Mask;
 use super::objects::{self, ObjectChange};
 use crate::offline::Offline;
 
@@ -55,6 +56,8 @@ pub struct BundleOutlook {
     pub paused: bool,
     pub unchanged: usize,
     pub groups: Vec<Group>,
+    /// What would hold it up, or change the order in which clusters get it.
+    pub warnings: Vec<String>,
 }
 
 impl BundleOutlook {
@@ -108,7 +111,8 @@ impl<'a> Side<'a> {
                 .is_ok_and(|renderer| renderer.uses_helm());
             (recipe, reads_values, None)
         });
-        let options = recipe.options_for(&cluster.into(), &mut 0).map_err(|error| error.to_string())?;
+        let hide = |error: ValuesError| Mask::of(&cluster.spec.template_values).hide(&error.to_string());
+        let options = recipe.options_for(&cluster.into(), &mut 0).map_err(hide)?;
         Ok(if *reads_values {
             options
         } else {
@@ -137,12 +141,21 @@ impl<'a> Side<'a> {
         is_upgrade: bool,
     ) -> Result<(DeploymentOptions, Vec<Object>), String> {
         let options = self.options(choice, cluster)?;
+        let mask = mask_for(cluster, [&options]);
         let render =
             offline.render(&self.bundle.metadata.name, self.files.clone(), options.clone(), is_upgrade);
-        let (render, forbidden) = render.map_err(|error| format!("{error:#}"))?;
-        self.warnings.extend(render.warnings);
-        forbidden.map_or(Ok((options, render.objects)), Err)
+        let (render, forbidden) = render.map_err(|error| mask.hide(&format!("{error:#}")))?;
+
+        self.warnings.extend(render.warnings.iter().map(|warning| mask.hide(warning)));
+        forbidden.map_or(Ok((options, render.objects)), |why| Err(mask.hide(&why)))
     }
+}
+
+/// Hides those of the cluster's `templateValues` that went into these options.
+fn mask_for<'a>(cluster: &Cluster, options: impl IntoIterator<Item = &'a DeploymentOptions>) -> Mask {
+    let filled: Vec<_> =
+        options.into_iter().map(|options| (&options.helm.values, &options.imports)).collect();
+    Mask::of(&cluster.spec.template_values).used_in(&serde_json::to_string(&filled).unwrap_or_default())
 }
 
 /// The clusters whose two variants are the same.
@@ -205,8 +218,9 @@ fn effect(sides: &mut [Option<Side<'_>>; 2], case: &Case<'_>, offline: Option<&O
     if let Some(newest) = new.as_ref().filter(|_| is_removal) {
         keep_also(&mut deciding, &newest.bundle.spec.options);
     }
+    let mask = mask_for(cluster, before.iter().chain(&after).map(|(options, _)| options));
     let [had, gets] = [before, after].map(|side| side.unwrap_or_default().1);
-    effect.objects = objects::compare(had, gets, &deciding, is_removal);
+    effect.objects = objects::compare(had, gets, &deciding, is_removal, mask);
     if change == Change::Alter
         && effect.objects.is_empty()
         && effect.options.is_empty()
@@ -316,5 +330,6 @@ pub fn foresee(
         paused: is["paused"] == true,
         unchanged,
         groups,
+        warnings: Vec::new(),
     })
 }
