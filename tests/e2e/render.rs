@@ -338,7 +338,7 @@ fn a_bundle_whose_values_fleet_stores_elsewhere_is_refused() {
 
 #[test]
 fn slips_in_and_beside_a_chart_are_named() {
-    let hook = job("j", "helm.sh/hook: pre-instal", "");
+    let hook = job("j", "helm.sh/hook: crd-install", "");
     let files = [
         ("fleet.yaml", "helm: {chart: c}"),
         ("values.yaml", "a: 1"),
@@ -347,8 +347,12 @@ fn slips_in_and_beside_a_chart_are_named() {
     ];
     assert_has(
         &render(&files, "").unwrap().stderr,
-        &["Helm has no hook pre-instal", "values.yaml: it is not deployed"],
+        &["Helm has no hook crd-install", "values.yaml: it is not deployed"],
     );
+    let misspelt = hook.replace("crd-install", "pre-instal");
+    for files in [vec![CHART, ("templates/a.yaml", &misspelt)], vec![("a.yaml", &misspelt)]] {
+        assert_has(&refused(render(&files, "")), &[r#"no hook "pre-instal"; did you mean "pre-install"?"#]);
+    }
     assert_has(
         &refused(render(&[("Chart.yml", CHART.1), ("templates/a.yaml", &showing("{{ 1 }}"))], "")),
         &["must be named Chart.yaml"],
@@ -370,14 +374,13 @@ fn given_values_stand_in_for_values_from() {
 #[test]
 fn what_has_no_effect_is_said() {
     let fleet = "kustomize: {dir: typo}\nyaml: {overlays: [absent]}\nresources: []\ndownstreamResources: [{kind: Secret, name: a}]\n\
-        namespaceLabels: {pod-security.kubernetes.io/enforce: privileged}\nhelm:\n  valuesFrom: [{secretKeyRef: {name: a}}]\n  releseName: a";
+        namespaceLabels: {team: shop}\nhelm:\n  valuesFrom: [{secretKeyRef: {name: a}}]\n  releseName: a";
     let output = render(&[("fleet.yaml", fleet), ("a.yaml", &config_map("a", "1"))], "");
     let expected = [
         "typo/kustomization.yaml: there is no such file",
         "overlays/absent: there is no such overlay",
         "fleet.yaml:3: resources is not supported yet",
         "downstreamResources is not supported",
-        "pod-security.kubernetes.io/enforce is not set",
         "valuesFrom is read on the cluster",
         r#"fleet.yaml:8: unknown key "releseName"; did you mean "releaseName"?"#,
     ];

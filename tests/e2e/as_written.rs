@@ -1,1 +1,0 @@
-//! Values and manifests deploy as they were written, or are refused.
