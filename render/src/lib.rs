@@ -92,6 +92,8 @@ impl Renderer {
 
     /// The same, where `budget` limits the memory that the YAML of the whole render may take.
     pub fn within(mut files: Tree, mut options: DeploymentOptions, budget: Budget) -> Result<Self, Error> {
+        namespaces::check_pod_security(&options).map_err(Error::Invalid)?;
+
         let mut warnings = Vec::new();
         let mut style = Style::of(&files, &options, &mut warnings)?;
         sources::check(&files, &options, &style, &mut budget.clone(), &mut warnings)
@@ -181,7 +183,7 @@ impl Renderer {
         hooks::sort_out(&mut render);
 
         duplicates::check(&render, &self.options).map_err(Error::Invalid)?;
-        namespaces::check_pod_security(&render.objects, &self.options).map_err(Error::Invalid)?;
+
         render.objects.splice(..0, prerequisites);
         Ok(render)
     }

@@ -5,34 +5,38 @@ use std::collections::HashMap;
 use pinnace_crds::{DeploymentOptions, ObjectRef};
 use serde_json::{Value, json};
 
-use crate::{Object, ObjectKey, Render, Role, Scope, defined_by};
+use crate::{ObjectKey, Render, Role, Scope, defined_by};
 
-/// These labels decide what may run in a namespace. A bundle that is confined to one must not choose that,
-/// so they go only on a Namespace that the bundle declares.
+/// How the labels start that decide what may run in a namespace.
 pub const POD_SECURITY: &str = "pod-security.kubernetes.io/";
+const ENFORCE: &str = "pod-security.kubernetes.io/enforce";
 
 pub(crate) fn pod_security_labels(options: &DeploymentOptions) -> impl Iterator<Item = &String> {
     options.namespace_labels.keys().filter(|key| key.starts_with(POD_SECURITY))
 }
 
-/// Refuses objects that would deploy without a pod-security label that the options ask for.
-pub(crate) fn check_pod_security(objects: &[Object], options: &DeploymentOptions) -> Result<(), String> {
-    let namespace = options.release_namespace();
-    let is_declared = objects.iter().any(|object| object.is("", "Namespace") && object.id.name == namespace);
+/// The option `namespace` confines a bundle, and a privileged pod would take it to the whole node.
+fn escapes_confinement(options: &DeploymentOptions) -> bool {
+    !options.namespace.is_empty()
+        && options.namespace_labels.get(ENFORCE).is_some_and(|level| level == "privileged")
+}
 
-    match pod_security_labels(options).next() {
-        Some(key) if !is_declared => Err(format!(
-            "fleet.yaml: namespaceLabels: {key} is set only on a Namespace that the bundle declares; add a manifest \
-             for the Namespace {namespace}, or set the label elsewhere and remove it here"
-        )),
-        _ => Ok(()),
+pub(crate) fn check_pod_security(options: &DeploymentOptions) -> Result<(), String> {
+    if escapes_confinement(options) {
+        return Err(format!(
+            "fleet.yaml: namespaceLabels: {ENFORCE} cannot be privileged in a bundle that the option namespace \
+             confines; use defaultNamespace instead, or set the label elsewhere and remove it here"
+        ));
     }
+    Ok(())
 }
 
 /// The labels and annotations that the options give the deployment's namespace, as its `metadata`.
 pub fn namespace_metadata(options: &DeploymentOptions) -> Option<Value> {
     let (mut labels, annotations) = (options.namespace_labels.clone(), &options.namespace_annotations);
-    labels.retain(|key, _| key != "kubernetes.io/metadata.name");
+    labels.retain(|key, _| {
+        key != "kubernetes.io/metadata.name" && !(key == ENFORCE && escapes_confinement(options))
+    });
     let parts =
         [("labels", &labels), ("annotations", annotations)].into_iter().filter(|(_, map)| !map.is_empty());
     Some(Value::from_iter(parts.map(|(key, map)| (key, json!(map)))))
@@ -105,6 +109,7 @@ pub fn fill_namespaces(
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::Object;
 
     fn fill(objects: &[(&str, &str)], options: Value) -> Result<Vec<Value>, String> {
         let object = |(kind, namespace): &(&str, &str)| {

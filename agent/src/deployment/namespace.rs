@@ -3,6 +3,8 @@
 //! Each deployment applies them under a field manager of its own, so it adds to the namespace's own
 //! and to other bundles', and what it stops setting goes.
 
+mod pod_security;
+
 use std::time::Duration;
 
 use serde_json::{Value, json};
@@ -39,6 +41,12 @@ impl NamespaceUpkeep {
             (self.due, self.is_new) = (Some(Instant::now()), true);
         }
     }
+}
+
+/// The keys of the labels or annotations that an entry of `managedFields` owns.
+fn owned_keys<'a>(entry: &'a Value, part: &str) -> impl Iterator<Item = &'a str> + use<'a> {
+    let fields = entry["fieldsV1"]["f:metadata"][format!("f:{part}")].as_object();
+    fields.into_iter().flatten().filter_map(|(key, _)| key.strip_prefix("f:"))
 }
 
 impl Deployment {
@@ -79,9 +87,6 @@ impl Deployment {
         let mut metadata = policy.namespace_metadata.clone().unwrap_or(json!({}));
         let mut is_as_wanted = true;
         for part in ["labels", "annotations"] {
-            let fields = |entry: &Value| {
-                entry["fieldsV1"]["f:metadata"][format!("f:{part}")].as_object().cloned().unwrap_or_default()
-            };
             let (own, others): (Vec<_>, Vec<_>) = items(&live["metadata"]["managedFields"])
                 .iter()
                 .filter(|entry| match text(&entry["manager"]).split_once('/') {
@@ -92,19 +97,26 @@ impl Deployment {
                 })
                 .partition(|entry| entry["manager"] == manager.as_str());
             let mut wanted = metadata[part].as_object().cloned().unwrap_or_default();
-            // These go only on a Namespace that the bundle declares.
-            wanted.retain(|key, _| part != "labels" || !key.starts_with(pinnace_render::POD_SECURITY));
+            wanted.retain(|key, value| {
+                let is_allowed = part != "labels" || pod_security::may_set(&live, &manager, key, value);
+                if !is_allowed {
+                    upkeep.warnings.push(format!(
+                        "{id}: {key} is not set, since it would loosen what someone else has set"
+                    ));
+                }
+                is_allowed
+            });
             wanted.retain(|key, value| {
                 let is_contested = live["metadata"][part][key] != *value
-                    && others.iter().any(|entry| fields(entry).contains_key(&format!("f:{key}")));
+                    && others.iter().any(|entry| owned_keys(entry, part).any(|owned| owned == key));
                 upkeep.warnings.extend(
                     is_contested
                         .then(|| format!("{id}: another bundle gives {key} another value, which stays")),
                 );
                 !is_contested
             });
-            let owned = own.into_iter().flat_map(|entry| fields(entry).into_iter().map(|(key, _)| key));
-            is_as_wanted &= owned.eq(wanted.keys().map(|key| format!("f:{key}")));
+            let owned = own.into_iter().flat_map(|entry| owned_keys(entry, part));
+            is_as_wanted &= owned.eq(wanted.keys().map(String::as_str));
             is_as_wanted &= wanted.iter().all(|(key, value)| live["metadata"][part][key] == *value);
             metadata[part] = wanted.into();
         }

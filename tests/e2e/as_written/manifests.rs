@@ -67,24 +67,41 @@ fn an_agent_keeps_the_deployed_password_when_values_from_turns_to_ciphertext() {
 }
 
 #[test]
-fn objects_do_not_deploy_without_their_pod_security_label() {
+fn a_pod_security_label_is_set_before_the_objects_and_never_loosens_anothers() {
     let site = Site::new();
-    site.publish_chart("app", RESTRICTED, &showing("1"), &[]);
-    site.await_message("app", &["pod-security.kubernetes.io/enforce is set only on a Namespace"]);
-    assert!(site.edge.get("configmap seen").is_err());
-
-    let namespace = format!("---\n{{apiVersion: v1, kind: Namespace, metadata: {{name: {}}}}}\n", site.id);
-    let options = format!("{RESTRICTED}\nhelm: {{takeOwnership: true}}");
-    site.publish_chart("app", &options, &(namespace + &showing("1")), &[]);
-    site.await_seen("1");
+    let namespace = format!("namespace {}", site.id);
     let label = "/metadata/labels/pod-security.kubernetes.io~1enforce";
-    await_field(&site.edge, &format!("namespace {}", site.id), label, "restricted");
+    let pod = "{apiVersion: v1, kind: Pod, metadata: {name: p}, spec: {containers: [{name: c, image: app}]}}";
 
-    let raw = site.directory(&[("fleet.yaml", RESTRICTED), ("a.yaml", &config_map("a", "1"))]);
+    site.publish("app", RESTRICTED, pod);
+    site.await_message("app", &["violates PodSecurity"]);
+    await_field(&site.edge, &namespace, label, "restricted");
+
+    site.deploy("other", &RESTRICTED.replace("restricted", "baseline"), &config_map("other", "1"));
+    await_field(&site.edge, &namespace, label, "restricted");
+
+    let fleet = format!("namespace: shop\n{}", RESTRICTED.replace("restricted", "privileged"));
+    let confined = site.directory(&[("fleet.yaml", &fleet), ("a.yaml", &config_map("a", "1"))]);
     assert_has(
-        &refused(site.upstream.apply("raw", &raw, "--all-clusters")),
-        &["add a manifest for the Namespace"],
+        &refused(site.upstream.apply("confined", &confined, "--all-clusters")),
+        &["cannot be privileged"],
     );
+}
+
+#[test]
+fn objects_do_not_deploy_where_their_pod_security_label_cannot_be_set() {
+    let site = Site::new();
+    site.deploy("first", "", &config_map("first", "1"));
+    site.agent_state().run("create serviceaccount narrow").unwrap();
+    let account = site.agent_state().get("serviceaccount narrow").unwrap()["metadata"]["namespace"].take();
+    let account = format!("{}:narrow", account.as_str().unwrap());
+    site.edge.run("create role maps --verb * --resource configmaps").unwrap();
+    site.edge.run(&format!("create rolebinding maps --role maps --serviceaccount {account}")).unwrap();
+
+    site.publish("app", &format!("serviceAccount: narrow\n{RESTRICTED}"), &config_map("app", "1"));
+
+    site.await_message("app", &["cannot set the pod-security labels"]);
+    assert!(site.edge.get("configmap app").is_err());
 }
 
 #[test]
