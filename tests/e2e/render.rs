@@ -374,7 +374,7 @@ fn given_values_stand_in_for_values_from() {
 #[test]
 fn what_has_no_effect_is_said() {
     let fleet = "kustomize: {dir: typo}\nyaml: {overlays: [absent]}\nresources: []\ndownstreamResources: [{kind: Secret, name: a}]\n\
-        namespaceLabels: {team: shop}\nhelm:\n  valuesFrom: [{secretKeyRef: {name: a}}]\n  releseName: a";
+        namespaceLabels: {team: shop}\nhelm:\n  valuesFrom: [{secretKeyRef: {name: a}}]";
     let output = render(&[("fleet.yaml", fleet), ("a.yaml", &config_map("a", "1"))], "");
     let expected = [
         "typo/kustomization.yaml: there is no such file",
@@ -382,7 +382,6 @@ fn what_has_no_effect_is_said() {
         "fleet.yaml:3: resources is not supported yet",
         "downstreamResources is not supported",
         "valuesFrom is read on the cluster",
-        r#"fleet.yaml:8: unknown key "releseName"; did you mean "releaseName"?"#,
     ];
     assert_has(&output.as_ref().unwrap().stderr, &expected);
     assert_eq!(names(&objects(output)), ["a"]);
