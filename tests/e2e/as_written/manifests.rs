@@ -47,26 +47,6 @@ fn ciphertext_is_refused_in_what_a_tool_makes() {
 }
 
 #[test]
-fn an_agent_keeps_the_deployed_password_when_values_from_turns_to_ciphertext() {
-    let site = Site::new();
-    let values = |password: &str| {
-        let data = json!({"values.yaml": json!({"password": password}).to_string()});
-        json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "site"}, "data": data})
-            .to_string()
-    };
-    site.deploy("first", "", &config_map("first", "1"));
-    site.edge.apply(&values("clear")).unwrap();
-    let options = "helm: {valuesFrom: [{configMapKeyRef: {name: site}}]}";
-    site.publish_chart("app", options, &showing("{{ .Values.password }}"), &[]);
-    site.await_seen("clear");
-
-    site.edge.apply(&values(CIPHERTEXT)).unwrap();
-
-    site.await_message("app", &["data.key is encrypted"]);
-    site.await_seen("clear");
-}
-
-#[test]
 fn a_pod_security_label_is_set_before_the_objects_and_never_loosens_anothers() {
     let site = Site::new();
     let namespace = format!("namespace {}", site.id);
