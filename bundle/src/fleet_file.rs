@@ -113,6 +113,7 @@ impl FleetFile {
         let mut ambiguous = Vec::new();
         slips::respell(&mut value, &written, schema(), "", &mut ambiguous);
         refuse(&ambiguous)?;
+        crate::values::keep_quotes_in_fleet_file(bytes, &mut value);
         refuse(&schema::conform(&mut value, schema(), Keys::Lenient).invalid)?;
 
         let file = Self::deserialize(value).map_err(|error| ReadError::at(path, error))?;

@@ -127,7 +127,8 @@ impl ValuesFiles<'_> {
             self.places.refuse(field, format!("helm.valuesFiles: {why}{}", hint.unwrap_or_default()))
         })?;
         let documents = self.memory.for_settings(|budget| pinnace_yaml::read_within(&bytes, budget));
-        let documents = documents.map_err(|error| ReadError(error.in_file(path.display())))?;
+        let mut documents = documents.map_err(|error| ReadError(error.in_file(path.display())))?;
+        crate::values::keep_quotes(&bytes, &mut documents);
 
         let mut values = AnyObject::default();
         for document in documents {

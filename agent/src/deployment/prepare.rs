@@ -223,7 +223,11 @@ impl Job {
             Some(render) if prepared.only_observes => {
                 prepared.forecast = Some(self.forecast(&api, &prepared, &render).await?)
             }
-            render => prepared.render = render,
+            Some(render) => {
+                self.secure_namespace(&api, &prepared, &render).await?;
+                prepared.render = Some(render);
+            }
+            None => {}
         }
         let _turn = self.rendering.finish(prepared.render.as_ref());
         Ok(Prepared { revision: self.revision, is_upgrade: self.is_upgrade, _turn, ..prepared })
