@@ -76,14 +76,14 @@ fn a_namespaces_admin_gets_around_its_restriction_by_no_route() {
 
     restrict(&owner, json!({"allowedServiceAccounts": ["narrow"], "allowedTargetNamespaces": ["till"]}));
     let confined = json!({"serviceAccount": "narrow", "namespace": "till"});
-    tenant.apply(&bundle("own", json!({}), confined.clone())).unwrap();
+    tenant.apply(&bundle("own", json!({}), confined)).unwrap();
     tenant.run(r#"patch bundle earlier --type merge -p {"spec":{"paused":true}}"#).unwrap();
     owner.apply(&bundle("free", json!({}), json!({}))).unwrap();
 
     for (object, expected) in [
         (bundle("bare", json!({}), json!({"namespace": "till"})), "the agent's rights"),
         (bundle("anywhere", json!({}), json!({"serviceAccount": "narrow"})), "allowedTargetNamespaces"),
-        (bundle("pinnace-agent", json!({"pinnace/system": "agent"}), confined), "what the agents run"),
+        (bundle("pinnace-agent", json!({"pinnace/system": "agent"}), json!({})), "what the agents run"),
         (resource("Cluster", "c", json!({}), json!({"privateRepoURL": "r.test"})), "what the agents run"),
     ] {
         assert_has(&refused(tenant.attempt("create -f -", &object)), &[expected]);
