@@ -208,8 +208,8 @@ fn read_output(file: File, name: &str) -> std::io::Result<Result<Vec<u8>, memory
     if memory::free().is_none() {
         return Ok(Ok(bytes));
     }
-    // The parser works on a copy of a copy.
-    Ok(memory::ensure(memory::weigh_text(&bytes).bytes + 2 * size, &step).map(|()| bytes))
+    // The parser is given a copy.
+    Ok(memory::ensure(memory::weigh_text(&bytes).peak() + size, &step).map(|()| bytes))
 }
 
 fn read(mut file: File, limit: u64) -> std::io::Result<Vec<u8>> {

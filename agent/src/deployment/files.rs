@@ -43,7 +43,7 @@ pub(super) fn unpack_if_small(content: &Packed) -> Option<Tree> {
     let may_copy = |(name, bytes): (&String, &Vec<u8>)| {
         name.contains("_patch.") && bytes.windows(4).any(|word| word == b"copy")
     };
-    (weight.bytes <= LIGHT_BYTES && !weight.has_aliases && !files.iter().any(may_copy)).then_some(files)
+    (weight.peak() <= LIGHT_BYTES && !weight.has_aliases && !files.iter().any(may_copy)).then_some(files)
 }
 
 pub(super) fn unpack(content: &Packed) -> Result<Tree, Failure> {
@@ -102,19 +102,17 @@ fn unpacked_size(resources: &[BundleResource], most: usize) -> usize {
     resources.iter().map(size).fold(0, usize::saturating_add)
 }
 
-/// With the copy of one file that the parser works on.
+/// They are parsed one after another.
 fn weigh_manifests(files: &Tree) -> Weight {
     let is_manifest =
         |name: &str| [".yaml", ".yml", ".json"].iter().any(|end| name.to_lowercase().ends_with(end));
     let mut total = Weight::default();
-    let mut largest = 0;
     for (_, bytes) in files.iter().filter(|(name, _)| is_manifest(name)) {
         let weight = memory::weigh_text(bytes);
         total.bytes += weight.bytes;
         total.has_aliases |= weight.has_aliases;
-        largest = largest.max(bytes.len());
+        total.scratch = total.scratch.max(weight.scratch);
     }
-    total.bytes += largest;
     total
 }
 
@@ -125,7 +123,7 @@ pub(super) fn renderer(files: Tree, options: DeploymentOptions) -> Result<Render
     let largest = files.values().map(Vec::len).max().unwrap_or(0);
     let is_for_a_tool = |name: &String| name.ends_with("Chart.yaml") || name.contains("kustomization.y");
     let has_tool_files = files.keys().any(is_for_a_tool);
-    let parsed = weigh_manifests(&files).bytes;
+    let parsed = weigh_manifests(&files).peak();
 
     // Overlays are laid over the manifests at once.
     if !has_tool_files || !options.yaml.overlays.is_empty() {

@@ -17,9 +17,18 @@ const OBJECT: usize = 3072;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Weight {
+    /// What the values take.
     pub bytes: usize,
+    /// What the parser takes besides, until it is done.
+    pub scratch: usize,
     /// What aliases copy is not counted. The parser has a budget of its own for that.
     pub has_aliases: bool,
+}
+
+impl Weight {
+    pub fn peak(&self) -> usize {
+        self.bytes + self.scratch
+    }
 }
 
 /// It errs on the high side.
@@ -30,8 +39,9 @@ pub fn weigh_text(text: &[u8]) -> Weight {
         scanner.line(line);
     }
 
-    // A string is copied as it grows, and once more when it is done.
-    scanner.weight.bytes += text.len() + 2 * scanner.longest_scalar;
+    scanner.weight.bytes += text.len();
+    // The parser works on a copy of the text. A string is copied as it grows, and once more when it is done.
+    scanner.weight.scratch = text.len() + 2 * scanner.longest_scalar;
     scanner.weight
 }
 
