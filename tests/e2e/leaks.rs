@@ -93,6 +93,20 @@ fn every_document_of_values_from_counts_and_ciphertext_is_refused() {
 }
 
 #[test]
+fn a_value_from_a_secret_is_hidden_however_a_chart_reworks_it() {
+    let site = Site::new();
+    site.edge.run(&format!("create namespace {}", site.id)).unwrap();
+    site.edge
+        .run(&format!("create secret generic given --from-literal values.yaml={{\"a\":\"{PASSWORD}\"}}"))
+        .unwrap();
+    let options = "helm: {values: {b: plain}, valuesFrom: [{secretKeyRef: {name: given}}]}";
+    let template = r#"{{ fail (cat "weak:" (upper .Values.a) (substr 3 9 .Values.a) .Values.b) }}"#;
+    site.publish_chart("app", options, template, &[]);
+    site.await_message("app", &["templates/all.yaml", "weak: (hidden) (hidden) plain"]);
+    assert_no_leak(&site);
+}
+
+#[test]
 fn an_encoded_password_in_an_export_stays_on_the_cluster() {
     let site = Site::new();
     let forms = [

@@ -1,4 +1,4 @@
-//! Keeps what a chart has read with `lookup` out of errors, drift reports and exports.
+//! Keeps what a chart has read from the cluster out of errors, drift reports and exports.
 
 use pinnace_crds::MAX_CONTENT_BYTES;
 use pinnace_render::{Render, archive};
@@ -12,6 +12,8 @@ use crate::decide::wording;
 /// How Helm's errors start when they are about the cluster, and no template has written them.
 const ABOUT_THE_CLUSTER: [&str; 2] =
     ["helm: unable to build kubernetes objects", "helm: kubernetes cluster unreachable"];
+/// What Helm puts before the text of a `fail` or a `required`.
+const FROM_THE_CHART: &str = "execution error at";
 
 impl Job {
     /// For an error that the chart gives only against the cluster.
@@ -35,15 +37,31 @@ impl Job {
             ABOUT_THE_CLUSTER.iter().any(|start| message.to_lowercase().starts_with(start));
         let failure = match failure {
             Failure::Tool(message) if !is_about_the_cluster => {
-                let given = self.given_text(prepared).await?;
-                Failure::Tool(wording::only_known_words(
-                    &message,
-                    &Vec::from_iter(given.iter().map(String::as_str)),
-                ))
+                self.in_known_words(prepared, &message).await?
             }
             other => other,
         };
-        Ok(failure.map(|message| redact::without(message, &secrets)))
+        Ok(failure.without(&secrets))
+    }
+
+    /// A chart's own `fail` may quote a secret of `valuesFrom` or of an import in a form that is not recognised.
+    pub(super) async fn without_reworked_values(
+        &self,
+        prepared: &Prepared,
+        failure: Failure,
+    ) -> Result<Failure, Failure> {
+        match failure {
+            Failure::Tool(message) if !prepared.secrets.is_empty() && message.contains(FROM_THE_CHART) => {
+                self.in_known_words(prepared, &message).await
+            }
+            other => Ok(other),
+        }
+    }
+
+    async fn in_known_words(&self, prepared: &Prepared, message: &str) -> Result<Failure, Failure> {
+        let given = self.given_text(prepared).await?;
+        let given = Vec::from_iter(given.iter().map(String::as_str));
+        Ok(Failure::Tool(wording::only_known_words(message, &given)))
     }
 
     /// The values of the cluster's Secrets that the chart has copied into objects other than Secrets.
@@ -77,14 +95,15 @@ impl Job {
         Ok(secrets)
     }
 
-    /// All that the chart has without the cluster: its files and their names, its values, and its own names.
+    /// All that the chart has without the cluster: its files and their names, its values that are no secrets, and its own names.
     async fn given_text(&self, prepared: &Prepared) -> Result<Vec<String>, Failure> {
         let names = json!([
             self.options.release_name(&self.name),
             prepared.policy.namespace,
             self.context.user_of(&prepared.policy)
         ]);
-        let mut texts = vec![names.to_string(), json!(self.options.helm.values).to_string()];
+        let values = json!(self.options.helm.values).to_string();
+        let mut texts = vec![names.to_string(), redact::patch_without(&values, &prepared.secrets)];
 
         let mut files = Vec::from_iter(self.files().await?);
         let mut budget = MAX_CONTENT_BYTES;

@@ -54,15 +54,16 @@ impl Failure {
         message
     }
 
-    /// The same failure, with its message rewritten.
-    pub fn map(self, rewrite: impl FnOnce(String) -> String) -> Self {
+    /// The same failure, with these values hidden in its message.
+    pub fn without(self, secrets: &[String]) -> Self {
+        let hide = |message| redact::without(message, secrets);
         match self {
-            Self::Final(message) => Self::Final(rewrite(message)),
-            Self::Passing(message) => Self::Passing(rewrite(message)),
-            Self::Momentary(message) => Self::Momentary(rewrite(message)),
-            Self::Tool(message) => Self::Tool(rewrite(message)),
-            Self::Costly(message, wait) => Self::Costly(rewrite(message), wait),
-            Self::TooLarge(message) => Self::TooLarge(rewrite(message)),
+            Self::Final(message) => Self::Final(hide(message)),
+            Self::Passing(message) => Self::Passing(hide(message)),
+            Self::Momentary(message) => Self::Momentary(hide(message)),
+            Self::Tool(message) => Self::Tool(hide(message)),
+            Self::Costly(message, wait) => Self::Costly(hide(message), wait),
+            Self::TooLarge(message) => Self::TooLarge(hide(message)),
         }
     }
 }
@@ -211,7 +212,7 @@ impl Job {
                     Ok(render) => self.check(&api, &mut prepared, render).await,
                     failed => failed,
                 };
-                Some(render.map_err(|failure| failure.map(|why| redact::without(why, &prepared.secrets)))?)
+                Some(render.map_err(|failure| failure.without(&prepared.secrets))?)
             }
             true if prepared.only_observes => {
                 let wanted = self.record.wanted();
@@ -221,7 +222,8 @@ impl Job {
         };
         match render {
             Some(render) if prepared.only_observes => {
-                prepared.forecast = Some(self.forecast(&api, &prepared, &render).await?)
+                let forecast = self.forecast(&api, &prepared, &render).await;
+                prepared.forecast = Some(forecast.map_err(|failure| failure.without(&prepared.secrets))?);
             }
             Some(render) => {
                 self.secure_namespace(&api, &prepared, &render).await?;

@@ -48,7 +48,8 @@ impl Job {
             Err(Failure::Tool(why)) if self.context.api.version().await.is_err() => {
                 return Err(Failure::Momentary(why));
             }
-            render => render?,
+            Err(failure) => return Err(self.without_reworked_values(prepared, failure).await?),
+            Ok(render) => render,
         };
         if files::is_light(&render) {
             self.rendering.turn.lock().take();
