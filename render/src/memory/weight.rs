@@ -65,7 +65,7 @@ struct Scanner {
     /// How many `[` and `{` are open.
     flow_depth: usize,
     /// The column of the last key outside those.
-    key_column: usize,
+    key_column: Option<usize>,
     /// In a block scalar: the column that its lines lie beyond, and its length so far.
     block: Option<(usize, usize)>,
     longest_scalar: usize,
@@ -146,11 +146,11 @@ impl Scanner {
             return;
         }
 
-        if starts_item || column > self.key_column {
+        if starts_item || Some(column) > self.key_column {
             self.weight.bytes += MAP;
         }
         self.weight.bytes += ENTRY;
-        self.key_column = column;
+        self.key_column = Some(column);
     }
 
     /// Of the scalar that `text` starts with, as far as it is on this line.
