@@ -15,7 +15,7 @@ pub(crate) async fn warnings(
     mut unmatched: Unmatched,
 ) -> Result<Vec<String>> {
     let mut view = store.view().await?;
-    let groups: Vec<ClusterGroup> = view.each(Some(namespace)).await?;
+    let groups: Vec<ClusterGroup> = view.each_shown(Some(namespace)).await?;
     let mut last = String::new();
     while !unmatched.is_empty() {
         let clusters = view

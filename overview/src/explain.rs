@@ -72,12 +72,16 @@ impl Case {
             [namespace.to_owned()].into_iter().chain(mapped.map(|other| other.name)).collect();
         let stand_in = stand_in(view, &bundle).await?.map(|(spec, _)| spec);
         Ok(Self {
-            neighbours: if bundle.spec.is_wired() { view.each(Some(namespace)).await? } else { Vec::new() },
+            neighbours: if bundle.spec.is_wired() {
+                view.each_shown(Some(namespace)).await?
+            } else {
+                Vec::new()
+            },
             stand_in,
             repo,
             is_in_sight: reach.iter().all(|namespace| audience.sees(namespace)),
             reach,
-            groups: view.each(None).await?,
+            groups: view.each_shown(None).await?,
             bundle,
         })
     }

@@ -258,7 +258,7 @@ impl Observer {
         let Cluster { mut metadata, spec, status } =
             record.ok_or_else(|| not_found("cluster", (namespace, name), [].into_iter()))?.decode()?;
         let (home, groups) =
-            (names::cluster_home(namespace, name), view.each::<ClusterGroup>(Some(namespace)).await?);
+            (names::cluster_home(namespace, name), view.each_shown::<ClusterGroup>(Some(namespace)).await?);
         let groups = Candidate::among(name, &metadata.labels, &groups)
             .groups
             .iter()

@@ -37,6 +37,8 @@ fn removals_from_more_than_25_clusters_wait_unless_an_admin_deletes_by_name() {
         hub.upstream.apply("app", &directory, "--cluster-group shops").unwrap()
     };
     apply(&hub, &["a", "b"]).ok().unwrap();
+    hub.await_ready("app-a");
+    hub.await_ready("app-b");
     let clusters = hub.admin.run("get clusters -o name").unwrap();
     let unlabel = |hub: &Hub, range: Range<usize>| {
         hub.admin

@@ -169,10 +169,8 @@ impl Fleet {
                     work.reported.insert((row.home, name));
                 }
             }
-            None if self.is_loading => {
-                if !self.unreadable.has_cluster(&row.home) {
-                    work.effects.forget(row.home, name);
-                }
+            None if self.is_loading && !self.unreadable.has_cluster(&row.home) => {
+                work.effects.forget(row.home, name)
             }
             None => {}
         }

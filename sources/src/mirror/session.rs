@@ -70,7 +70,7 @@ impl<'a> Session<'a> {
         let kinds = Vec::from_iter(session.unlisted.iter().copied());
         let mut news = select_all(kinds.iter().map(|kind| mirror.api.watch(*kind))).ready_chunks(BATCH);
         let mut feed = store.feed(0, Interest { kinds, objects: Writes::All, ..Interest::default() });
-        session.note_changes(feed.read().await?)?;
+        session.note_changes(feed.read().await?);
         let (mut next_read, mut next_write, mut next_round) =
             (Instant::now(), Instant::now(), Instant::now() + ROUND);
         loop {
@@ -83,7 +83,7 @@ impl<'a> Session<'a> {
                     }
                 }
                 () = async { sleep_until(next_read).await; feed.wait().await }, if is_listed => {
-                    session.note_changes(feed.read().await?)?;
+                    session.note_changes(feed.read().await?);
                     next_read = Instant::now() + FEED_PAUSE;
                 }
                 () = sleep_until(next_write), if is_listed && session.backlog.len() > 0 => {
@@ -216,13 +216,14 @@ impl<'a> Session<'a> {
         self.there.extend((!is_gone).then_some((key, seen)));
     }
 
-    fn note_changes(&mut self, changes: Changes) -> Result<()> {
+    fn note_changes(&mut self, changes: Changes) {
         let deleted = changes.deleted_objects.into_iter().map(|record| (record, false));
         for (record, exists) in deleted.chain(changes.objects.into_iter().map(|record| (record, true))) {
             let Some(key) = record.kind().map(|kind| Key::new(kind, &record.namespace, &record.name)) else {
                 continue;
             };
-            let object = exists.then(|| record.value()).transpose()?;
+            // One that cannot be read holds up no other, and keeps what was known of it.
+            let Ok(object) = exists.then(|| record.value()).transpose() else { continue };
             let annotations =
                 object.as_ref().map_or(&Value::Null, |object| &object["metadata"]["annotations"]);
             match annotations[labels::LEFT_BEHIND].is_string() {
@@ -251,7 +252,6 @@ impl<'a> Session<'a> {
                 _ => {}
             }
         }
-        Ok(())
     }
 
     fn retry(&mut self) {

@@ -16,7 +16,8 @@ pub(crate) async fn declare(
     let mut warnings = Vec::new();
     wanted.values_mut().for_each(|spec| spec.gitrepo_name.clone_from(&repo.name));
     for record in transaction.all(Kind::ImageScan, &repo.namespace).await? {
-        let mut scan: ImageScan = record.decode()?;
+        // One that cannot be read holds up no commit, and is written anew if the commit has it.
+        let Ok(mut scan) = record.decode::<ImageScan>() else { continue };
         let is_ours = Owner::of(&scan.metadata.labels) == Some(Owner::Repo(&repo.name));
         match wanted.remove(&record.name) {
             Some(_) if !is_ours => warnings.push(format!(

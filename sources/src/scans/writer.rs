@@ -145,7 +145,7 @@ impl Task for Writer {
         let Some((repo, plan)) = load::repo(&self.store, &self.settings, namespace, name).await? else {
             return Ok(None);
         };
-        let mut scans = self.store.view().await?.each::<ImageScan>(Some(namespace)).await?;
+        let mut scans = self.store.view().await?.each_shown::<ImageScan>(Some(namespace)).await?;
         scans.retain(|scan| scan.spec.gitrepo_name == *name);
         let is_followed = repo.status.observed_generation == repo.metadata.generation
             && repo.status.condition(Status::POLLING).is_some_and(Condition::holds);
