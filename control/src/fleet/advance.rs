@@ -16,8 +16,10 @@ impl ClusterEntry {
     fn reach(&self) -> Reach {
         if self.is_paused {
             Reach::Paused
-        } else if self.away_since().is_some() || self.standing().is_frozen() {
+        } else if self.away_since().is_some() {
             Reach::Away
+        } else if self.standing().is_frozen() {
+            Reach::Frozen
         } else {
             Reach::InTouch
         }
@@ -187,9 +189,14 @@ impl Fleet {
     fn give_turns(&mut self, id: &Id, work: &mut Work, now: i64) {
         let Some(bundle) = self.bundles.get_mut(id) else { return };
         let newest = bundle.history.newest();
+        let is_partitioned = bundle.strategy.is_partitioned();
         for Told { key, was_failing } in bundle.take_turns(now) {
             self.promote(id, &key, work, |it| {
-                Some(promotion::give_turn(&it.placement.goal, it.report.as_deref(), newest, was_failing, now))
+                let old = &it.placement.goal;
+                let mut goal = promotion::give_turn(old, it.report.as_deref(), newest, was_failing, now);
+                // Where a strategy holds a first version back, letting it in counts as a change, as ending a pause does.
+                goal.generation += i64::from(is_partitioned && old.live.is_none());
+                Some(goal)
             });
         }
     }

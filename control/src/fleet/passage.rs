@@ -128,6 +128,10 @@ impl Case<'_> {
             return history.baseline().filter(|number| !bundle.is_agent() || *number == history.current());
         }
 
+        if bundle.earlier.is_some() {
+            return history.baseline();
+        }
+
         let running = running?;
         if running == history.current() || history.may_stand_in(running) {
             return Some(running);
@@ -154,6 +158,9 @@ impl Case<'_> {
         let is_rollback = bundle.earlier.is_some();
         // Pausing a bad rollout must not keep it from being rolled back.
         let is_paused = bundle.newest.spec.paused && !(is_rollback && has_any);
+        // A rollback is at once, but must not bring values along that have yet to prove themselves.
+        let awaits_values =
+            is_rollback && has_any && self.goal().is_some_and(|goal| goal.course.refresh.is_some());
         let is_proven = pace == Pace::Waves
             && bundle.history.progress.is_complete
             && (has_any || bundle.strategy.max_new.is_none());
@@ -166,7 +173,7 @@ impl Case<'_> {
             Gate::Values
         } else if cluster.agent.as_ref().is_some_and(|agent| agent.has_deployed(self.name, version)) {
             Gate::Open
-        } else if runs_current && pace == Pace::Waves {
+        } else if (runs_current || awaits_values) && pace == Pace::Waves {
             Gate::Values
         } else if is_rollback || is_proven || !bundle.strategy.takes_turns() {
             Gate::Open

@@ -125,10 +125,11 @@ impl Facts<'_> {
         });
 
         match self.goal.live {
-            _ if self.is_frozen && self.strategy.has_waves() => Stage::Skipped,
             // It is about to get the last good version.
             None if self.goal.course.refresh.is_some() => Stage::Told,
             None => Stage::Waiting(Need::First),
+            // It cannot answer, so it goes last. But it must go, or letting it in again would set it back.
+            Some(_) if self.is_frozen && self.strategy.has_waves() => Stage::Waiting(Need::Repair),
             Some(_) if !is_down || is_refreshing => Stage::Waiting(Need::Update),
             Some(_)
                 if self.strategy.has_waves() && self.trial_turn().is_some_and(|turn| !turn.was_failing) =>

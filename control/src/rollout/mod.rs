@@ -56,6 +56,8 @@ pub(crate) enum Obstacle {
     Soaking(usize),
     /// An edit has left this one without clusters.
     Emptied(usize),
+    /// None of this one's clusters can take the version now.
+    Untried(usize),
 }
 
 #[derive(Debug, Default, PartialEq)]
@@ -100,7 +102,11 @@ fn tolerance(roll: &Roll, strategy: &Strategy, index: usize) -> i64 {
     if counts.ready == 0 {
         return 0;
     }
-    counts.excused + waves::partition_tolerance(counts.ready + counts.unproven(), roll.total().size())
+
+    let tenth = waves::partition_tolerance(counts.ready + counts.unproven(), roll.total().size());
+    // Nobody has picked the clusters of an automatic one, so all that fail for their own reasons may be in it.
+    let own_failures = if strategy.listed.is_empty() { evidence(roll.total()).own_failures() } else { 0 };
+    counts.excused + tenth.max(own_failures)
 }
 
 fn is_ready(roll: &Roll, strategy: &Strategy, index: usize) -> bool {
@@ -140,7 +146,7 @@ fn is_through(roll: &Roll, strategy: &Strategy) -> bool {
     if !strategy.takes_turns() {
         total.told == 0
     } else if strategy.has_waves() {
-        total.told == 0 && total.unproven() <= evidence(total).tolerance()
+        total.told <= total.excused && total.unproven() <= evidence(total).tolerance()
     } else {
         let allowed = strategy.partitions_limit(roll.partitions().len());
         count_partitions(roll, |index| !is_ready(roll, strategy, index)) <= allowed

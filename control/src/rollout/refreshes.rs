@@ -25,6 +25,8 @@ enum Verdict {
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Reach {
     InTouch,
+    /// It gets no orders until an operator has seen what they would do.
+    Frozen,
     Away,
     Paused,
 }
@@ -96,12 +98,12 @@ impl Refreshes {
             self.undone.insert(key.clone());
         } else if goal.live.is_none() {
             self.first.insert(key.clone());
-        } else if reach != Reach::InTouch {
+        } else if matches!(reach, Reach::Away | Reach::Paused) {
             // It queues when it is back.
         } else if let Some(given) = given.filter(|_| !is_ready) {
             self.is_being_undone |= given.before == Some(refresh.version);
             self.broken.insert(key.clone(), RefreshKind::Retry);
-        } else if report.is_some() && !is_ready {
+        } else if reach == Reach::Frozen || report.is_some() && !is_ready {
             self.broken.insert(key.clone(), RefreshKind::Repair);
         } else {
             self.waiting.insert((key.rank(), key.clone()));

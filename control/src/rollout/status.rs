@@ -70,6 +70,11 @@ impl Progress {
                 "{} has no clusters since an edit; mend its criteria or the clusters' labels, or take it off the list",
                 title(index)
             ),
+            Obstacle::Untried(index) => format!(
+                "no cluster of {} has tried this version, since they are offline, paused or need a newer agent; \
+                 bring one back, or add another to the partition",
+                title(index)
+            ),
             Obstacle::Unavailable(index) if strategy.has_waves_in(index) => {
                 let counts = roll.partition(index);
                 format!(

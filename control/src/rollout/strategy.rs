@@ -71,7 +71,7 @@ impl Strategy {
     }
 
     /// Whether partitions go one after the other. Waves pass over automatic ones that nobody has asked for.
-    pub(super) fn is_partitioned(&self) -> bool {
+    pub(crate) fn is_partitioned(&self) -> bool {
         !self.has_waves || !self.listed.is_empty() || self.asks_for_auto || self.soak > 0
     }
 

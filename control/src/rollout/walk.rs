@@ -59,6 +59,10 @@ impl<'a> Walk<'a> {
                 self.fill_to_limits(index);
             }
 
+            if self.is_untried(index) && self.has_waiting_after(index) {
+                return self.hold(Obstacle::Untried(index));
+            }
+
             unavailable += i64::from(is_unavailable(self.roll, self.strategy, index));
             let is_over = index + 1 < count && unavailable > self.strategy.partitions_limit(count);
             let soak = self.progress.soak(self.roll, self.strategy, index, self.now);
@@ -114,6 +118,15 @@ impl<'a> Walk<'a> {
         let counts =
             if self.strategy.is_partitioned() { self.roll.partition(index) } else { *self.roll.total() };
         counts.waiting > 0
+    }
+
+    /// Whether it is a gate whose clusters lack the version, and are all paused, offline or unfit for it.
+    fn is_untried(&self, index: usize) -> bool {
+        let counts = self.roll.partition(index);
+        let is_gate = !self.strategy.listed.is_empty()
+            && self.strategy.has_waves_in(index)
+            && self.strategy.partitions_limit(self.strategy.listed.len()) == 0;
+        is_gate && counts.outdated > 0 && counts.waiting + counts.told + counts.failing + counts.ready == 0
     }
 
     fn has_waiting_after(&self, index: usize) -> bool {

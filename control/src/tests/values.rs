@@ -143,6 +143,25 @@ fn halted_values_are_undone_until_they_change_again() {
 }
 
 #[test]
+fn neither_a_rollback_nor_a_new_version_spreads_halted_values() {
+    for rolls_back in [true, false] {
+        let mut scene = shops(40, Value::Null);
+        scene.push();
+        scene.run(is_right);
+        set_all(&mut scene, "wrong");
+        scene.run(is_right);
+
+        if rolls_back {
+            roll_back(&mut scene, 1);
+        } else {
+            scene.push();
+        }
+        scene.run(is_right);
+        assert!(scene.having("wrong").len() <= 9, "{:?}", scene.having("wrong"));
+    }
+}
+
+#[test]
 fn a_cluster_that_was_offline_waits_behind_halted_values() {
     let mut scene = shops(10, Value::Null);
     scene.wait(1);

@@ -238,6 +238,34 @@ fn in_a_small_fleet_one_failing_canary_holds_the_rest() {
 }
 
 #[test]
+fn a_partition_whose_clusters_are_all_away_or_paused_holds_the_next() {
+    let paused = json!({"metadata": {"labels": {"n": "1"}}, "spec": {"paused": true}});
+    let mut scene = Scene::new(10, after_canaries(&[0, 1]));
+    scene.step(vec![Change::Flip(name(0)), Change::Put(Kind::Cluster, name(1), paused)]);
+    scene.push();
+    scene.assert_says(RolloutPhase::Stalled, "no cluster of partition \"canary\" has tried this version");
+    assert!(scene.updated().is_empty());
+
+    scene.flip(0);
+    scene.run(|_, _| true);
+    assert_eq!(scene.updated().len(), 9);
+}
+
+#[test]
+fn automatic_partitions_that_soak_pass_over_two_percent_that_fail() {
+    let strategy = json!({"autoPartitionThreshold": 2, "autoPartitionSize": "10%", "soakTime": "1m"});
+    let mut scene = Scene::new(100, strategy);
+    scene.push();
+    assert_eq!(scene.updated(), [0, 1, 2]);
+    for reached in (10..=100).step_by(10) {
+        scene.run(|_, cluster| cluster > 1);
+        assert_eq!(scene.updated().len(), reached);
+        scene.wait(61);
+    }
+    scene.assert_says(RolloutPhase::Complete, "");
+}
+
+#[test]
 fn further_versions_go_to_the_clusters_that_the_first_has_broken() {
     let mut scene = Scene::new(40, Value::Null);
     scene.push();
