@@ -5,12 +5,14 @@ use axum::body::Body;
 use axum::extract::{Path, State};
 use axum::http::HeaderMap;
 use pinnace_admission::repos;
-use pinnace_crds::{Bundle, BundleStatus, BundleVersion, Files, Kind, Outcome as Ending};
-use pinnace_store::{Instruction, Verb};
+use pinnace_crds::{
+    Bundle, BundleStatus, BundleVersion, Cluster, Files, Kind, ObjectMeta, Outcome as Ending, labels, names,
+};
+use pinnace_store::{Instruction, Page, Verb, View};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::access::Admin;
+use crate::access::{Admin, Caller};
 use crate::error::{ApiError, Result};
 use crate::selection::{Outcome, Selection};
 use crate::{Service, body};
@@ -19,8 +21,13 @@ use crate::{Service, body};
 #[serde(default, rename_all = "camelCase")]
 struct Rollback {
     to: Option<i64>,
+    /// Takes back the changed values that have not worked, and leaves the version alone.
+    values: bool,
     dry_run: bool,
 }
+
+/// How many Clusters are read at a time.
+const PAGE: i64 = 500;
 
 /// Unless it is told, it goes to the last good version, or else to the one before. Asking twice goes no further back.
 fn destination(status: &BundleStatus, to: Option<i64>) -> std::result::Result<&BundleVersion, String> {
@@ -42,6 +49,7 @@ fn destination(status: &BundleStatus, to: Option<i64>) -> std::result::Result<&B
 pub(crate) async fn roll_back(
     State(service): State<Service>,
     Admin(actor): Admin,
+    caller: Caller,
     Path((namespace, name)): Path<(String, String)>,
     headers: HeaderMap,
     body: Body,
@@ -52,27 +60,96 @@ pub(crate) async fn roll_back(
         .get(Kind::Bundle, &namespace, &name)
         .await?
         .ok_or_else(|| ApiError::not_found(Kind::Bundle, &name))?;
-    let (Bundle { metadata, status, .. }, refuse) =
-        (record.decode()?, |why: &str| ApiError::conflict(Kind::Bundle, &name, why));
+    let bundle: Bundle = record.decode()?;
+    let Bundle { metadata, status, .. } = &bundle;
+    let refuse = |why: &str| ApiError::conflict(Kind::Bundle, &name, why);
     let newest = status.versions.last().filter(|_| status.observed_generation == metadata.generation);
     let newest = newest.ok_or_else(|| refuse("it has just changed, and is not placed yet; try again"))?;
-    let to = destination(&status, request.to).map_err(|why| refuse(&why))?;
-    let is_news = to.number
-        != Some(status.rollout.rolled_back_to).filter(|number| *number != 0).unwrap_or(newest.number);
-    if let Some(definition) = to.definition.filter(|_| is_news && !request.dry_run) {
-        let reason = "`pinnace rollback` asked for it".into();
-        let verb =
-            Verb::RollBack { uid: metadata.uid, from: newest.number, to: to.number, definition, reason };
-        transaction.audit(actor.did(
-            "rollback",
-            Kind::Bundle.name(),
-            (&namespace, &name),
-            format!("from {newest} to {to}"),
-        ));
-        transaction.instruct(&Instruction { namespace, name: name.clone(), verb }).await?;
-        transaction.commit().await?;
+    let uid = metadata.uid.clone();
+
+    let mut reply;
+    let order;
+    let mut version = None;
+    if request.values {
+        let values = &status.rollout.values;
+        if values.waiting + values.not_ready == 0 {
+            return Err(refuse("no changed values wait or fail; to undo those that work, edit the Clusters"));
+        }
+        reply = json!({"values": values});
+        order = Some((Verb::UndoValues { uid, batch: values.batch }, "changed values".into()));
+    } else {
+        let to = destination(status, request.to).map_err(|why| refuse(&why))?;
+        let is_news = to.number != status.current_version();
+        reply = json!({"from": newest, "to": to, "changed": is_news});
+        order = to.definition.filter(|_| is_news).map(|definition| {
+            let reason = "`pinnace rollback` asked for it".into();
+            let verb = Verb::RollBack { uid, from: newest.number, to: to.number, definition, reason };
+            (verb, format!("from {newest} to {to}"))
+        });
+        version = Some(to.number);
     }
-    Ok(Json(json!({"from": newest, "to": to, "changed": is_news})))
+
+    match order.filter(|_| !request.dry_run) {
+        Some((verb, detail)) => {
+            transaction.audit(actor.did("rollback", Kind::Bundle.name(), (&namespace, &name), detail));
+            transaction.instruct(&Instruction { namespace, name, verb }).await?;
+            transaction.commit().await?;
+        }
+        None => drop(transaction),
+    }
+
+    // This reads every Cluster, so it comes after the order and outside its transaction.
+    let mut view = service.store.view().await?;
+    reply["paused"] = left_paused(&mut view, &caller, &bundle, version).await?.into();
+    Ok(Json(reply))
+}
+
+/// The paused clusters that a rollback to this version does not reach. Without a version, it is one of values.
+async fn left_paused(
+    view: &mut View,
+    caller: &Caller,
+    Bundle { metadata, status, .. }: &Bundle,
+    to: Option<i64>,
+) -> Result<Vec<String>> {
+    let mut found = Vec::new();
+    for cluster in paused_clusters(view).await? {
+        let home = names::cluster_home(&cluster.namespace, &cluster.name);
+        let Some(row) = view.deployment(&home, &metadata.name).await? else { continue };
+        let goal = &row.placement.goal;
+        let is_deployed = goal.live.is_some() && !goal.is_leaving() && !row.placement.is_removal();
+        if !is_deployed || row.bundle_namespace() != metadata.namespace || !caller.sees(&cluster.namespace) {
+            continue;
+        }
+
+        let running = goal.course.number.or(goal.is_current().then(|| status.current_version()));
+        let is_left_out = match to {
+            Some(to) => running != Some(to),
+            None => goal.course.refreshed.as_ref().is_some_and(|it| it.batch == status.rollout.values.batch),
+        };
+        if is_left_out {
+            let shown = cluster.labels.get(labels::DISPLAY_NAME).unwrap_or(&cluster.name);
+            let is_foreign = cluster.namespace != metadata.namespace;
+            found.push(if is_foreign { format!("{}/{shown}", cluster.namespace) } else { shown.clone() });
+        }
+    }
+    Ok(found)
+}
+
+async fn paused_clusters(view: &mut View) -> Result<Vec<ObjectMeta>> {
+    let mut paused = Vec::new();
+    let mut after = (String::new(), String::new());
+    loop {
+        let page = Page { namespace: None, after: (&after.0, &after.1), limit: PAGE };
+        let records = view.list(Kind::Cluster, page).await?;
+        for record in &records {
+            // One that cannot be read must not make a rollback that is under way look as if it had failed.
+            let Ok(cluster) = record.decode::<Cluster>() else { continue };
+            paused.extend(cluster.spec.paused.then_some(cluster.metadata));
+        }
+
+        let Some(last) = records.into_iter().next_back() else { return Ok(paused) };
+        after = (last.namespace, last.name);
+    }
 }
 
 /// For `pinnace diff`: the spec, with its files, that clusters have while a bundle is rolled back. It is null otherwise.

@@ -1,6 +1,6 @@
 //! How a new version of a bundle spreads, and where that stands.
 
-use crate::{Digest, IntOrString, Summary, TargetMatch};
+use crate::{BundleStatus, Digest, IntOrString, Summary, TargetMatch};
 
 pub const MAX_PARTITIONS: usize = 1000;
 
@@ -131,6 +131,14 @@ pub enum Outcome {
     Good,
     Superseded,
     RolledBack,
+}
+
+impl BundleStatus {
+    /// The number of the version that is rolled out: the newest, unless the bundle is rolled back.
+    pub fn current_version(&self) -> i64 {
+        let newest = self.versions.last().map_or(0, |newest| newest.number);
+        if self.rollout.rolled_back_to == 0 { newest } else { self.rollout.rolled_back_to }
+    }
 }
 
 impl ValuesStatus {
