@@ -3,10 +3,12 @@
 use pinnace_crds::labels::{APPLIED_SAFEGUARDS, MIRRORED, VALUES_FILES};
 use serde_json::Value;
 
-/// The paths that differ. Only labels and switches show their values.
+/// The paths that differ. Only labels and switches show their values, and a Cluster's `templateValues` never do.
 pub fn edits(old: &Value, new: &Value) -> String {
     fn compare(path: &[&str], old: &Value, new: &Value, found: &mut Vec<String>) {
-        let is_opaque = path.last().is_some_and(|key| ["values", "templateValues"].contains(key));
+        let is_cluster_value = path.starts_with(&["spec", "templateValues"]);
+        let is_opaque =
+            !is_cluster_value && path.last().is_some_and(|key| ["values", "templateValues"].contains(key));
         match (path, old, new) {
             _ if old == new => {}
             (["status" | "apiVersion" | "kind"], ..) => {}
@@ -26,7 +28,9 @@ pub fn edits(old: &Value, new: &Value) -> String {
                 keys.into_iter()
                     .for_each(|key| compare(&[path, &[key]].concat(), &old[key], &new[key], found));
             }
-            (_, _, Value::Bool(switch)) => found.push(format!("{}={switch}", path.join("."))),
+            (_, _, Value::Bool(switch)) if !is_cluster_value => {
+                found.push(format!("{}={switch}", path.join(".")))
+            }
             (_, _, Value::Null) => found.push(format!("{} removed", path.join("."))),
             _ => found.push(path.join(".")),
         }
@@ -49,6 +53,16 @@ mod tests {
         assert_eq!(
             edits(&old, &new),
             "data.key, label a removed (was b), label env=prod (was dev), spec.helm.values, spec.namespace removed, spec.paused=true"
+        );
+    }
+
+    #[test]
+    fn a_clusters_values_are_told_by_their_keys() {
+        let old = json!({"spec": {"templateValues": {"same": 1, "pin": "1234", "gone": 1}}});
+        let new = json!({"spec": {"templateValues": {"same": 1, "pin": "9876", "till": {"open": true}}}});
+        assert_eq!(
+            edits(&old, &new),
+            "spec.templateValues.gone removed, spec.templateValues.pin, spec.templateValues.till.open"
         );
     }
 }
