@@ -7,7 +7,29 @@ pub(crate) fn labels(row: &Deployment, bundle: &Bundle) -> StringMap {
     let mut labels = labels::of_deployments(row.bundle_namespace(), &row.name, &bundle.metadata.labels);
     labels.insert(labels::CLUSTER.into(), row.cluster.to_string());
     labels.insert(labels::CLUSTER_NAMESPACE.into(), row.namespace.to_string());
+    if let Some(newest) = labels.remove(labels::COMMIT) {
+        labels.extend(
+            commit(&row.placement.goal, bundle, newest).map(|commit| (labels::COMMIT.into(), commit)),
+        );
+    }
     labels
+}
+
+/// The commit of the version that the cluster is told to run, if that version is still known. `newest` is the Bundle's.
+fn commit(goal: &Goal, Bundle { metadata, status, .. }: &Bundle, newest: String) -> Option<String> {
+    let last = status.versions.last()?.number;
+    let number = match goal.course.number {
+        Some(number) => number,
+        None if goal.live != Some(goal.staged) => return None,
+        None => status.current_version(),
+    };
+
+    // Later commits that leave the bundle as it is count as the newest version's too.
+    if number == last && status.observed_generation == metadata.generation {
+        return Some(newest);
+    }
+    let version = status.versions.iter().find(|version| version.number == number)?;
+    Some(version.commit.clone()).filter(|commit| !commit.is_empty())
 }
 
 pub(crate) fn show(
