@@ -51,6 +51,21 @@ impl From<&Bundle> for BundleLine {
     }
 }
 
+/// For a Bundle that is gone, while so many clusters still have it.
+fn deleted(namespace: &str, name: &str, clusters: i64) -> BundleLine {
+    let plural = if clusters == 1 { "" } else { "s" };
+    BundleLine {
+        namespace: namespace.into(),
+        name: name.into(),
+        source: "a deleted Bundle".into(),
+        state: Verdict::Removing.to_string(),
+        remark: format!(
+            "the Bundle is deleted, and its removal from {clusters} cluster{plural} is not done yet"
+        ),
+        ..BundleLine::default()
+    }
+}
+
 fn remark(ready: &Condition, state: &str) -> String {
     match ready.part(state) {
         Some((1, text)) => text.into(),
@@ -212,15 +227,24 @@ impl Observer {
         name: &str,
     ) -> Result<BundleReport> {
         let mut view = self.store.view().await?;
-        let (bundle, events) = (
-            find_bundle(&mut view, namespace, name).await?,
-            events(&mut view, Kind::Bundle, namespace, name).await?,
-        );
+        let found = find_bundle(&mut view, namespace, name).await;
+        let events = events(&mut view, Kind::Bundle, namespace, name).await?;
         let (revision, focus) =
             (view.revision(), Focus { bundle: Some((namespace, name)), ..Focus::new(audience, None) });
         drop(view);
-        let (fleet, mut line) = (self.fleet().await?, BundleLine::from(&bundle));
+
+        let fleet = self.fleet().await?;
         let clusters = ClusterCounts::of(fleet.select(focus).map(|cluster| cluster.health(focus)));
+        let (bundle, mut line) = match found {
+            Err(crate::Error::NotFound(_)) if clusters.total > 0 => {
+                (Bundle::default(), deleted(namespace, name, clusters.total))
+            }
+            found => {
+                let bundle = found?;
+                let line = BundleLine::from(&bundle);
+                (bundle, line)
+            }
+        };
         if !audience.namespaces.is_empty() && clusters.total < line.counts.desired_ready {
             line.remark = [UNSEEN, &line.remark].join("; ").trim_end_matches("; ").into();
         }
