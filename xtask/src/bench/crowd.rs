@@ -20,6 +20,16 @@ pub fn per_process() -> u32 {
     (limit / 10 * 9).min(25_000) as u32
 }
 
+/// Refuses more agents than one upstream process can take.
+pub fn check_fit(agents: u32) -> Result<()> {
+    ensure!(
+        agents <= per_process(),
+        "the limit on open files leaves room for {} agents in one process; raise `ulimit -Hn`, or lower --agents",
+        per_process()
+    );
+    Ok(())
+}
+
 pub struct Crowd {
     bootstrap: PathBuf,
     flags: String,

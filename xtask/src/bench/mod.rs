@@ -12,6 +12,7 @@ mod single;
 mod table;
 mod usage;
 mod versus;
+mod waves;
 mod workload;
 
 use std::path::PathBuf;
@@ -52,6 +53,9 @@ enum Subject {
         /// How many for the comparison with Fleet, which needs FLEET_BIN_DIR
         #[arg(long, value_name = "N", default_value = "500", value_parser = clap::value_parser!(u32).range(1..))]
         beside_fleet: u32,
+        /// Only compare the default waves with all at once, on the one process
+        #[arg(long)]
+        only_waves: bool,
     },
     /// The agent on a real API server, beside kubectl and, with FLEET_BIN_DIR, Fleet's agent
     Agent,
@@ -65,7 +69,10 @@ impl Bench {
     pub fn run(self) -> Result<()> {
         let mut table = Table::start(self.small)?;
         let outcome = match self.subject {
-            Subject::Upstream { agents, replicated, beside_fleet } => {
+            Subject::Upstream { agents, only_waves: true, .. } => {
+                waves::measure(&self, self.size(agents), &mut table)
+            }
+            Subject::Upstream { agents, replicated, beside_fleet, .. } => {
                 self.upstream([agents, replicated, beside_fleet], &mut table)
             }
             Subject::Agent => agent::measure(&self, &mut table),
@@ -75,13 +82,16 @@ impl Bench {
     }
 
     fn upstream(&self, sizes: [u32; 3], table: &mut Table) -> Result<()> {
-        let [agents, replicated, beside_fleet] =
-            sizes.map(|size| if self.small { size.min(100) } else { size });
+        let [agents, replicated, beside_fleet] = sizes.map(|size| self.size(size));
         let per_agent = single::measure(self, agents, table)?;
         if replicated > 0 {
             replicas::measure(self, replicated, per_agent, table)?;
         }
         versus::measure(self, beside_fleet, table)
+    }
+
+    fn size(&self, wished: u32) -> u32 {
+        if self.small { wished.min(100) } else { wished }
     }
 
     /// How often a change is made, for the median.
@@ -111,7 +121,10 @@ fn timed<T>(work: impl FnOnce() -> Result<T>) -> Result<f64> {
 }
 
 fn median(rounds: usize, measure: impl FnMut(usize) -> Result<f64>) -> Result<f64> {
-    let mut samples = (0..rounds).map(measure).collect::<Result<Vec<_>>>()?;
+    (0..rounds).map(measure).collect::<Result<_>>().map(middle)
+}
+
+fn middle(mut samples: Vec<f64>) -> f64 {
     samples.sort_by(f64::total_cmp);
-    Ok(samples.get(samples.len() / 2).copied().unwrap_or(f64::NAN))
+    samples.get(samples.len() / 2).copied().unwrap_or(f64::NAN)
 }

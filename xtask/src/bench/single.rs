@@ -21,11 +21,7 @@ const OPERATIONS: [&str; 3] =
 
 /// Returns the seconds of a change for each agent.
 pub fn measure(bench: &Bench, agents: u32, table: &mut Table) -> Result<f64> {
-    ensure!(
-        agents <= crowd::per_process(),
-        "the limit on open files leaves room for {} agents in one process; raise `ulimit -Hn`, or lower --agents",
-        crowd::per_process()
-    );
+    crowd::check_fit(agents)?;
     eprintln!("{agents} agents on the baseline");
     let bare = baseline::measure(bench, agents)?;
 
@@ -96,6 +92,7 @@ pub fn measure(bench: &Bench, agents: u32, table: &mut Table) -> Result<f64> {
         "s",
         Target::Times(2.0, plain, "plain"),
     );
+    super::waves::compare(bench, &admin, &all, agents, table)?;
 
     usage::await_calm(&all)?;
     let before = [crowd.count("downloads")?, crowd.count("enrolments")?];

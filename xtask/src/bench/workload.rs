@@ -28,8 +28,18 @@ pub fn resources(bundle: usize, version: usize) -> Value {
     json!([{"name": "objects.yaml", "content": format!("{objects}  version: v{version}\n")}])
 }
 
+/// It goes to all clusters at once, as the baseline's changes do.
 pub fn spec(bundle: usize, version: usize) -> Value {
-    json!({"targets": [{"clusterSelector": {}}], "resources": resources(bundle, version)})
+    json!({
+        "targets": [{"clusterSelector": {}}],
+        "resources": resources(bundle, version),
+        "rolloutStrategy": {"maxUnavailable": "100%"},
+    })
+}
+
+/// With no strategy, which is the default.
+pub fn in_waves(bundle: usize, version: usize) -> Value {
+    json!({"resources": resources(bundle, version), "rolloutStrategy": null})
 }
 
 /// The four default partitions, with a limit that makes them go one after the other.
