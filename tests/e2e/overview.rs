@@ -7,7 +7,8 @@ const DISPLAY_NAME: &str = "management.cattle.io/cluster-display-name";
 #[test]
 fn many_clusters_with_one_error_are_one_line_that_leads_to_them() {
     let hub = Hub::new("");
-    hub.send("till", "--all-clusters", &[("a.yaml", &config_map("a", "poison"))]);
+    let at_once = ("fleet.yaml", "rolloutStrategy: {maxUnavailable: 100%}");
+    hub.send("till", "--all-clusters", &[("a.yaml", &config_map("a", "poison")), at_once]);
     hub.send("web", "--all-clusters", &[("a.yaml", &config_map("b", "1"))]);
     hub.admin.apply(&resource("Cluster", "unborn", json!({}), json!({}))).unwrap();
     let _sim = hub.simulate("--agents 60 --fail-on poison");

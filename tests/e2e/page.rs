@@ -9,7 +9,7 @@ const INK: &str = "[...document.querySelectorAll('canvas')].map(it => it.getCont
 #[test]
 fn a_large_fleet_updates_live_and_is_worked_by_keyboard_alone() {
     let mut hub = Hub::new("");
-    let old = "targetCustomizations: [{name: old, clusterSelector: {matchLabels: {disk: old}}, helm: {values: {k: poison}}}]";
+    let old = "rolloutStrategy: {maxUnavailable: 100%}\ntargetCustomizations: [{name: old, clusterSelector: {matchLabels: {disk: old}}, helm: {values: {k: poison}}}]";
     hub.send("web", "--all-clusters", &[("a.yaml", &config_map("a", "1"))]);
     let _sim =
         hub.simulate("--agents 200 --label-mix region=eu,us --label-mix disk=new:9,old --fail-on poison");

@@ -4,12 +4,10 @@ use rustix::process::Signal;
 
 use crate::fixture::*;
 
+/// To all at once, so that simulated failures hold nobody back.
 fn publish(hub: &Hub, value: &str) {
-    hub.upstream
-        .apply("app", &hub.directory(&[("a.yaml", &config_map("a", value))]), "--all-clusters")
-        .unwrap()
-        .ok()
-        .unwrap();
+    let strategy = ("fleet.yaml", "rolloutStrategy: {maxUnavailable: 100%}");
+    hub.send("app", "--all-clusters", &[("a.yaml", &config_map("a", value)), strategy]);
 }
 
 fn stop(mut sim: Process, hub: &Hub) -> Value {
