@@ -1034,6 +1034,9 @@ spec:
                 description: The generation that this status describes.
                 format: int64
                 type: integer
+              observing:
+                description: The agent only says what it would do.
+                type: boolean
               pending:
                 description: It waits for the bundles in `dependsOn`, and has not started on the live version.
                 type: boolean
@@ -1113,6 +1116,10 @@ spec:
               waiting:
                 description: What the agent is waiting for.
                 type: string
+              waitingPrunes:
+                description: How many objects the live version has dropped, if they are pruned only after `pinnace approve`.
+                format: int64
+                type: integer
               warnings:
                 description: Up to ten things that the agent skipped or changed in order to apply the bundle.
                 items:

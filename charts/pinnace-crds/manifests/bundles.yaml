@@ -465,7 +465,7 @@ spec:
                     nullable: true
                     type: integer
                   maxUnavailable:
-                    description: How many clusters may be unavailable at once, as a count or a percentage. The default, 100%, holds nothing back.
+                    description: How many clusters may be unavailable at once, as a count or a percentage. Without it, a version goes out in growing waves that failures halt. 100% holds nothing back.
                     x-kubernetes-int-or-string: true
                   maxUnavailablePartitions:
                     description: How many partitions may be unavailable before the rollout stops. The default is 0.
@@ -1344,6 +1344,11 @@ spec:
               rollout:
                 description: Where the rollout stands as a whole, and what holds it.
                 properties:
+                  emptiedPartitions:
+                    description: The listed partitions that an edit has left without clusters. They hold the rollout.
+                    items:
+                      type: string
+                    type: array
                   failingSince:
                     description: Since when failing clusters have kept it from making progress.
                     type: string
@@ -1393,6 +1398,30 @@ spec:
                     description: How many clusters have been told to have the version.
                     format: int64
                     type: integer
+                  values:
+                    description: Where changes stand that are no new version, such as those of Clusters' `templateValues`.
+                    properties:
+                      batch:
+                        description: Counts the batches that have ended. The changes of one batch are judged together.
+                        format: int64
+                        type: integer
+                      failing:
+                        description: How many of those have reported a failure, or objects that are not ready.
+                        format: int64
+                        type: integer
+                      notReady:
+                        description: How many have got theirs, and are not ready.
+                        format: int64
+                        type: integer
+                      undone:
+                        description: On how many `pinnace rollback` has taken them back.
+                        format: int64
+                        type: integer
+                      waiting:
+                        description: How many clusters wait for theirs.
+                        format: int64
+                        type: integer
+                    type: object
                   waiting:
                     description: How many wait for their turn.
                     format: int64
@@ -1568,10 +1597,17 @@ spec:
                       - null
                       nullable: true
                       type: string
+                    pruneApproved:
+                      description: An operator has approved that it prunes most of the objects that were deployed before it.
+                      type: boolean
                   type: object
                 type: array
+              waitingPrunes:
+                description: On how many of those it is the pruning.
+                format: int64
+                type: integer
               waitingRemovals:
-                description: On how many clusters its removal waits for `pinnace approve`.
+                description: On how many clusters its removal, or the pruning of most of its objects, waits for `pinnace approve`.
                 format: int64
                 type: integer
               warnings:

@@ -40,7 +40,7 @@ spec:
               clusterLabels:
                 additionalProperties:
                   type: string
-                description: Labels that each cluster gets which enrols with it, whatever its agent asks for.
+                description: Labels that each cluster gets which enrols with it, whatever its agent asks for. No agent with another token gets them by asking.
                 type: object
               maxUses:
                 description: How many clusters may enrol with it. Further ones wait for approval. Unset or zero, there is no limit.
@@ -50,7 +50,7 @@ spec:
                 description: Makes each cluster wait for `pinnace approve`.
                 type: boolean
               ttl:
-                description: The token's lifetime, such as `24h`, after which it is deleted. Unset or zero, it lasts for ever.
+                description: The token's lifetime, such as `24h`, after which it is deleted. The default is `24h`. With `0s` it lasts for ever.
                 type: string
             type: object
           status:
@@ -82,7 +82,7 @@ spec:
                   type: object
                 type: array
               expires:
-                description: When the token stops working.
+                description: When the token stops working. Empty if it lasts for ever.
                 type: string
               secretName:
                 description: The Secret that holds the bootstrap values.

@@ -684,6 +684,11 @@ spec:
               agent:
                 description: What the agent says about the cluster.
                 properties:
+                  capabilities:
+                    description: What it can do that not every agent can. A version that needs more waits.
+                    items:
+                      type: string
+                    type: array
                   deployed:
                     description: "What the agent has without an order for it: the orphans, or all while the cluster gets no orders."
                     items:

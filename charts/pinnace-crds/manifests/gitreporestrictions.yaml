@@ -21,7 +21,7 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: Limits the GitRepos of its namespace. An empty list allows anything.
+        description: Limits the GitRepos of its namespace, and the Bundles that the namespace's own admins write. An empty list allows anything.
         properties:
           allowedClientSecretNames:
             description: The Secrets that a GitRepo may use for git.
@@ -29,12 +29,12 @@ spec:
               type: string
             type: array
           allowedRepoPatterns:
-            description: Regular expressions, one of which a repository's URL must match.
+            description: Regular expressions, one of which must match a repository's whole URL. One that ends in `/` covers all below that.
             items:
               type: string
             type: array
           allowedServiceAccounts:
-            description: The ServiceAccounts that a GitRepo may deploy as.
+            description: The ServiceAccounts that a GitRepo may deploy as. Each of its bundles must then have one.
             items:
               type: string
             type: array

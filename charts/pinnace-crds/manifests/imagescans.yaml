@@ -90,7 +90,7 @@ spec:
                 description: The image's name in full, with its registry.
                 type: string
               conditions:
-                description: "`Ready` and `ImageScanned` both say whether the last scan worked."
+                description: "`ImageScanned` says whether the last scan worked. `Ready` also needs the GitRepo of `gitrepoName` to exist."
                 items:
                   description: One aspect of an object's state.
                   properties:

@@ -29,7 +29,7 @@ fn any_size() -> impl Strategy<Value = usize> {
 #[derive(Clone, Debug)]
 enum Event {
     /// One that has the version says this of it.
-    Fails(Index, DeploymentReport),
+    Fails(Index, Box<DeploymentReport>),
     /// One that has the version hears of it, and then falls silent.
     Dies(Index),
     /// Any goes offline or comes back.
@@ -49,7 +49,7 @@ fn any_event() -> impl Strategy<Value = Event> {
         DeploymentReport { pending: true, ..Default::default() },
     ]);
     prop_oneof![
-        6 => (any::<Index>(), failure).prop_map(|(index, report)| Event::Fails(index, report)),
+        6 => (any::<Index>(), failure).prop_map(|(index, report)| Event::Fails(index, Box::new(report))),
         1 => any::<Index>().prop_map(Event::Dies),
         2 => any::<Index>().prop_map(Event::Flips),
         3 => any::<(Index, bool)>().prop_map(|(index, works)| Event::Reports(index, works)),
@@ -99,7 +99,7 @@ proptest! {
             prop_assert!(canaries.is_empty() || reached.iter().all(|it| canaries.contains(it)), "{reached:?}");
 
             match event {
-                Event::Fails(index, report) => scene.report([(*index.get(&having), report)]),
+                Event::Fails(index, report) => scene.report([(*index.get(&having), *report)]),
                 Event::Dies(index) => scene.flip(*index.get(&having)),
                 Event::Flips(index) => scene.flip(index.index(clusters)),
                 Event::Reports(index, works) => {
