@@ -105,13 +105,13 @@ record! {
         template_values: StringMap,
         /// ConfigMaps and Secrets on the cluster that hold further values.
         values_from: Vec<ValuesFrom>,
-        /// How long to wait for hooks and readiness.
+        /// How long to wait for hooks and readiness. With `atomic` the default is 300.
         timeout_seconds: i64,
         /// Has no effect, since no Helm release is written.
         max_history: i64,
         /// A new version also removes the fields that others added. No object is deleted for it.
         force: Option<bool>,
-        /// Lets a first deployment adopt objects that already exist. It applies to raw manifests too.
+        /// Lets a version adopt objects that already exist. It applies to raw manifests too.
         take_ownership: Option<bool>,
         /// Returns to the last good version when a new one fails.
         atomic: Option<bool>,
