@@ -1,22 +1,25 @@
 //! Finds the files that Helm reads of a chart's folder.
 //!
-//! Helm always reads the chart's sources. Any other file is data, which only `.Files` can reach.
+//! Helm always reads the chart's sources. Any other file is data, which only `.Files` can reach. A path may be
+//! computed, so a chart that may read files gets all its data but what is [withheld](super::withheld).
 
 use std::borrow::Cow;
 use std::collections::BTreeSet;
 
 use pinnace_crds::{BundleSpec, DeploymentOptions};
 
-use super::{Names, belongs_elsewhere, names_below};
+use super::withheld::{HELM_IGNORE, Withheld};
+use super::{Names, glob, names_below};
+use crate::chart;
 use crate::style::CHART_FILE;
 use crate::tree::{self, Tree};
-use crate::{chart, style};
 
 const SOURCE_FILES: [&str; 6] =
     [CHART_FILE, "Chart.lock", "values.yaml", "values.schema.json", "requirements.yaml", "requirements.lock"];
 const SOURCE_FOLDERS: [&str; 3] = ["templates/", "crds/", "charts/"];
-/// What makes a path a pattern, for `.Files.Glob` or `printf`.
+/// Where the literal part of a path ends, in a glob, a format or a template.
 const WILDCARDS: [char; 8] = ['*', '?', '[', ']', '{', '}', '%', '$'];
+const QUOTES: [char; 2] = ['"', '`'];
 
 pub(super) fn used_files<'a>(
     files: &'a Tree,
@@ -26,34 +29,24 @@ pub(super) fn used_files<'a>(
 ) -> Names<'a> {
     let prefix = tree::join(folder, "");
     let inner = |name: &'a str| name.strip_prefix(&prefix).unwrap_or(name);
-    let visible = names_below(files, folder).filter(|name| !inner(name).starts_with('.'));
+    let visible = names_below(files, folder)
+        .filter(|name| !inner(name).starts_with('.') && tree::split(name).1 != HELM_IGNORE);
     let (mut used, data): (Names<'a>, Names<'a>) = visible.partition(|name| is_source(inner(name)));
     if data.is_empty() {
         return used;
     }
 
-    let mut code = Code::default();
-    code.add_values(&serde_json::to_string(&options.helm.values).unwrap_or_default());
-    options.helm.template_values.values().for_each(|text| code.add_values(text));
+    let mut code = Code::of(options);
     for name in &used {
         code.add_file(inner(name), files.get(*name).map_or(&[], Vec::as_slice));
     }
-    if !code.reads_files {
+    if !code.may_read_files() {
         return used;
     }
 
-    // What is laid out for a site goes to that site, and to those whose chart spells out its path.
-    let own_folder = style::kustomization_folder(&options.kustomize.dir);
-    let own_values = values_files(options).collect::<BTreeSet<_>>();
-    let all_options = spec.targets.iter().map(|target| &target.options).chain([&spec.options]);
-    let all_values = all_options.flat_map(values_files).collect::<BTreeSet<_>>();
-    for name in data {
-        let is_for_a_site = belongs_elsewhere(files, folder, name) || all_values.contains(name);
-        let is_own = own_values.contains(name) || tree::folders_above(name).any(|above| above == own_folder);
-        if !is_for_a_site || is_own || code.may_name(inner(name)) {
-            used.insert(name);
-        }
-    }
+    let withheld = Withheld::new(files, folder, options, spec);
+    let is_sent = |name: &&'a str| withheld.cause(name).is_none_or(|cause| code.names(inner(name), cause));
+    used.extend(data.into_iter().filter(is_sent));
     used
 }
 
@@ -61,21 +54,40 @@ fn is_source(name: &str) -> bool {
     SOURCE_FILES.contains(&name) || SOURCE_FOLDERS.iter().any(|folder| name.starts_with(folder))
 }
 
-/// Reading a directory folds these into the values. A Bundle from elsewhere may still hold them.
-fn values_files(options: &DeploymentOptions) -> impl Iterator<Item = String> {
-    options.helm.values_files.iter().filter_map(|name| tree::resolve("", name.trim_start_matches('/')))
-}
-
 /// What a chart's templates and values show of their use of `.Files`.
 #[derive(Default)]
 struct Code {
-    reads_files: bool,
-    /// The text before the first wildcard and after the last, of each word that may be a path.
-    patterns: BTreeSet<(String, String)>,
+    templates_read_files: bool,
+    has_tpl: bool,
+    /// Some value would, or might, if `tpl` ran it.
+    values_read_files: bool,
+    /// Each word that may be a path. One with a wildcard is cut back to its last whole folder.
     paths: BTreeSet<String>,
+    /// The patterns that are given to `.Files.Glob` as they stand.
+    globs: BTreeSet<String>,
 }
 
 impl Code {
+    fn of(options: &DeploymentOptions) -> Self {
+        let helm = &options.helm;
+        let values = serde_json::to_string(&helm.values).unwrap_or_default();
+        // These are known only for one cluster, or only on it.
+        let has_unknown_values = values.contains("${")
+            || !helm.template_values.is_empty()
+            || !helm.values_files.is_empty()
+            || !helm.values_from.is_empty()
+            || !options.imports.is_empty();
+
+        let mut code = Self { values_read_files: has_unknown_values, ..Self::default() };
+        code.add_values(&values);
+        helm.template_values.values().for_each(|text| code.add_values(text));
+        code
+    }
+
+    fn may_read_files(&self) -> bool {
+        self.templates_read_files || self.has_tpl && self.values_read_files
+    }
+
     fn add_file(&mut self, name: &str, bytes: &[u8]) {
         let name = chart::in_own_chart(name);
         let text =
@@ -83,61 +95,58 @@ impl Code {
 
         if name.ends_with(".tgz") {
             // A packed library chart can read its parent's files.
-            self.reads_files = true;
-        } else if name == "values.yaml" {
+            self.templates_read_files = true;
+        } else if name == "values.yaml" || name == CHART_FILE {
             let text = text();
+            self.values_read_files |= text.contains("Files");
             text.lines()
                 .filter(|line| !line.trim_start().starts_with('#'))
                 .for_each(|line| self.add_values(line));
         } else if name.starts_with("templates/") {
-            let text = text();
-            // `tpl` can run a value that is known only on the cluster.
-            self.reads_files |= text.contains("Files") || text.contains("tpl ");
-            let actions = text.split("{{").skip(1).map(|rest| rest.split_once("}}").map_or(rest, |it| it.0));
-            for action in actions.filter(|action| !action.trim_start_matches(['-', ' ']).starts_with("/*")) {
-                let takes_all = action.split(".Files").skip(1).any(|rest| !rest.starts_with('.'));
-                if takes_all && action.contains("range ") {
-                    self.add_word("**", true);
-                }
-                let is_glob = action.contains("Glob");
-                action
-                    .split(['"', '`'])
-                    .skip(1)
-                    .step_by(2)
-                    .for_each(|literal| self.add_word(literal, is_glob));
-            }
+            self.add_template(&text());
+        }
+    }
+
+    fn add_template(&mut self, text: &str) {
+        self.templates_read_files |= text.contains("Files");
+        self.has_tpl |= text.contains("tpl");
+
+        let actions = text.split("{{").skip(1).map(|rest| rest.split_once("}}").map_or(rest, |it| it.0));
+        for action in actions.filter(|action| !action.trim_start_matches(['-', ' ']).starts_with("/*")) {
+            action.split(QUOTES).skip(1).step_by(2).for_each(|literal| self.add_word(literal));
+            self.add_globs(action);
         }
     }
 
     fn add_values(&mut self, text: &str) {
+        self.values_read_files |= text.contains("Files");
+        self.add_globs(&text.replace("\\\"", "\""));
         text.split(|c: char| c.is_whitespace() || "\"'\\,".contains(c))
-            .for_each(|word| self.add_word(word.trim_matches(['[', ']', '{', '}']), false));
+            .for_each(|word| self.add_word(word.trim_matches(['[', ']', '{', '}'])));
     }
 
-    /// A word is taken for a pattern if it is a glob's, or if it starts with a folder.
-    fn add_word(&mut self, word: &str, is_glob: bool) {
-        let Some((start, _)) = word.split_once(WILDCARDS) else {
-            self.paths.insert(word.trim_start_matches("./").into());
-            return;
-        };
-        let end = match word.rsplit_once(WILDCARDS) {
-            // The letter after a percent sign is the verb.
-            Some((before, end)) if word[before.len()..].starts_with('%') => end.get(1..).unwrap_or_default(),
-            Some((_, end)) if !word.contains('$') => end,
-            _ => "",
-        };
-        if is_glob || start.contains('/') {
-            self.patterns.insert((start.into(), end.into()));
-        }
+    fn add_globs(&mut self, text: &str) {
+        let arguments = text.split(".Glob").skip(1).filter_map(|rest| rest.trim_start().strip_prefix(QUOTES));
+        self.globs.extend(arguments.filter_map(|rest| Some(rest.split_once(QUOTES)?.0.to_owned())));
     }
 
-    fn may_name(&self, name: &str) -> bool {
+    fn add_word(&mut self, word: &str) {
+        let word = word.trim_start_matches("./");
+        let path = match word.split_once(WILDCARDS) {
+            Some((start, _)) => start.trim_end_matches(|c| c != '/'),
+            None => word,
+        };
+        self.paths.insert(path.into());
+    }
+
+    /// Whether the chart spells out a file that is withheld for `cause`, which is that file or a folder above it.
+    fn names(&self, name: &str, cause: &str) -> bool {
         // A bare word such as `prod` is seldom meant as a folder.
         let names_folder = |folder: &str| {
             self.paths.contains(&format!("{folder}/")) || folder.contains('/') && self.paths.contains(folder)
         };
         self.paths.contains(name)
-            || tree::folders_above(name).any(names_folder)
-            || self.patterns.iter().any(|(start, end)| name.starts_with(start) && name.ends_with(end))
+            || tree::folders_above(name).filter(|folder| folder.len() >= cause.len()).any(names_folder)
+            || self.globs.iter().any(|pattern| glob::matches(pattern, name))
     }
 }

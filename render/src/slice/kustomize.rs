@@ -9,15 +9,30 @@ use super::{Names, belongs_elsewhere, name_in, names_below};
 use crate::kustomization::{self, FILE_NAMES, Reference};
 use crate::tree::{self, Tree};
 
+/// What the kustomization in a folder may read.
 pub(super) fn used_files<'a>(files: &'a Tree, folder: &str) -> Names<'a> {
+    let mut walk = walk(files, &BTreeSet::from([folder.into()]));
+    walk.used.append(&mut walk.maybe_used);
+    walk.used
+}
+
+/// What the kustomizations in these folders are sure to read.
+pub(super) fn named_files<'a>(files: &'a Tree, folders: &BTreeSet<String>) -> Names<'a> {
+    walk(files, folders).used
+}
+
+fn walk<'a>(files: &'a Tree, folders: &BTreeSet<String>) -> Walk<'a> {
     let mut walk = Walk {
         files,
         used: Names::new(),
+        maybe_used: Names::new(),
         seen: BTreeSet::new(),
         waiting: Vec::new(),
         budget: Budget::default(),
     };
-    walk.queue(Step::Kustomization { folder: folder.into(), plugins_of: None });
+    for folder in folders {
+        walk.queue(Step::Kustomization { folder: folder.clone(), plugins_of: None });
+    }
 
     // One file is parsed at a time, however deep the references go.
     while let Some(step) = walk.waiting.pop() {
@@ -26,7 +41,7 @@ pub(super) fn used_files<'a>(files: &'a Tree, folder: &str) -> Names<'a> {
             Step::Plugins { file, folder } => walk.plugins(file, &folder),
         }
     }
-    walk.used
+    walk
 }
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -40,6 +55,7 @@ enum Step<'a> {
 struct Walk<'a> {
     files: &'a Tree,
     used: Names<'a>,
+    maybe_used: Names<'a>,
     seen: BTreeSet<Step<'a>>,
     waiting: Vec<Step<'a>>,
     budget: Budget,
@@ -97,7 +113,8 @@ impl<'a> Walk<'a> {
         } else if reference == Reference::Plugin {
             // A patch can change what a built configuration names, so any file of this folder's own may be read.
             let files = self.files;
-            self.used.extend(names_below(files, from).filter(|name| !belongs_elsewhere(files, from, name)));
+            self.maybe_used
+                .extend(names_below(files, from).filter(|name| !belongs_elsewhere(files, from, name)));
             self.queue(Step::Kustomization { folder: target, plugins_of: Some(from.into()) });
         }
     }

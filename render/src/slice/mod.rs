@@ -1,12 +1,15 @@
 //! Selects the files of a bundle that one cluster's render uses.
 //!
 //! A cluster is served only these, so it never holds another site's overlay, Kustomize directory or chart.
-//! Rendering them gives the same objects as rendering the whole bundle. No tool is run.
+//! Rendering them gives the same objects as rendering the whole bundle, unless a chart computes the path of a
+//! file that is withheld from the cluster. No tool is run.
 
 mod chart;
+mod glob;
 mod kustomize;
 #[cfg(test)]
 mod tests;
+mod withheld;
 
 use std::collections::BTreeSet;
 
@@ -21,8 +24,8 @@ pub type Names<'a> = BTreeSet<&'a str>;
 
 /// The files that a render with `options` reads.
 ///
-/// `options` are a cluster's merged ones. Their templates need not be filled in. Only the names of values
-/// files are taken from `spec`, so it need not have its resources.
+/// `options` are a cluster's merged ones. Their templates need not be filled in. `spec` tells what the
+/// other targets select, and need not have its resources.
 pub fn used_files<'a>(files: &'a Tree, options: &DeploymentOptions, spec: &BundleSpec) -> Names<'a> {
     let chart = style::chart_folder(files, &options.helm);
     let folder = style::kustomization_folder(&options.kustomize.dir);

@@ -87,6 +87,14 @@ fn a_sites_slice_renders_as_the_whole_does_and_holds_nothing_of_another_site() {
     let kustomize = json!({"kustomize": {"dir": "sites/prod"}});
     let chart = json!({"helm": {"chart": "own/prod"}});
     let both = json!({"helm": {"chart": "own/prod"}, "kustomize": {"dir": "sites/prod"}});
+    let targets = json!([
+        {"kustomize": {"dir": "sites/prod"}},
+        {"kustomize": {"dir": "sites/lab"}},
+        {"helm": {"chart": "own/prod"}},
+        {"helm": {"chart": "own/lab"}},
+        {"yaml": {"overlays": ["lab"]}},
+    ]);
+    let spec = serde_json::from_value(json!({"targets": targets})).unwrap();
 
     // A fixed walk through the 128 combinations, from the one that has everything.
     for chosen in (0..12).map(|step| (127 + step * 37) % 128) {
@@ -97,8 +105,7 @@ fn a_sites_slice_renders_as_the_whole_does_and_holds_nothing_of_another_site() {
         let root_chart = Some(json!({})).filter(|_| chosen & 1 == 1);
 
         for options in [kustomize.clone(), chart.clone(), both.clone()].into_iter().chain(root_chart) {
-            let used =
-                used_files(&tree, &serde_json::from_value(options.clone()).unwrap(), &Default::default());
+            let used = used_files(&tree, &serde_json::from_value(options.clone()).unwrap(), &spec);
             let slice: Vec<_> = whole.iter().copied().filter(|(name, _)| used.contains(name)).collect();
 
             assert!(
