@@ -1,5 +1,6 @@
 //! Fills a cluster's facts into the Helm values: `global.fleet.clusterLabels.*`, then `${ }` templates.
 
+mod numbers;
 mod output;
 mod quoted;
 
@@ -371,6 +372,56 @@ mod tests {
     }
 
     #[test]
+    fn unquoted_text_becomes_a_number_only_if_that_is_written_the_same() {
+        for text in ["1.10", "1.0", "1234e56", "1e3", "0x1f", "1_000", "+5", "08", "100000000000000000000"] {
+            let error = value(&format!("[é, {{b: x}}]\n    c:\n    - ${{ `{text}` }}")).unwrap_err();
+            assert!(
+                error.starts_with("helm.values.c[0]: YAML would read this as a number"),
+                "{text}: {error}"
+            );
+        }
+        for scalar in ["${ `1` }.${ `10` }", "${ .ClusterValues.size }.${ 10 }", "${ .ClusterLabels.n }.0"] {
+            assert!(value(scalar).unwrap_err().starts_with("helm.values.a: YAML would read"), "{scalar}");
+        }
+        let in_a_list = written("templateValues: {a: '[1, ${ .ClusterValues.version }]'}");
+        assert!(in_a_list.unwrap_err().starts_with("helm.templateValues.a[1]: YAML would read"));
+
+        for (scalar, expected) in [
+            ("${ `5` }", json!(5)),
+            ("${ `0` }", json!(0)),
+            ("${ `-1.5` }", json!(-1.5)),
+            ("${ `1.10.0` }", json!("1.10.0")),
+            ("release ${ .ClusterValues.version }", json!("release 1.10")),
+            ("|\n      tag: ${ .ClusterValues.version }\n", json!("tag: 1.10\n")),
+            ("${ .ClusterValues.serial }", json!(12345678)),
+            ("${ .ClusterValues.version | float64 }", json!(1.1)),
+        ] {
+            assert_eq!(value(scalar), Ok(expected), "{scalar}");
+        }
+        let with_its_own = written("templateValues: {a: '{mode: 0644, size: ${ `4` }, ${ `cpu: 1.0` }}'}");
+        assert_eq!(with_its_own, Ok(json!({"mode": 420, "size": 4, "cpu": 1})));
+    }
+
+    #[test]
+    fn a_conversion_that_would_give_another_number_is_refused() {
+        for scalar in [
+            "${ .ClusterValues.store | int }",
+            "'${ .ClusterValues.store | int64 }'",
+            "${ .ClusterValues.version | int }",
+            "${ .ClusterLabels.env | int }",
+            "${ .ClusterLabels.env | atoi }",
+            "${ .ClusterLabels.env | float64 }",
+            "${ add .ClusterLabels.env 1 }",
+        ] {
+            let error = value(scalar).unwrap_err();
+            assert!(error.starts_with("helm.values.a: text would be converted"), "{scalar}: {error}");
+        }
+
+        assert_eq!(value(r#"${ get .ClusterLabels "none" | int | default 2 }"#), Ok(json!(2)));
+        assert_eq!(value("${ add .ClusterLabels.n `007` }"), Ok(json!(10)));
+    }
+
+    #[test]
     fn a_value_that_would_be_garbled_is_refused_with_its_key() {
         for (scalar, expected) in [
             (r#"db.${ index .ClusterLabels "none" }.test"#, "helm.values.a: a value is missing"),
@@ -381,7 +432,7 @@ mod tests {
             ("${ .ClusterValues.zones }", "use toJson"),
             ("till-${ .ClusterValues.serial }", "helm.values.a: a large number"),
             ("${ .ClusterValues.serial | quote }", "helm.values.a: a large number"),
-            ("${ .ClusterValues.store }", "helm.values.a: a value with a leading zero"),
+            ("${ .ClusterValues.store }", "helm.values.a: YAML would read this as a number"),
             ("${ .ClusterValues.password }", "helm.values.a: YAML would take part"),
             ("[{b: 'ENC[AES256_GCM,data:x]'}]", "helm.values.a[0].b: the value is encrypted"),
         ] {

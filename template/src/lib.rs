@@ -22,7 +22,7 @@ pub use budget::{
     ITEM_BYTES, MAX_DEPTH, MAX_ELSE_IFS, MAX_OUTPUT_BYTES, MAX_PATTERN_BYTES, MAX_ROUNDS, MAX_VALUE_BYTES,
     MAX_WIDTH, MAX_WORK_BYTES,
 };
-pub use trace::Trace;
+pub use trace::{Span, Trace};
 
 type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -121,6 +121,7 @@ struct Output(String);
 
 impl fmt::Write for Output {
     fn write_str(&mut self, text: &str) -> fmt::Result {
+        trace::record(|trace| trace.length += text.len());
         (self.0.len() + text.len() <= MAX_OUTPUT_BYTES).then(|| self.0.push_str(text)).ok_or(fmt::Error)
     }
 }

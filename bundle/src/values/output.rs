@@ -1,12 +1,10 @@
 //! Turns a template's output into a value, and refuses one that is not what the template was given.
 
-use std::collections::BTreeSet;
-
 use pinnace_template::{Data, Template, Trace};
 use pinnace_yaml::KeyLines;
 use serde_json::Value;
 
-use super::ValuesError;
+use super::{ValuesError, numbers};
 
 /// Each costs a search of all the values.
 const MAX_SEARCHES: usize = 100;
@@ -25,9 +23,15 @@ enum Garbled {
     #[error("a large number would be printed with an exponent; pipe it through int64")]
     Exponent,
     #[error(
-        "a value with a leading zero would be read as another number; pipe it through quote, or through atoi"
+        "YAML would read this as a number that is written otherwise, as 1.10 is read as 1.1; pipe it through \
+         quote, or for a number through atoi or float64"
     )]
-    LeadingZero,
+    Number,
+    #[error(
+        "text would be converted to a number that it does not spell, as int makes 0 of a word and 10 of 0012; \
+         correct the value, or use atoi for leading zeros and float64 for a fraction"
+    )]
+    Misread,
     #[error("YAML would take part of a value for a comment, an anchor or a tag; pipe it through quote")]
     Cut,
 }
@@ -53,6 +57,9 @@ impl<'a> Output<'a> {
     }
 
     pub(super) fn into_text(self) -> Result<Value, ValuesError> {
+        if self.trace.misread_at.is_some() {
+            return Err(ValuesError::new(self.place, Garbled::Misread));
+        }
         match self.find_garbled(&self.text) {
             Some((garbled, _)) => Err(ValuesError::new(self.place, garbled)),
             None => Ok(self.text.into()),
@@ -70,16 +77,19 @@ impl<'a> Output<'a> {
         join_strings(&value, &mut strings);
         let by_text = self.find_garbled(&strings).or_else(|| self.find_cut(&strings));
         let found = by_text.map(|(garbled, part)| (garbled, self.line_of(part)));
+        if let Some((garbled, line)) = found.or_else(|| self.find_misread()) {
+            return Err(ValuesError::new(&self.key_at(&lines, line), garbled));
+        }
 
-        match found.or_else(|| self.find_leading_zero(&lines)) {
-            Some((garbled, line)) => Err(ValuesError::new(&self.key_at(&lines, line), garbled)),
+        match numbers::find_changed(&self.text, &self.trace.spans, &value) {
+            Some(path) => Err(ValuesError::new(&format!("{}{path}", self.place), Garbled::Number)),
             None => Ok(value),
         }
     }
 
     /// What Go prints for a mistake, where that has ended up among `strings`. It comes with that text.
     fn find_garbled(&self, strings: &str) -> Option<(Garbled, &str)> {
-        let Trace { texts, literals, exponents, has_collection } = &self.trace;
+        let Trace { texts, literals, exponents, has_collection, .. } = &self.trace;
 
         for printed in texts.iter().chain(literals) {
             if let Some(sign) = ["<no value>", "<nil>"].into_iter().find(|sign| printed.contains(sign)) {
@@ -110,29 +120,10 @@ impl<'a> Output<'a> {
         at_risk.find(|text| !strings.contains(text.trim())).map(|text| (Garbled::Cut, text.as_str()))
     }
 
-    /// YAML reads `0012` as ten. It comes with its line.
-    fn find_leading_zero(&self, lines: &KeyLines) -> Option<(Garbled, usize)> {
-        let has_one = |text: &&str| {
-            text.len() > 1 && text.starts_with('0') && text.bytes().all(|it| it.is_ascii_digit())
-        };
-        let printed: BTreeSet<&str> = self.trace.texts.iter().map(String::as_str).filter(has_one).collect();
-        if printed.is_empty() {
-            return None;
-        }
-        if printed.contains(self.text.trim()) {
-            return Some((Garbled::LeadingZero, 0));
-        }
-
-        // A line without a key or an item is part of a block of text.
-        let with_keys: BTreeSet<usize> = lines.values().copied().collect();
-        let is_whole_value = |line: &str| {
-            let (before, last) = line.rsplit_once(' ').unwrap_or_default();
-            (before.ends_with(':') || before.trim() == "-") && printed.contains(last)
-        };
-        let mut numbered = (1..).zip(self.text.lines());
-        let (number, _) =
-            numbered.find(|(number, line)| with_keys.contains(number) && is_whole_value(line))?;
-        Some((Garbled::LeadingZero, number))
+    /// It comes with its line.
+    fn find_misread(&self) -> Option<(Garbled, usize)> {
+        let before = self.text.get(..self.trace.misread_at?).unwrap_or_default();
+        Some((Garbled::Misread, before.matches('\n').count() + 1))
     }
 
     /// Zero if it is not known.

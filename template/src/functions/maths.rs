@@ -1,18 +1,20 @@
 //! Arithmetic, and conversion to numbers. What is no number counts as zero, and ints wrap around.
+//!
+//! The results are Sprig's. Where one is not the number that a text spells, the trace says so.
 
 use gotmpl::Value;
 
 use super::args::{Args, ok};
 use super::{Function, MANY};
 use crate::print::{scientific, text};
-use crate::{Result, failed};
+use crate::{Result, failed, trace};
 
 pub const TABLE: &[Function] = &[
     ("atoi", 1..=1, |a| ok(saturating(a.str(0)?))),
     ("int", 1..=1, |a| ok(to_int(a.any(0)))),
     ("int64", 1..=1, |a| ok(to_int(a.any(0)))),
     ("float64", 1..=1, |a| ok(to_float(a.any(0)))),
-    ("toDecimal", 1..=1, |a| ok(i64::from_str_radix(&text(a.any(0)), 8).unwrap_or(0))),
+    ("toDecimal", 1..=1, |a| ok(octal(&text(a.any(0))))),
     ("add", 0..=MANY, |a| ints(a, i64::wrapping_add)),
     ("add1", 1..=1, |a| ok(to_int(a.any(0)).wrapping_add(1))),
     ("sub", 2..=2, |a| ints(a, i64::wrapping_sub)),
@@ -37,8 +39,19 @@ pub const TABLE: &[Function] = &[
     }),
 ];
 
+/// Empty text is left out: it is what `get` gives for a missing key, and zero lets `default` take over.
+fn note_misread(text: &str) {
+    if !text.is_empty() {
+        trace::record(|trace| trace.misread_at = trace.misread_at.or(Some(trace.length)));
+    }
+}
+
+fn octal(digits: &str) -> i64 {
+    i64::from_str_radix(digits, 8).inspect_err(|_| note_misread(digits)).unwrap_or(0)
+}
+
 fn saturating(digits: &str) -> i64 {
-    digits.parse::<i64>().unwrap_or_else(|error| match error.kind() {
+    digits.parse::<i64>().inspect_err(|_| note_misread(digits)).unwrap_or_else(|error| match error.kind() {
         std::num::IntErrorKind::PosOverflow => i64::MAX,
         std::num::IntErrorKind::NegOverflow => i64::MIN,
         _ => 0,
@@ -47,7 +60,13 @@ fn saturating(digits: &str) -> i64 {
 
 pub fn to_int(value: &Value) -> i64 {
     match value {
-        Value::String(string) => int_literal(string).unwrap_or(0),
+        Value::String(string) => {
+            let int = int_literal(string);
+            if int.is_none() || string.parse::<i64>().is_ok_and(|decimal| Some(decimal) != int) {
+                note_misread(string);
+            }
+            int.unwrap_or(0)
+        }
         Value::Bool(bool) => (*bool).into(),
         other => other.as_int().unwrap_or(0),
     }
@@ -73,8 +92,14 @@ fn int_literal(literal: &str) -> Option<i64> {
 
 fn to_float(value: &Value) -> f64 {
     match value {
-        Value::String(string) if string.split('_').any(str::is_empty) => 0.0,
-        Value::String(string) => string.replace('_', "").parse().unwrap_or(0.0),
+        Value::String(string) => {
+            let float =
+                string.replace('_', "").parse().ok().filter(|_| !string.split('_').any(str::is_empty));
+            if float.is_none() {
+                note_misread(string);
+            }
+            float.unwrap_or(0.0)
+        }
         other => other.as_float().unwrap_or_else(|| to_int(other) as f64),
     }
 }

@@ -115,9 +115,9 @@ fn show(args: &[Value]) -> Result<Value> {
     };
 
     match value {
-        Value::Nil => trace::record(|trace| trace.texts.push("<no value>".into())),
-        Value::String(text) if is_encoded => trace::record(|trace| trace.literals.push(text.to_string())),
-        Value::String(text) => trace::record(|trace| trace.texts.push(text.to_string())),
+        Value::Nil => trace::record(|trace| trace.add_text("<no value>")),
+        Value::String(text) if is_encoded => trace::record(|trace| trace.add_literal(text)),
+        Value::String(text) => trace::record(|trace| trace.add_text(text)),
         _ => return show_other(value),
     }
     Ok(value.clone())
@@ -128,11 +128,11 @@ fn show_other(value: &Value) -> Result<Value> {
     let text = print::text(value).into_owned();
 
     trace::record(|trace| match value {
-        Value::Map(dict) if versions::text_of(dict).is_some() => trace.texts.push(text.clone()),
+        Value::Map(dict) if versions::text_of(dict).is_some() => trace.add_text(&text),
         Value::Map(_) => trace.has_collection = true,
         // Without a second item, Go's notation is YAML's.
         Value::List(items) if items.len() > 1 || text.contains("map[") => trace.has_collection = true,
-        _ => trace.literals.push(text.clone()),
+        _ => trace.add_literal(&text),
     });
     Ok(text.into())
 }
