@@ -15,6 +15,7 @@ mod keeping;
 mod kinds;
 pub mod kustomization;
 mod kustomize;
+mod lfs;
 mod manifests;
 pub mod memory;
 mod namespaces;

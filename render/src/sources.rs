@@ -5,7 +5,7 @@ use pinnace_yaml::Budget;
 
 use crate::style::{self, Style};
 use crate::tree::{self, Tree};
-use crate::{chart, ciphertext, kustomization, manifests, namespaces, overlays, slice, unbuilt};
+use crate::{chart, ciphertext, kustomization, lfs, manifests, namespaces, overlays, slice, unbuilt};
 
 /// What the templates in Helm values can read.
 const CLUSTER_FACTS: [&str; 5] =
@@ -107,7 +107,7 @@ pub fn needs_strict_render(files: &Tree, options: &DeploymentOptions) -> bool {
 
     has_odd_kustomization
         || namespaces::pod_security_labels(options).next().is_some()
-        || files.values().any(|bytes| ciphertext::is_in(bytes))
+        || files.values().any(|bytes| ciphertext::is_in(bytes) || lfs::is_pointer(bytes))
         || is_raw && raw_differs()
 }
 
@@ -141,6 +141,8 @@ mod tests {
         assert!(!needs(&[("kustomization.yaml", "")], json!({"namespaceLabels": {"a": "b"}})));
 
         assert!(needs(&[("a.yaml", "a: 1\n---\nb: 1"), patch], overlay));
+        assert!(needs(&[("a.yaml", "a: |\n  $ANSIBLE_VAULT;1.1;AES256\n  6231336539666234")], json!({})));
+        assert!(needs(&[("a.bin", "version https://git-lfs.github.com/spec/v1\noid sha256:a")], json!({})));
         assert!(needs(&[("DB.YAML", "")], json!({})));
         assert!(needs(&[("kustomization.yml", "")], json!({})));
         assert!(needs(&[("a.yaml", "a: ENC[AES256_GCM,data:]")], json!({})));
