@@ -46,7 +46,7 @@ pub(crate) struct Repository {
     is_fetched: bool,
     /// Its submodules that are not checked out. Reading one as empty would remove what it holds.
     absent: Vec<PathBuf>,
-    /// For a user's work tree.
+    /// For a user's directory, which may be in a work tree or hold some.
     git_ignore: Option<Arc<Mutex<GitIgnore>>>,
 }
 
@@ -55,7 +55,7 @@ impl Repository {
     pub(crate) fn around(directory: &Path) -> Result<Self, ReadError> {
         let directory = directory.canonicalize().map_err(ReadError::io(directory))?;
         let work_tree = directory.ancestors().find(|folder| folder.join(".git").exists());
-        let git_ignore = work_tree.map(|root| Arc::new(Mutex::new(GitIgnore::new(root, &directory))));
+        let git_ignore = Some(Arc::new(Mutex::new(GitIgnore::new(work_tree, &directory))));
 
         let root = work_tree.unwrap_or(&directory);
         let modules = std::fs::read_to_string(root.join(".gitmodules")).unwrap_or_default();
