@@ -41,11 +41,11 @@ impl Admission<'_> {
     }
 }
 
-/// For a Bundle that was read from a commit: why it must not replace the one that its GitRepo has stored.
+/// For a Bundle that was read from a commit: why it must not be stored, or replace the one that its GitRepo has.
 pub async fn in_commit(transaction: &mut Transaction, bundle: &Bundle) -> Result<Option<String>> {
     let namespace = &bundle.metadata.namespace;
     let Some(record) = transaction.get(Kind::Bundle, namespace, &bundle.metadata.name).await? else {
-        return Ok(None);
+        return Ok(in_bundle(&Version::of(bundle), None).first().map(ToString::to_string));
     };
     let mut stored = record.value()?;
     let is_deployed = stored["metadata"]["deletionTimestamp"].is_null();

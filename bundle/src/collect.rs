@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use pinnace_crds::{MAX_CONTENT_BYTES, MAX_FILES, MAX_FOLDER_DEPTH};
-use pinnace_render::Tree;
+use pinnace_render::{Tree, tree};
 use walkdir::WalkDir;
 
 use crate::files::{Repository, too_many_files};
@@ -15,6 +15,8 @@ pub(crate) struct Collected {
     pub files: Tree,
     /// The folders and the YAML files that are left out only because git ignores them.
     pub git_ignored: Vec<String>,
+    /// The folders and the manifests that are left out only because they are hidden, without their dot.
+    pub hidden: Vec<String>,
 }
 
 /// A `.fleetignore` that is in force during a walk.
@@ -32,6 +34,13 @@ fn is_excluded(rules: &[Rules], path: &Path, is_directory: bool) -> bool {
         ignore.excludes(&way.join(path.strip_prefix(scope).ok()?), is_directory)
     });
     verdict == Some(true)
+}
+
+/// The path without the dot, if it may be a manifest or hold some. Most repositories have names that start with `.git`.
+fn unhidden(path: &str, is_directory: bool) -> Option<String> {
+    let (folder, file) = tree::split(path);
+    let file = file.strip_prefix('.').filter(|file| !file.starts_with("git"))?;
+    (is_directory || pinnace_render::is_manifest_name(file)).then(|| tree::join(folder, file))
 }
 
 impl Repository {
@@ -64,6 +73,9 @@ impl Repository {
                     .filter(|name| is_git_ignored && (is_directory || pinnace_render::is_manifest_name(name)))
                 {
                     collected.git_ignored.push(name.into());
+                }
+                if is_hidden && !is_listed {
+                    collected.hidden.extend(name.and_then(|name| unhidden(name, is_directory)));
                 }
                 if is_listed || is_hidden || is_git_ignored {
                     if is_directory {

@@ -27,12 +27,31 @@ fn is_misnamed_fleet_file(repository: &Repository, start: &Path, path: &Path) ->
             .is_ok_and(|it| slips::is_misnamed_fleet_file(&name, &it))
 }
 
+/// Only the first counts, so what another one says differently would be lost.
+fn refuse_second_fleet_file(
+    repository: &Repository,
+    directory: &Path,
+    first: &Path,
+) -> Result<(), ReadError> {
+    let read = |path: &Path| repository.read(path, &mut { MAX_OBJECT_BYTES }).ok();
+    let others = FLEET_FILES.map(|name| directory.join(name)).into_iter().filter(|path| path != first);
+
+    for path in others.filter(|path| path.exists() && !repository.is_ignored(directory, path)) {
+        if read(&path).is_some_and(|bytes| !bytes.trim_ascii().is_empty() && Some(bytes) != read(first)) {
+            let why = "it would not count, since there is a fleet.yaml too; join the two, or list it in .fleetignore";
+            return Err(ReadError::at(&path, why));
+        }
+    }
+    Ok(())
+}
+
 /// The directory's `fleet.yaml`, if it has one. One that is misnamed is an error, since all its options would be lost.
 pub(crate) fn find_fleet_file(
     repository: &Repository,
     directory: &Path,
 ) -> Result<Option<PathBuf>, ReadError> {
     if let Some(path) = fleet_file_in(directory) {
+        refuse_second_fleet_file(repository, directory, &path)?;
         return Ok(Some(path));
     }
 

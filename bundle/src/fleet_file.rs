@@ -8,7 +8,7 @@ use pinnace_crds::{
     BundleRef, CustomizationMode, DeploymentOptions, ImageScanSpec, RolloutStrategy, StringMap, Target,
     TargetMatch, labels, names,
 };
-use pinnace_yaml::{Budget, Scalars, Settings};
+use pinnace_yaml::{Budget, RepeatedKey, Scalars, Settings};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -43,11 +43,20 @@ pub(crate) struct FleetFile {
     pub places: Places,
     #[serde(skip)]
     pub note: Note,
+    #[serde(skip)]
+    pub text: String,
 }
 
 pub(crate) fn schema() -> &'static Value {
     static SCHEMA: LazyLock<Value> = LazyLock::new(schema::of::<FleetFile>);
     &SCHEMA
+}
+
+/// The reader of YAML lists only so many repeated keys, so among more, one that differs could go unseen.
+const MAX_SAME_REPEATS: usize = 20;
+
+fn harmful_repeat(settings: &Settings) -> Option<&RepeatedKey> {
+    settings.repeated.iter().find(|repeated| repeated.differs).or(settings.repeated.get(MAX_SAME_REPEATS))
 }
 
 /// Refuses the unknown keys that are slips. The others get a warning, and are noted.
@@ -95,9 +104,9 @@ impl FleetFile {
             pinnace_yaml::read_settings(bytes, scalars, budget)
                 .map_err(|error| ReadError(error.in_file(path.display())))
         };
-        let written = read(Scalars::AsWritten, &mut budget.clone())?.value;
+        let written = read(Scalars::AsWritten, &mut budget.clone())?;
         let mut settings = read(Scalars::Typed, budget)?;
-        if let Some(repeated) = settings.repeated.first() {
+        if let Some(repeated) = harmful_repeat(&settings).or(harmful_repeat(&written)) {
             return Err(ReadError(repeated.in_file(path.display())));
         }
 
@@ -107,11 +116,15 @@ impl FleetFile {
             None => Ok(()),
         };
         refuse(slips::find_ciphertext(&settings.value, "").as_slice())?;
-        let note = check_keys(&settings, &places, warnings)?;
+        let mut note = check_keys(&settings, &places, warnings)?;
+        let text = pinnace_yaml::decode_text(bytes).unwrap_or_default();
+        if text.trim().is_empty() {
+            note.add_empty(&path.file_name().unwrap_or_default().to_string_lossy());
+        }
 
         let mut value = if settings.value.is_null() { json!({}) } else { settings.value };
         let mut ambiguous = Vec::new();
-        slips::respell(&mut value, &written, schema(), "", &mut ambiguous);
+        slips::respell(&mut value, &written.value, schema(), "", &mut ambiguous);
         refuse(&ambiguous)?;
         crate::values::keep_quotes_in_fleet_file(bytes, &mut value);
         refuse(&schema::conform(&mut value, schema(), Keys::Lenient).invalid)?;
@@ -125,7 +138,7 @@ impl FleetFile {
         }
 
         places.listed_as_targets = file.targets.len();
-        Ok(Self { places, note, ..file })
+        Ok(Self { places, note, text, ..file })
     }
 
     pub(crate) fn unbound(&self) -> Option<&str> {

@@ -1,6 +1,6 @@
 //! Reads directories into Bundles.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
@@ -237,9 +237,10 @@ impl Reader {
             scans.map(|(index, scan)| (names::fit(&format!("imagescan-{name}-{index}")), scan)).collect();
         let places = std::mem::take(&mut file.places);
         let mut note = std::mem::take(&mut file.note);
+        let fleet_text = std::mem::take(&mut file.text);
         let mut bundle = describe(file, name);
 
-        let Collected { files, git_ignored } = repository.collect(directory, &mut budget)?;
+        let Collected { files, git_ignored, hidden } = repository.collect(directory, &mut budget)?;
         for name in git_ignored {
             if pinnace_render::is_manifest_name(&name) {
                 self.warnings
@@ -247,6 +248,8 @@ impl Reader {
             }
             note.add_git_ignored(&name);
         }
+        hidden.iter().for_each(|path| note.add_hidden(path));
+        note_empty_values_files(&bundle.spec, repository, directory, &mut note);
 
         let mut contents = Contents { files, budget };
         contents.files.remove("fleet.yaml");
@@ -261,6 +264,9 @@ impl Reader {
         bundle.spec.resources =
             contents.files.into_iter().map(|(name, bytes)| BundleResource::new(name, bytes)).collect();
         check_files(&bundle, directory, &places, &mut note)?;
+
+        let read = |name: &str| repository.read(&directory.join(name), &mut { MAX_OBJECT_BYTES }).ok();
+        slips::note_lines(&Version::of(&bundle), &places, &fleet_text, read, &mut note);
 
         let file = fleet_file_in(directory).filter(|_| options.is_empty()).unwrap_or(directory.join(options));
         Ok(Draft {
@@ -342,6 +348,20 @@ impl Reader {
 
         let mut bases = Bases::new(&mut self.fetcher, contents);
         dirs.iter().try_for_each(|dir| bases.bring(repository, directory, dir))
+    }
+}
+
+fn note_empty_values_files(spec: &BundleSpec, repository: &Repository, directory: &Path, note: &mut Note) {
+    /// A larger file is not read, since it holds more than white space.
+    const MAX_BYTES: usize = 16;
+
+    let layers = [&spec.options].into_iter().chain(spec.targets.iter().map(|target| &target.options));
+    let names = layers.flat_map(|options| &options.helm.values_files).map(|it| it.trim_start_matches('/'));
+    for name in BTreeSet::from_iter(names) {
+        let bytes = repository.read(&directory.join(name), &mut { MAX_BYTES });
+        if bytes.is_ok_and(|bytes| bytes.trim_ascii().is_empty()) {
+            note.add_empty(name);
+        }
     }
 }
 

@@ -39,6 +39,7 @@ fn each_fleet_file_makes_a_bundle_and_so_does_yaml_outside_them() {
         ("My_App/fleet.yml", ""),
         ("a/fleet.yaml", ""),
         ("a/fleet.yml", "name: loses"),
+        ("a/.fleetignore", "fleet.yml"),
         ("a/deep/er/fleet.yaml", ""),
         ("b/fleet.yaml", "name: own.name"),
     ]);
@@ -264,6 +265,29 @@ fn what_git_ignores_is_not_read_unless_it_is_tracked() {
     }
     symlink("admin.kubeconfig", app.join("link")).unwrap();
     assert!(read(&app).unwrap_err().0.contains("link: git ignores it"));
+}
+
+#[test]
+fn what_git_ignores_is_not_read_from_above_its_work_tree() {
+    let root = folder(&[
+        (".gitignore", "*.txt\n"),
+        ("outside.txt", ""),
+        ("shop/.gitignore", "*.kubeconfig\nforced.yaml\n/local\n"),
+        ("shop/a.yaml", ""),
+        ("shop/forced.yaml", ""),
+        ("shop/local/fleet.yaml", ""),
+        ("shop/deep/admin.kubeconfig", ""),
+        ("till/by-config", ""),
+        ("till/patterns", "by-config\n"),
+    ]);
+    let root = root.path();
+    git(&root.join("shop"), "init --quiet");
+    git(&root.join("shop"), "add --force forced.yaml");
+    git(&root.join("till"), "init --quiet");
+    git(&root.join("till"), "config core.excludesFile patterns");
+
+    assert_eq!(files_in(root).unwrap(), ["outside.txt", "shop/a.yaml", "shop/forced.yaml", "till/patterns"]);
+    assert_eq!(names_in(root).unwrap(), ["repo"]);
 }
 
 #[test]

@@ -3,22 +3,23 @@
 //! To drop a setting is no slip. To drop it while something like it turns up where it has no effect is one. Whoever
 //! means both can do one after the other.
 
+use pinnace_crds::FLEET_FILES;
 use pinnace_crds::schema::FieldError;
-use pinnace_render::{is_manifest_name, tree};
+use pinnace_render::is_manifest_name;
 use serde_json::Value;
 
-use super::fields::{Difference, Field, is_within};
+use super::fields::{Field, is_within, unmatched};
 use super::keys::Shape;
 use super::note::IgnoredKey;
-use super::renames::is_special;
-use super::spelling::is_mistyped;
+use super::renames::{emptied, is_special};
+use super::spelling::is_near;
 use super::version::Version;
 
 /// Of old and new fields. A version that changes more is no slip of one key, and comparing it would cost too much.
-const MAX_PAIRS: usize = 250_000;
+pub(super) const MAX_PAIRS: usize = 250_000;
 const MAX_CANDIDATES: usize = 20;
 
-const IN_TWO_STEPS: &str = "If that is meant, deploy the addition first, and the removal after it";
+pub(super) const IN_TWO_STEPS: &str = "If that is meant, deploy the addition first, and the removal after it";
 
 /// The maps whose keys are the user's to choose.
 const FREE_FORM: [&str; 7] = [
@@ -31,6 +32,17 @@ const FREE_FORM: [&str; 7] = [
     "namespaceAnnotations",
 ];
 
+/// The settings that a command, a GitRepo or kubectl may have given the deployed version.
+const SET_ELSEWHERE: [&str; 7] = [
+    "overrideTargets",
+    "labels",
+    "annotations",
+    "paused",
+    "keepResources",
+    "correctDrift",
+    "forceSyncGeneration",
+];
+
 pub(super) fn check(deployed: &Version<'_>, new: &Version<'_>) -> Option<FieldError> {
     let before = deployed.settings();
     let after = new.settings();
@@ -38,17 +50,27 @@ pub(super) fn check(deployed: &Version<'_>, new: &Version<'_>) -> Option<FieldEr
         return None;
     }
 
-    let Difference { unmatched: lost, changed } = Difference::of(&before, &after);
+    let lost = unmatched(&before, &after);
+    if let Some(slip) = emptied_fleet_file(deployed, new, &lost) {
+        return Some(slip);
+    }
     if let Some(slip) = ignored_keys(deployed, new).iter().find_map(|key| replaces(key, &lost)) {
         return Some(slip);
     }
 
-    let gained = Difference::of(&after, &before).unmatched;
-    if (lost.len() + changed.len()).saturating_mul(gained.len()) > MAX_PAIRS {
+    let gained = unmatched(&after, &before);
+    if lost.len().saturating_mul(gained.len()) > MAX_PAIRS {
         return None;
     }
-    let change = Change { lost: &lost, changed: &changed, gained: &gained, before: &before, after: &after };
-    change.reindented_option().or_else(|| change.stray_value(new))
+    Change { lost: &lost, gained: &gained, before: &before, after: &after }.reindented_option()
+}
+
+fn emptied_fleet_file(deployed: &Version<'_>, new: &Version<'_>, lost: &[Field<'_>]) -> Option<FieldError> {
+    let is_empty = |version: &Version<'_>, name: &str| version.note.empty.contains(name);
+    let name = FLEET_FILES.into_iter().find(|name| is_empty(new, name) && !is_empty(deployed, name))?;
+
+    let is_from_the_file = |field: &Field<'_>| field.parent.is_empty() && !SET_ELSEWHERE.contains(&field.key);
+    lost.iter().any(is_from_the_file).then(|| emptied(name))
 }
 
 /// The keys without effect that are new: unknown ones, and those of a file that may be `fleet.yaml` renamed.
@@ -91,7 +113,10 @@ fn replaces(ignored: &IgnoredKey, lost: &[Field<'_>]) -> Option<FieldError> {
     let is_renamed = |field: &&Field<'_>| {
         let home = field.parent.to_lowercase();
         let is_nested = matches!(ignored.shape, Some(Shape::List | Shape::Map));
-        let is_sibling = home == parent && ignored.shape == Some(Shape::of(field.value));
+        let is_alike = ignored
+            .shape
+            .is_some_and(|shape| shape == Shape::of(field.value) || is_near(&ignored.key, field.key));
+        let is_sibling = home == parent && is_alike;
         // A lost `valuesFiles` shows only as lost values.
         is_sibling || is_nested && parent.ends_with("helm") && is_within(&home, &parent)
     };
@@ -114,12 +139,8 @@ fn is_free_form(path: &str) -> bool {
     path.split('.').any(|key| FREE_FORM.contains(&key))
 }
 
-/// The path within the Helm values, if it is there.
-fn in_values(field: &Field<'_>) -> Option<Vec<String>> {
-    let (_, rest) = field.parent.split_once("helm.values")?;
-    let above = if rest.is_empty() { "" } else { rest.strip_prefix('.')? };
-    let keys = above.split('.').filter(|key| !key.is_empty()).chain([field.key]);
-    Some(keys.map(String::from).collect())
+fn is_in_values(field: &Field<'_>) -> bool {
+    field.parent.split_once("helm.values").is_some_and(|(_, rest)| rest.is_empty() || rest.starts_with('.'))
 }
 
 /// Among labels, a number or a boolean has become text.
@@ -132,26 +153,24 @@ fn is_same_value(a: &Value, b: &Value) -> bool {
 
 struct Change<'a> {
     lost: &'a [Field<'a>],
-    /// With their old values.
-    changed: &'a [Field<'a>],
     gained: &'a [Field<'a>],
     before: &'a Value,
     after: &'a Value,
 }
 
 impl<'a> Change<'a> {
-    /// Each of these old fields with each new one.
-    fn pairs(&self, old: &'a [Field<'a>]) -> impl Iterator<Item = (&'a Field<'a>, &'a Field<'a>)> {
+    /// Each lost field with each gained one.
+    fn pairs(&self) -> impl Iterator<Item = (&'a Field<'a>, &'a Field<'a>)> {
         let gained = self.gained;
-        old.iter().flat_map(move |old| gained.iter().map(move |new| (old, new)))
+        self.lost.iter().flat_map(move |old| gained.iter().map(move |new| (old, new)))
     }
 
     /// An option that has become data or the reverse, or that has slid into or out of the last customization.
     fn reindented_option(&self) -> Option<FieldError> {
-        let (old, new) = self.pairs(self.lost).find(|(old, new)| {
+        let (old, new) = self.pairs().find(|(old, new)| {
             is_reindented(old, new)
                 && match (is_free_form(&old.parent), is_free_form(&new.parent)) {
-                    (true, true) => in_values(old).is_some() != in_values(new).is_some(),
+                    (true, true) => is_in_values(old) != is_in_values(new),
                     (false, false) => self.is_all(old, new) && self.is_at_an_edge(old, new),
                     _ => true,
                 }
@@ -192,34 +211,6 @@ impl<'a> Change<'a> {
         }
         value[inner.key] == *inner.value
     }
-
-    /// A value that the chart knows, which is now misspelt or misplaced so that the chart does not.
-    fn stray_value(&self, version: &Version<'_>) -> Option<FieldError> {
-        let is_misspelt =
-            |old: &Field<'_>, new: &Field<'_>| old.parent == new.parent && is_mistyped(new.key, old.key);
-        let is_moved = |old: &Field<'_>, new: &Field<'_>| old.key == new.key && old.value == new.value;
-        let lost = self.pairs(self.lost).filter(|(old, new)| is_misspelt(old, new) || is_moved(old, new));
-        // Then a value that it used to override has come back.
-        let uncovered = self
-            .pairs(self.changed)
-            .filter(|(old, new)| old.value == new.value && (is_misspelt(old, new) || is_moved(old, new)));
-
-        let mut candidates = lost
-            .chain(uncovered)
-            .filter_map(|(old, new)| Some((old, in_values(old)?, new, in_values(new)?)))
-            .take(MAX_CANDIDATES)
-            .peekable();
-        candidates.peek()?;
-
-        let chart = KnownValues::of(version);
-        let (old, _, new, _) =
-            candidates.find(|(_, from, _, to)| from != to && chart.has(from) && !chart.may_have(to))?;
-        let why = format!(
-            "the chart has no such value, and the deployed version's {} is gone; did you mean that? {IN_TWO_STEPS}",
-            old.path()
-        );
-        Some(FieldError::new(new.path(), why))
-    }
 }
 
 fn is_reindented(old: &Field<'_>, new: &Field<'_>) -> bool {
@@ -227,49 +218,4 @@ fn is_reindented(old: &Field<'_>, new: &Field<'_>) -> bool {
         && old.parent != new.parent
         && (is_within(&old.parent, &new.parent) || is_within(&new.parent, &old.parent))
         && is_same_value(old.value, new.value)
-}
-
-/// The values that a bundle's charts have defaults for, or that their templates spell out.
-struct KnownValues<'a> {
-    version: &'a Version<'a>,
-    defaults: Vec<Value>,
-    /// `global`, and the names of subcharts, whose values are not looked into.
-    passed_on: Vec<String>,
-}
-
-impl<'a> KnownValues<'a> {
-    fn of(version: &'a Version<'a>) -> Self {
-        let mut known = Self { version, defaults: Vec::new(), passed_on: vec!["global".into()] };
-
-        let names = version.files.keys().map(|name| tree::split(name));
-        let charts = names.filter(|(_, file)| *file == pinnace_render::style::CHART_FILE);
-        for (folder, file) in charts.take(MAX_CANDIDATES) {
-            known.defaults.push(version.first_document(&tree::join(folder, "values.yaml")));
-
-            let chart = version.first_document(&tree::join(folder, file));
-            let dependencies = chart["dependencies"].as_array().into_iter().flatten();
-            let names = dependencies.flat_map(|it| [&it["name"], &it["alias"]]).filter_map(Value::as_str);
-            known.passed_on.extend(names.map(String::from));
-        }
-        known
-    }
-
-    fn has(&self, path: &[String]) -> bool {
-        let has_default =
-            |defaults: &Value| path.iter().try_fold(defaults, |value, key| value.get(key)).is_some();
-        let usage = format!(".Values.{}", path.join("."));
-        let uses_it = |name: &&str| {
-            let text = self.version.text(name);
-            text.split(&usage)
-                .skip(1)
-                .any(|rest| !rest.starts_with(|c: char| c.is_alphanumeric() || c == '_'))
-        };
-
-        self.defaults.iter().any(has_default)
-            || self.version.files.keys().filter(|name| name.contains("templates/")).any(uses_it)
-    }
-
-    fn may_have(&self, path: &[String]) -> bool {
-        self.has(path) || path.first().is_some_and(|first| self.passed_on.contains(first))
-    }
 }

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use pinnace_crds::schema::FieldError;
 use pinnace_crds::{DeploymentOptions, LabelSelector, Operator, TargetMatch};
 
-use super::spelling::is_mistyped;
+use super::spelling::is_a_keystroke_from;
 use super::version::Version;
 use crate::Candidate;
 use crate::targeting::customizations;
@@ -102,10 +102,10 @@ impl Retyped {
 impl Term {
     fn is_slip_for(&self, old: &Self) -> bool {
         let is_value_retyped = match (&self.value, &old.value) {
-            (Some(new), Some(old)) => is_mistyped(new, old) || was_read_as(new, old),
+            (Some(new), Some(old)) => is_a_keystroke_from(new, old) || was_read_as(new, old),
             _ => false,
         };
-        let is_word_retyped = self.value == old.value && is_mistyped(&self.word, &old.word);
+        let is_word_retyped = self.value == old.value && is_a_keystroke_from(&self.word, &old.word);
         self.subject == old.subject && (is_word_retyped || self.word == old.word && is_value_retyped)
     }
 
@@ -159,10 +159,7 @@ fn terms(version: &Version<'_>) -> Terms {
         let is_custom = index < customizations(&version.spec)
             || target.do_not_deploy
             || target.options != DeploymentOptions::default();
-        let path = match target.criteria.name.as_str() {
-            "" => format!("spec.targets[{index}]"),
-            name => format!("the target {name:?}"),
-        };
+        let path = version.title(index);
 
         for term in criteria_terms(&target.criteria, if is_custom { Scope::All } else { Scope::Exceptions }) {
             terms.entry(term).or_default().push(path.clone());

@@ -42,33 +42,22 @@ impl Field<'_> {
 /// The values at each parent and key.
 type Index<'a> = BTreeMap<(String, &'a str), Vec<&'a Value>>;
 
-/// The fields of one version that another does not have so.
-#[derive(Default)]
-pub(super) struct Difference<'a> {
-    /// The other lacks them, or has fewer of them.
-    pub unmatched: Vec<Field<'a>>,
-    /// The other has them with other values.
-    pub changed: Vec<Field<'a>>,
-}
+/// The fields of one version that another lacks, or has fewer of.
+pub(super) fn unmatched<'a>(value: &'a Value, other: &'a Value) -> Vec<Field<'a>> {
+    let mut ours = Index::new();
+    let mut theirs = Index::new();
+    index(value, "", &mut ours);
+    index(other, "", &mut theirs);
 
-impl<'a> Difference<'a> {
-    pub(super) fn of(value: &'a Value, other: &'a Value) -> Self {
-        let mut ours = Index::new();
-        let mut theirs = Index::new();
-        index(value, "", &mut ours);
-        index(other, "", &mut theirs);
-
-        let mut difference = Self::default();
-        for (place, values) in ours {
-            let others = theirs.get(&place).map_or(&[][..], Vec::as_slice);
-            let fields =
-                if values.len() > others.len() { &mut difference.unmatched } else { &mut difference.changed };
-
+    let mut fields = Vec::new();
+    for (place, values) in ours {
+        let others = theirs.get(&place).map_or(&[][..], Vec::as_slice);
+        if values.len() > others.len() {
             let (parent, key) = place;
             fields.extend(surplus(values, others).map(|value| Field { parent: parent.clone(), key, value }));
         }
-        difference
     }
+    fields
 }
 
 fn index<'a>(value: &'a Value, path: &str, found: &mut Index<'a>) {

@@ -170,8 +170,8 @@ fn idle_removal(version: &Version<'_>, name: &str) -> Meant {
 
 /// The rest of the name, and the extension that its end is one keystroke away from.
 fn near_extension(file: &str) -> Option<(&str, &'static str)> {
-    // An editor's backup.
-    if file.ends_with('~') {
+    // An editor's backup, or what Emacs has saved by itself.
+    if file.ends_with('~') || file.starts_with('#') && file.ends_with('#') {
         return None;
     }
 

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use pinnace_crds::schema::{self, FieldError};
+use pinnace_render::POD_SECURITY;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -36,6 +37,28 @@ const TELLING_WORDS: [&str; 15] = [
 
 /// No label or value has these names, so among those they are indented too far.
 const NEVER_DATA: [&str; 4] = ["targetCustomizations", "overrideTargets", "doNotDeploy", "valuesFiles"];
+
+/// In a target, these may hold a list or a map, also in the plural. Other such keys may be meant to select clusters.
+const NOTES: [&str; 14] = [
+    "approver",
+    "author",
+    "comment",
+    "contact",
+    "description",
+    "doc",
+    "issue",
+    "link",
+    "maintainer",
+    "note",
+    "owner",
+    "reviewer",
+    "team",
+    "ticket",
+];
+
+/// The rest of each label that Kubernetes has for pod security.
+const POD_SECURITY_MODES: [&str; 6] =
+    ["enforce", "audit", "warn", "enforce-version", "audit-version", "warn-version"];
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Dialect {
@@ -96,7 +119,7 @@ struct Level<'a> {
 pub(crate) struct Survey<'a> {
     pub slips: Vec<FieldError>,
     pub harmless: Vec<Unknown<'a>>,
-    /// Known keys for a single value, which have none. They have no more effect than unknown ones.
+    /// Known keys for a single value or a selector, which have none. They have no more effect than unknown ones.
     pub blank: Vec<Unknown<'a>>,
     dialect: Dialect,
     /// From the document down to the map that is being looked at.
@@ -142,7 +165,14 @@ impl<'a> Survey<'a> {
                 let path = join(&level.path, key);
                 self.visit(Level { value, schema, path, is_strict: level.is_strict }, anchors);
             }
-        } else if self.dialect == Dialect::FleetFile {
+        } else {
+            self.visit_data(&level);
+        }
+    }
+
+    /// For a map whose keys are the user's to choose.
+    fn visit_data(&mut self, level: &Level<'a>) {
+        if self.dialect == Dialect::FleetFile {
             for key in NEVER_DATA.into_iter().filter(|key| level.value.get(key).is_some()) {
                 let why = format!(
                     "{key:?} is indented under {}, where it is mere data; move it out, or if it is a chart's value, into a values file",
@@ -151,10 +181,40 @@ impl<'a> Survey<'a> {
                 self.slips.push(FieldError::new(join(&level.path, key), why));
             }
         }
+
+        if level.path.to_lowercase().ends_with("namespacelabels") {
+            for (key, _) in entries(level.value).take(MAX_UNKNOWN_KEYS) {
+                if let Some(meant) = misspelt_pod_security_label(key) {
+                    let why = format!("Kubernetes has no label {key:?}; did you mean {meant:?}?");
+                    self.slips.push(FieldError::new(join(&level.path, key), why));
+                }
+            }
+        }
+    }
+
+    /// Refuses a selector that matches everything only because a key has nothing after it.
+    fn check_selector(&mut self, level: &Level<'a>) {
+        let says_nothing = |value: &Value| value.is_null() || value.as_array().is_some_and(Vec::is_empty);
+        let is_blank = |(key, value): &(&str, &Value)| {
+            value.is_null() && known(level.schema, key, self.dialect).is_some()
+        };
+
+        if entries(level.value).all(|(_, value)| says_nothing(value))
+            && let Some((key, _)) = entries(level.value).find(is_blank)
+        {
+            let why = format!(
+                "{key} has nothing after it, so the selector would match everything; \
+                 give it a label, or if that is meant, write the selector as {{}}"
+            );
+            self.slips.push(FieldError::new(join(&level.path, key), why));
+        }
     }
 
     fn visit_keys(&mut self, level: &Level<'a>, anchors: &BTreeSet<String>) {
         let mut seen = BTreeSet::new();
+        if is_selector(level.schema) {
+            self.check_selector(level);
+        }
 
         for (key, value) in entries(level.value) {
             if self.is_full() {
@@ -167,7 +227,8 @@ impl<'a> Survey<'a> {
                     let why = format!("the key {name:?} is there twice, in different case; join the two");
                     self.slips.push(FieldError::new(&path, why));
                 }
-                if value.is_null() && schema["type"] != "object" && schema["type"] != "array" {
+                let is_single = schema["type"] != "object" && schema["type"] != "array";
+                if value.is_null() && (is_single || is_selector(schema) || is_selector(level.schema)) {
                     let parent = level.path.clone();
                     self.blank.push(Unknown { parent, key, value, is_deliberate: false, hint: None });
                 }
@@ -234,7 +295,7 @@ impl<'a> Survey<'a> {
                 ", and without it the entry matches no cluster; the criteria are {}",
                 criteria.join(", ")
             ))
-        } else if has("clusterSelector") && Shape::of(value) != Shape::Scalar {
+        } else if has("clusterSelector") && !is_note(key, value) {
             let veto =
                 if has("doNotDeploy") { "doNotDeploy keeps the bundle off clusters, and " } else { "" };
             Some(format!(
@@ -253,8 +314,11 @@ impl<'a> Survey<'a> {
     fn misspelt(&self, level: &Level<'a>, key: &str, value: &Value) -> Option<&'a str> {
         let is_meant = |(name, field): &(&str, &Value)| {
             // Many words are one letter from a short one, as `help` is from `helm`.
-            let is_close =
-                is_near(key, name) && (name.len() >= 8 || distance(key, name) == 0 || fits(value, field));
+            // A list under the plural of a plain word, as `namespaces` is, is some other tool's.
+            let is_other_list =
+                value.is_array() && field["type"] == "string" && !name.contains(char::is_uppercase);
+            let is_long = name.len() >= 8 && !is_other_list;
+            let is_close = is_near(key, name) && (is_long || distance(key, name) == 0 || fits(value, field));
             is_close || is_part(key, value, name) && fits(value, field) && self.get(level, name).is_none()
         };
         fields(level.schema).filter(is_meant).map(|(name, _)| name).min_by_key(|name| distance(key, name))
@@ -270,23 +334,25 @@ impl<'a> Survey<'a> {
             return None;
         }
 
-        let mut homes = self.levels.iter().rev().map(|level| self.homes(level, key, value));
-        let homes = homes.find(|homes| !homes.is_empty())?;
+        // One step too deep is likelier than any number of steps too shallow.
+        let parent = self.levels.iter().rev().nth(1).filter(|parent| self.is_home(parent.schema, key, value));
+        let levels = parent.into_iter().chain(self.levels.iter().rev());
+        let homes = levels.map(|level| self.homes(level, key, value)).find(|homes| !homes.is_empty())?;
         Some(format!(" here; it belongs {}, so check its indentation", homes.join(" or ")))
+    }
+
+    fn is_home(&self, schema: &Value, key: &str, value: &Value) -> bool {
+        known(schema, key, self.dialect).is_some_and(|(name, field)| is_telling(name) && fits(value, field))
     }
 
     /// The highest places at or below the level that know the key.
     fn homes(&self, level: &Level<'a>, key: &str, value: &Value) -> Vec<String> {
-        let is_home = |schema: &Value| {
-            known(schema, key, self.dialect)
-                .is_some_and(|(name, field)| is_telling(name) && fits(value, field))
-        };
         let describe =
             |path: &str| if path.is_empty() { "at the top".into() } else { format!("under {path}") };
 
         let mut places = vec![(level.path.clone(), level.schema)];
         while !places.is_empty() {
-            let homes = places.iter().filter(|(_, schema)| is_home(schema));
+            let homes = places.iter().filter(|(_, schema)| self.is_home(schema, key, value));
             let homes = Vec::from_iter(homes.take(3).map(|(path, _)| describe(path)));
             if !homes.is_empty() {
                 return homes;
@@ -383,6 +449,11 @@ fn fits(value: &Value, schema: &Value) -> bool {
 
 /// As `rollout` and `strategy` are of `rolloutStrategy`. With text, such a word is more likely a note, as `service` is.
 fn is_part(key: &str, value: &Value, name: &str) -> bool {
+    // Kubernetes says `serviceAccountName` for `serviceAccount`.
+    if is_telling(name) && value.is_string() && fold(key) == fold(name) + "name" {
+        return true;
+    }
+
     let key = fold(key);
     let name = fold(name);
     let is_nested = value.is_object() || value.is_array();
@@ -391,6 +462,32 @@ fn is_part(key: &str, value: &Value, name: &str) -> bool {
     let is_end = key.len() >= 8 && key != "resources" && name.ends_with(&key) && is_nested;
     let is_longer = name.len() >= 6 && key.starts_with(&name) && is_nested;
     is_start || is_end || is_longer
+}
+
+fn is_selector(schema: &Value) -> bool {
+    schema["properties"].get("matchLabels").is_some()
+}
+
+/// Whether an unknown key in a target only says something to people, and is not meant to switch or select.
+fn is_note(key: &str, value: &Value) -> bool {
+    let key = fold(key);
+    let is_an_order = ["skip", "disable", "exclude", "except"].iter().any(|verb| key.starts_with(verb))
+        || ["deploy", "enable", "enabled", "ignore"].contains(&key.as_str());
+    let is_a_switch = |text: &str| ["true", "false", "yes", "no", "on", "off"].contains(&fold(text).as_str());
+
+    match Shape::of(value) {
+        Shape::Scalar => !is_an_order && !value.as_str().is_some_and(is_a_switch),
+        Shape::List | Shape::Map | Shape::Empty => NOTES.contains(&key.trim_end_matches('s')),
+        Shape::Switch => false,
+    }
+}
+
+fn misspelt_pod_security_label(key: &str) -> Option<String> {
+    let labels = POD_SECURITY_MODES.map(|mode| format!("{POD_SECURITY}{mode}"));
+    if labels.iter().any(|label| label == key) {
+        return None;
+    }
+    labels.into_iter().filter(|label| is_near(key, label)).min_by_key(|label| distance(key, label))
 }
 
 pub(super) fn is_telling(name: &str) -> bool {

@@ -4,11 +4,15 @@
 //! by what they would take away from it. Nothing here does I/O, and no message quotes a value that could be a secret.
 
 mod changes;
+mod chart_values;
 mod ciphertext;
 mod criteria;
 mod fields;
 mod file_names;
+mod helm_values;
+mod idle_targets;
 mod keys;
+mod lines;
 mod note;
 #[cfg(test)]
 mod property;
@@ -17,6 +21,8 @@ mod renames;
 mod spelling;
 #[cfg(test)]
 mod tests;
+#[cfg(test)]
+mod values_tests;
 mod version;
 
 use pinnace_crds::Kind;
@@ -27,6 +33,7 @@ pub(crate) use self::ciphertext::find as find_ciphertext;
 pub use self::criteria::Retyped;
 pub(crate) use self::file_names::{check as check_file_names, is_misnamed_fleet_file, is_near_fleet_file};
 pub(crate) use self::keys::{Dialect, Survey, respell};
+pub(crate) use self::lines::note_lines;
 pub(crate) use self::note::Note;
 pub(crate) use self::references::absent_references;
 pub(crate) use self::spelling::{is_mistyped, is_near};
@@ -36,7 +43,12 @@ pub use self::version::Version;
 ///
 /// Here and below, what the stored object has already is let through, so that it can still be paused or mended.
 pub fn in_object(kind: Kind, object: &Value, stored: Option<&Value>) -> Vec<FieldError> {
-    let mut slips = Survey::of(object, kind.schema(), Dialect::Api, &Default::default()).slips;
+    let survey = |object: &Value| Survey::of(object, kind.schema(), Dialect::Api, &Default::default()).slips;
+    let mut slips = survey(object);
+    if let Some(stored) = stored.filter(|_| !slips.is_empty()) {
+        let known = survey(stored);
+        slips.retain(|slip| !known.contains(slip));
+    }
 
     if kind == Kind::Cluster {
         let find =
@@ -56,15 +68,19 @@ pub fn in_file(kind: Kind, object: &mut Value, written: &Value) -> Vec<FieldErro
 /// The slips in a Bundle, by itself and beside the version that it would replace.
 pub fn in_bundle(new: &Version<'_>, deployed: Option<&Version<'_>>) -> Vec<FieldError> {
     let mut slips = alone(new);
-    let Some(deployed) = deployed else { return slips };
+    let Some(deployed) = deployed else {
+        slips.extend(idle_targets::check(None, new));
+        return slips;
+    };
 
     if !slips.is_empty() {
         let known = alone(deployed);
         slips.retain(|slip| !known.contains(slip));
     }
+    slips.extend(idle_targets::check(Some(deployed), new));
     slips.extend(references::lost(deployed, new));
     slips.extend(renames::check(deployed, new));
-    slips.extend(changes::check(deployed, new));
+    slips.extend(changes::check(deployed, new).or_else(|| helm_values::check(deployed, new)));
     slips
 }
 

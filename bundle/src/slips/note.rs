@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::fields::{join, without_indexes};
 use super::keys::{Shape, Unknown};
 
-const ANNOTATION: &str = "pinnace/passed-over";
+pub(super) const ANNOTATION: &str = "pinnace/passed-over";
 /// Of each sort.
 const MAX_ENTRIES: usize = 200;
 const MAX_PATH_BYTES: usize = 200;
@@ -26,6 +26,36 @@ pub(crate) struct Note {
     /// Digests of the paths that git ignores, since the paths are not to be sent either.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     git_ignored: BTreeSet<String>,
+    /// Digests of the hidden manifests' and folders' paths, as they would be without the dot.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    hidden: BTreeSet<String>,
+    /// The `fleet.yaml` and the values files that hold nothing, not even a comment.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub(super) empty: BTreeSet<String>,
+    /// The file and line of each doubtful spot, by its digest.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    places: BTreeMap<String, String>,
+    /// Digests of the values that are null since nothing follows their key.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    blank: BTreeSet<String>,
+}
+
+/// A part of a Bundle's settings.
+#[derive(Clone, Copy)]
+pub(super) enum Spot<'a> {
+    Target(usize),
+    /// The path of a Helm value of a target, or of the bundle's own.
+    Value(Option<usize>, &'a [&'a str]),
+}
+
+impl Spot<'_> {
+    fn digest(self) -> String {
+        let text = match self {
+            Self::Target(index) => index.to_string(),
+            Self::Value(target, path) => serde_json::json!([target, path]).to_string(),
+        };
+        Digest::of(text.as_str()).short(8)
+    }
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -92,10 +122,48 @@ impl Note {
         }
     }
 
-    /// The file, or a folder that it is in.
-    pub(super) fn is_git_ignored(&self, name: &str) -> bool {
-        let mut paths = super::version::folders_above(name).chain([name]);
-        !self.git_ignored.is_empty()
-            && paths.any(|path| self.git_ignored.contains(&Digest::of(path).short(8)))
+    /// `path` lacks the dot that hides it.
+    pub(crate) fn add_hidden(&mut self, path: &str) {
+        if self.hidden.len() < MAX_ENTRIES {
+            self.hidden.insert(Digest::of(path).short(8));
+        }
     }
+
+    pub(crate) fn add_empty(&mut self, name: &str) {
+        if self.empty.len() < MAX_ENTRIES && name.len() <= MAX_PATH_BYTES {
+            self.empty.insert(name.into());
+        }
+    }
+
+    pub(super) fn add_place(&mut self, spot: Spot<'_>, place: String) {
+        if self.places.len() < MAX_ENTRIES && place.len() <= MAX_PATH_BYTES {
+            self.places.entry(spot.digest()).or_insert(place);
+        }
+    }
+
+    pub(super) fn add_blank(&mut self, spot: Spot<'_>) {
+        self.blank.insert(spot.digest());
+    }
+
+    pub(super) fn place(&self, spot: Spot<'_>) -> Option<&str> {
+        self.places.get(&spot.digest()).map(String::as_str)
+    }
+
+    pub(super) fn is_blank(&self, spot: Spot<'_>) -> bool {
+        self.blank.contains(&spot.digest())
+    }
+
+    pub(super) fn is_git_ignored(&self, name: &str) -> bool {
+        covers(&self.git_ignored, name)
+    }
+
+    pub(super) fn is_hidden(&self, name: &str) -> bool {
+        covers(&self.hidden, name)
+    }
+}
+
+/// Whether the digests have the file, or a folder that it is in.
+fn covers(digests: &BTreeSet<String>, name: &str) -> bool {
+    let mut paths = super::version::folders_above(name).chain([name]);
+    !digests.is_empty() && paths.any(|path| digests.contains(&Digest::of(path).short(8)))
 }

@@ -20,10 +20,15 @@ pub(super) fn check(deployed: &Version<'_>, new: &Version<'_>) -> Vec<FieldError
         if new.files.contains_key(name) {
             if new.files.get(name) != file {
                 slips.extend(repeated_default(deployed, new, name));
+                slips.extend(emptied_defaults(deployed, new, name));
             }
         } else if new.note.is_git_ignored(name) && counts(deployed, name) {
             let why = "the deployed version has this file, and it is left out since git ignores it; \
                        to keep it, run git add --force on it, and to do without it, list it in .fleetignore";
+            slips.push(FieldError::new(name, why));
+        } else if new.note.is_hidden(name) && !deployed.note.is_hidden(name) && counts(deployed, name) {
+            let why = "the deployed version has this file, and it is left out since its name or its folder's now \
+                       starts with a dot; rename it back, or to do without it, delete it or list it in .fleetignore";
             slips.push(FieldError::new(name, why));
         } else if let Some(renamed) = added.get(&(tree::split(name).0, file))
             && loses_its_meaning(deployed, name, renamed)
@@ -63,6 +68,21 @@ fn loses_its_meaning(deployed: &Version<'_>, name: &str, renamed: &str) -> bool 
         && is_raw(deployed)
         && is_loose(deployed, name)
         && counts(deployed, name)
+}
+
+/// For a file of settings that has lost all its text, as after a failed write.
+pub(super) fn emptied(name: &str) -> FieldError {
+    let why = "this file is empty, so all that it sets in the deployed version would be lost; \
+               restore it, or if that is meant, put a comment in it";
+    FieldError::new(name, why)
+}
+
+fn emptied_defaults(deployed: &Version<'_>, new: &Version<'_>, name: &str) -> Option<FieldError> {
+    let is_emptied = tree::split(name).1 == "values.yaml"
+        && is_special(new, name)
+        && new.files.get(name).is_some_and(|file| file.content.trim().is_empty())
+        && deployed.first_document(name).as_object().is_some_and(|defaults| !defaults.is_empty());
+    is_emptied.then(|| emptied(name))
 }
 
 /// Helm takes the last of two keys, and others' charts have such. So only one that is new counts.

@@ -30,7 +30,12 @@ pub(crate) fn is_near(word: &str, known: &str) -> bool {
 /// For a `known` name that users have chosen. Those come in series, so `site-2` is no slip for `site-1`.
 pub(crate) fn is_mistyped(name: &str, known: &str) -> bool {
     let letters = |name: &str| name.replace(|c: char| c.is_ascii_digit(), "");
-    known.len() > 1 && letters(name) != letters(known) && distance(name, known) <= 1
+    letters(name) != letters(known) && is_a_keystroke_from(name, known)
+}
+
+/// Digits count too. This is for names that can be looked up, so that the next of a series is told from a slip.
+pub(super) fn is_a_keystroke_from(name: &str, known: &str) -> bool {
+    known.len() > 1 && name != known && distance(name, known) <= 1
 }
 
 /// The same letters, in another order or case.

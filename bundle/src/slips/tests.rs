@@ -13,8 +13,8 @@ pub(super) type Files<'a> = [(&'a str, &'a str)];
 
 const MAP: &str = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: a}\n";
 const OTHER_MAP: &str = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: b}\n";
-const CHART: (&str, &str) = ("Chart.yaml", "apiVersion: v2\nname: app\nversion: 1.0.0\n");
-const PROD: &str =
+pub(super) const CHART: (&str, &str) = ("Chart.yaml", "apiVersion: v2\nname: app\nversion: 1.0.0\n");
+pub(super) const PROD: &str =
     "targetCustomizations:\n- name: prod\n  clusterSelector:\n    matchLabels:\n      env: prod\n";
 const SEALED: &str = "ENC[AES256_GCM,data:c2VjcmV0,iv:aXY=,tag:dGFn,type:str]";
 
@@ -50,7 +50,7 @@ fn read_options(fleet: &str) -> Result<Bundle, String> {
 }
 
 /// For a fleet of one cluster, with `env=prod`.
-fn update(before: &Files<'_>, after: &Files<'_>) -> Result<(), String> {
+pub(super) fn update(before: &Files<'_>, after: &Files<'_>) -> Result<(), String> {
     let labels = StringMap::from([("env".into(), "prod".into()), ("store".into(), "10".into())]);
     let cluster = Candidate { name: "oslo", labels: &labels, groups: Vec::new() };
     compare(&read(before).unwrap(), &read(after).unwrap(), &[cluster])
@@ -69,7 +69,7 @@ fn update_options(before: &str, after: &str) -> Result<(), String> {
 }
 
 #[track_caller]
-fn assert_refused<T>(outcome: Result<T, String>, expected: &str) {
+pub(super) fn assert_refused<T>(outcome: Result<T, String>, expected: &str) {
     let error = outcome.err().unwrap_or("it is accepted".into());
     assert!(error.contains(expected), "{expected:?} is not in: {error}");
     assert!(!error.contains("c2VjcmV0"), "{error}");
@@ -84,6 +84,12 @@ fn a_key_that_is_nearly_a_known_one_is_refused_with_its_line() {
             r#":2: unknown key "targetCustomisations"; did you mean "targetCustomizations"?"#,
         ),
         ("helm:\n  value: {size: 50}", r#":2: unknown key "value"; did you mean "values"?"#),
+        ("serviceAccountName: narrow", r#"did you mean "serviceAccount"?"#),
+        ("serviceAccounts: [narrow]", r#"did you mean "serviceAccount"?"#),
+        (
+            "namespaceLabels:\n  pod-security.kubernetes.io/enfroce: restricted",
+            r#":2: Kubernetes has no label "pod-security.kubernetes.io/enfroce"; did you mean "pod-security.kubernetes.io/enforce"?"#,
+        ),
         ("keepResource: true", r#"did you mean "keepResources"?"#),
         ("serviceAcount: narrow", r#"did you mean "serviceAccount"?"#),
         ("default_namespace: shop", r#"did you mean "defaultNamespace"?"#),
@@ -116,6 +122,10 @@ fn selectors_targets_and_strategies_take_no_unknown_key() {
         ),
         ("rolloutStrategy: {canary: 1}", "the keys here are"),
         (&format!("{PROD}  skip: true"), "doNotDeploy keeps the bundle off"),
+        (&format!("{PROD}  skipDeploy: 'true'"), "doNotDeploy keeps the bundle off"),
+        (&format!("{PROD}  active: 'no'"), "doNotDeploy keeps the bundle off"),
+        (&format!("{PROD}  deploy: never"), "doNotDeploy keeps the bundle off"),
+        (&format!("{PROD}  stores: [a, b]"), "would have no effect"),
         ("targetCustomizations:\n- site: oslo", "matches no cluster"),
         ("targetRestrictions: [{clusterName: a}]", "use overrideTargets"),
     ] {
@@ -128,6 +138,8 @@ fn a_known_key_in_the_wrong_place_is_refused() {
     for (fleet, expected) in [
         ("helm:\nvalues: {a: 1}", ":2: unknown key \"values\" here; it belongs under helm"),
         ("helm:\n  defaultNamespace: shop", "it belongs at the top"),
+        ("helm:\n  namespace: shop", "it belongs at the top"),
+        (&format!("{PROD}  helm: {{namespace: shop}}"), "it belongs under targetCustomizations[0],"),
         ("overlays: [prod]", "it belongs under yaml"),
         ("doNotDeploy: true", "under targetCustomizations"),
         ("targets:\n- clusterSelector:\n  matchLabels: {a: b}", "targets[0].clusterSelector"),
@@ -145,6 +157,7 @@ fn a_repeated_key_is_refused() {
         ":2: the key \"helm\" is there twice",
     );
     assert_refused(read_options("helm: {values: {a: 1}}\nHelm: {atomic: true}"), "twice, in different case");
+    assert_refused(read_options("labels: {store: 0012}\nlabels: {store: 10}"), "is there twice");
     assert_refused(read_options(r#"{"paused": true, "paused": false}"#), "is there twice");
     assert_refused(
         read(&[("kustomization.yaml", "resources: [a]\nresources: [b]")]),
@@ -172,6 +185,9 @@ fn harmless_keys_deploy_and_can_be_added_to_what_is_deployed() {
         "x-defaults: {a: 1}\n.helm: {b: 1}\n_values: {}\nexample.com/team: a",
         "defaults: &defaults {a: 1}\nvalues: &v {a: 1}\nlabel: &l {a: b}\ntemplates:\n  helm: &h {}",
         "resources: []",
+        "namespaces: [a, b]",
+        "defaultNamespace: shop",
+        "  owners: [a, b]\n  contact: {team: a}\n  deployedBy: ann",
         "  description: The real shops\n  ticket: 12\n  x-owner: {team: a}",
         "  helm: {wait: true, createNamespace: true, defaultNamespace: shop}",
     ] {
@@ -238,6 +254,7 @@ fn a_file_that_only_has_a_similar_name_deploys() {
         ("chart.yaml", OTHER_MAP),
         ("DB.YAML", OTHER_MAP),
         ("a.yaml~", MAP),
+        ("#a.yaml#", MAP),
         ("a.yam", MAP),
         ("b.yaml.disabled", OTHER_MAP),
         ("page.xml", "<a/>"),
@@ -313,6 +330,7 @@ fn ciphertext_is_never_a_value() {
 fn what_looks_harmless_is_refused_if_the_deployed_version_loses_by_it() {
     let overlay = |name: &str| format!("{PROD}  yaml: {{overlays: [{name}]}}");
     let values = |text: &str| format!("helm:\n  values: {text}");
+    let veto = |store: &str| format!("{PROD}      store: '{store}'\n  doNotDeploy: true");
     let not_in = |env: &str| {
         format!(
             "overrideTargets: [{{clusterSelector: {{matchExpressions: [{{key: env, operator: NotIn, values: [{env}]}}]}}}}]"
@@ -355,6 +373,9 @@ fn what_looks_harmless_is_refused_if_the_deployed_version_loses_by_it() {
             &format!("{PROD}      store: 0012"),
             "has the label store=10 there",
         ),
+        (&veto("10"), &veto("01"), "no cluster has the label store=01"),
+        (&veto("10"), &veto("100"), "no cluster has the label store=100"),
+        ("namespace: shop", "namespaces: [shop, till]", "namespace is gone"),
         (&not_in("prod"), &not_in("prd"), "no cluster has the label env=prd"),
     ] {
         assert_refused(update_options(before, after), expected);
@@ -382,7 +403,7 @@ fn ordinary_edits_deploy() {
             &format!("{PROD}  yaml: {{overlays: [prod, monitoring]}}"),
         ),
         (PROD, &PROD.replace("env: prod", "env: staging")),
-        (PROD, &PROD.replace("env: prod", "env: prod2")),
+        (&format!("{PROD}      store: '11'"), &format!("{PROD}      store: '12'")),
         (&PROD.replace("env: prod", "env: prdo"), PROD),
         (&format!("{PROD}{lab}"), &PROD.replace("- name", &format!("{lab}- name"))),
     ] {
@@ -403,6 +424,10 @@ fn a_deployed_file_that_is_renamed_out_of_use_is_refused() {
         renamed("fleet.yaml", "options.yaml", "namespace: shop"),
         "options.yaml, which is not named fleet.yaml",
     );
+    assert_refused(renamed("db.yaml", ".db.yaml", OTHER_MAP), "db.yaml: the deployed version has this file");
+    assert_refused(renamed("db/a.yaml", ".db/a.yaml", OTHER_MAP), "starts with a dot");
+    let backup = [("a.yaml", MAP), (".db.yaml", OTHER_MAP)];
+    update(&[backup[0], backup[1], ("db.yaml", OTHER_MAP)], &backup).unwrap();
     renamed("db.yaml", "database.yml", OTHER_MAP).unwrap();
     renamed("db.yaml", "db.yaml.disabled", OTHER_MAP).unwrap();
 
@@ -461,4 +486,75 @@ fn a_bundle_that_was_stored_with_a_slip_can_still_be_paused() {
 
     assert_eq!(in_bundle(&paused, None)[0].path, "spec.yaml.overlays[0]");
     assert_eq!(in_bundle(&paused, Some(&stored)), []);
+}
+
+#[test]
+fn an_entry_with_options_and_no_criteria_is_refused_unless_it_is_deployed() {
+    for option in ["doNotDeploy: true", "defaultNamespace: shop", "helm: {values: {size: 5}}"] {
+        let whole = format!("{PROD}  {option}\n");
+        let split = format!("{PROD}- {option}\n");
+        let expected = "fleet.yaml:6: the target \"target001\" has no criteria";
+        assert_refused(update_options(&whole, &split), expected);
+
+        let first = read_options(&split).unwrap();
+        assert!(in_bundle(&Version::of(&first), None)[0].to_string().contains(expected));
+        update_options(&split, &split.replace("- name", "- {clusterName: new}\n- name")).unwrap();
+    }
+    update_options(PROD, &format!("{PROD}- name: later")).unwrap();
+}
+
+#[test]
+fn a_selector_is_not_widened_by_a_key_with_nothing_after_it() {
+    assert_refused(read_options(&PROD.replace("env:", "# env:")), ":4: matchLabels has nothing after it");
+    assert_refused(read_options("dependsOn: [{selector: {matchExpressions: }}]"), "would match everything");
+    let group = json!({"spec": {"selector": {"matchLabels": null, "matchExpressions": []}}});
+    assert_eq!(in_object(Kind::ClusterGroup, &group, None)[0].path, "spec.selector.matchLabels");
+
+    let target = |criteria: &str| format!("targetCustomizations:\n- clusterGroup: shops\n  {criteria}");
+    let both = "clusterSelector: {matchExpressions: [{key: a, operator: Exists}], matchLabels: {env: prod}}";
+    let narrow = target(both);
+    assert_refused(
+        update_options(&narrow, &target("clusterSelector:")),
+        "clusterSelector has lost its value",
+    );
+    assert_refused(update_options(&narrow, &narrow.replace("{env: prod}", "")), "matchLabels has lost its");
+
+    for all in ["clusterSelector: {}", "clusterSelector: {matchLabels: {}, matchExpressions: }"] {
+        update_options(&target("name: a"), &target(all)).unwrap();
+    }
+    update_options(&narrow, &target("clusterSelector: {}")).unwrap();
+}
+
+#[test]
+fn a_second_fleet_file_is_refused_if_it_says_something_else() {
+    let both = |second| read(&[("fleet.yaml", "namespace: a"), ("fleet.yml", second), ("a.yaml", MAP)]);
+    assert_refused(both("namespace: b"), "fleet.yml: it would not count");
+    both("namespace: a").unwrap();
+    both("").unwrap();
+}
+
+#[test]
+fn a_deployed_file_of_settings_that_becomes_empty_is_refused() {
+    let files = [
+        ("fleet.yaml", "helm: {valuesFiles: [site.yaml]}"),
+        ("site.yaml", "size: 5"),
+        ("values.yaml", "size: 1"),
+        CHART,
+    ];
+    for (name, _) in &files[..3] {
+        let with = |text| files.map(|file| if file.0 == *name { (file.0, text) } else { file });
+        assert_refused(update(&files, &with("")), &format!("{name}: this file is empty"));
+        update(&with(""), &with("\n")).unwrap();
+        update(&files, &with("# Nothing.")).unwrap();
+    }
+    update(&[("a.yaml", MAP)], &[("a.yaml", MAP), ("fleet.yaml", "")]).unwrap();
+}
+
+#[test]
+fn an_object_that_was_stored_with_a_misspelt_label_can_still_be_edited() {
+    let stored = json!({"spec": {"namespaceLabels": {"pod-security.kubernetes.io/enfroce": "restricted"}}});
+    assert_eq!(in_object(Kind::Bundle, &stored, None).len(), 1);
+    assert_eq!(in_object(Kind::Bundle, &stored, Some(&stored)), []);
+
+    read_options("namespaceLabels: {pod-security.kubernetes.io/warn-version: latest}").unwrap();
 }

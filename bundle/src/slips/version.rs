@@ -11,8 +11,9 @@ use pinnace_yaml::{Budget, Document};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::note::Note;
+use super::note::{ANNOTATION, Note};
 use crate::targeting::customizations;
+use crate::values_files;
 
 /// A larger file is judged by its name alone.
 const MAX_FILE_BYTES: usize = 8 << 20;
@@ -80,6 +81,9 @@ impl<'a> Version<'a> {
     pub(super) fn settings(&self) -> Value {
         let spec = &*self.spec;
         let (custom, ordinary) = spec.targets.split_at(customizations(spec));
+        let mut annotations = self.metadata.annotations.clone();
+        annotations.remove(ANNOTATION);
+
         let further = [
             ("targetCustomizations", json!(custom)),
             ("overrideTargets", json!(ordinary)),
@@ -88,7 +92,7 @@ impl<'a> Version<'a> {
             ("rolloutStrategy", json!(spec.rollout_strategy)),
             ("paused", json!(spec.paused)),
             ("labels", json!(self.metadata.labels)),
-            ("annotations", json!(self.metadata.annotations)),
+            ("annotations", json!(annotations)),
         ];
         let defaults = [json!(null), json!(false), json!([]), json!({}), json!("FirstMatch")];
 
@@ -99,14 +103,31 @@ impl<'a> Version<'a> {
         settings
     }
 
+    /// How a message names the target with this index.
+    pub(super) fn title(&self, index: usize) -> String {
+        match self.spec.targets.get(index).map(|target| target.criteria.name.as_str()) {
+            None | Some("") => format!("spec.targets[{index}]"),
+            Some(name) => format!("the target {name:?}"),
+        }
+    }
+
+    pub(super) fn values_files(&self) -> values_files::Note {
+        values_files::Note::of(&self.metadata)
+    }
+
     pub(super) fn has(&self, folder: &str, name: &str) -> bool {
         self.files.contains_key(tree::join(folder, name).as_str())
     }
 
     pub(super) fn has_folder(&self, folder: &str) -> bool {
+        self.files_below(folder).next().is_some()
+    }
+
+    pub(super) fn files_below(&self, folder: &str) -> impl Iterator<Item = &'a str> {
         let prefix = tree::join(folder, "");
         let from = (std::ops::Bound::Included(prefix.as_str()), std::ops::Bound::Unbounded);
-        self.files.range::<str, _>(from).next().is_some_and(|(name, _)| name.starts_with(&prefix))
+        let names = self.files.range::<str, _>(from).map(|(name, _)| *name);
+        names.take_while(move |name| name.starts_with(&prefix))
     }
 
     pub(super) fn has_kustomization(&self, folder: &str) -> bool {
