@@ -44,6 +44,7 @@ impl Answers {
             rolled_back: false,
             unread: String::new(),
             may_prune: false,
+            proven: false,
         };
         let revision: i64 = bundles.iter().map(|bundle| bundle.generation).sum();
         let position = format!("0000000000000000:{revision}");

@@ -34,7 +34,7 @@ impl Collector {
             unused.into_iter().partition(|digest| self.suspects.contains(digest));
         self.suspects = HashSet::from_iter(suspects);
         if !doomed.is_empty() {
-            fleet.forget_stored_options();
+            fleet.forget_stored(&doomed.iter().copied().collect());
             let mut transaction = store.begin().await?;
             transaction.delete_blobs(&doomed).await?;
             transaction.commit().await?;

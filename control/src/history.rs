@@ -137,15 +137,6 @@ impl History {
         self.versions.last_mut().into_iter().for_each(|newest| newest.outcome = outcome);
     }
 
-    pub(crate) fn approve_prunes(&mut self) {
-        self.versions.last_mut().into_iter().for_each(|newest| newest.prune_approved = true);
-    }
-
-    /// Whether what clusters get may prune most of their objects. A rollback is an order to undo a version whole.
-    pub(crate) fn may_prune(&self) -> bool {
-        self.rollback.is_some() || self.versions.last().is_some_and(|newest| newest.prune_approved)
-    }
-
     pub(crate) fn note_completion(&mut self) {
         if let Some(newest) = self.versions.last_mut().filter(|_| self.progress.is_complete) {
             newest.outcome = Some(Outcome::Good);

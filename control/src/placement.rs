@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use pinnace_crds::{Course, DeploymentReport, Goal, Hold, Refresh, Revisions, Version, Wait};
+use pinnace_crds::{Course, DeploymentReport, Goal, Hold, PruneApproval, Refresh, Revisions, Version, Wait};
 use pinnace_store::{Placement, Revision, Shared};
 
 pub(crate) struct Wanted {
@@ -13,8 +13,10 @@ pub(crate) struct Wanted {
     pub source: Option<Shared<String>>,
     pub unread: Option<Arc<str>>,
     pub rolled_back: bool,
-    /// It may prune, however many objects it drops.
-    pub may_prune: bool,
+    /// The bundle's version is known to be good.
+    pub is_good: bool,
+    /// A pause of the bundle or the cluster holds an approved prune back.
+    pub is_paused: bool,
     pub gate: Gate,
     /// The number of the bundle's version that the cluster runs, if that is known.
     pub running: Option<i64>,
@@ -61,7 +63,7 @@ pub(crate) struct Moment {
 
 impl Wanted {
     /// The generation is left to the caller.
-    fn goal(&self, old: Option<&Goal>) -> Goal {
+    fn goal(&self, old: Option<&Goal>, report: Option<&DeploymentReport>) -> Goal {
         let live = old.and_then(|old| old.live);
         let is_due = live != Some(self.version) && self.hold.is_none();
         let wait = match self.gate {
@@ -74,18 +76,27 @@ impl Wanted {
             wait,
             unread: self.unread.clone(),
             rolled_back: self.rolled_back,
-            may_prune: self.may_prune,
+            prune_approval: self.prune_approval(old),
             ..Course::default()
         };
         let mut goal = Goal { generation: 1, live, staged: self.version, hold: self.hold.clone(), course };
 
         if is_due && self.gate == Gate::Open {
             goal.live = Some(self.version);
+            goal.course.was_good = self.is_good;
+
+            // A rollback is an order to undo a version whole, but approves no prune that was waiting before it.
+            let is_undoing = self.rolled_back && old.is_some_and(|old| !old.course.rolled_back);
+            if is_undoing && report.is_none_or(|report| report.waiting_prunes == 0) {
+                let approval = PruneApproval { version: self.version, is_paused: false };
+                goal.course.prune_approval = Some(approval.into());
+            }
             return goal;
         }
 
         if let Some(old) = old {
             goal.course.turn = old.course.turn;
+            goal.course.was_good = old.course.was_good;
             goal.course.refreshed.clone_from(&old.course.refreshed);
         }
         if !goal.is_current() {
@@ -94,6 +105,14 @@ impl Wanted {
             goal.course.refresh = self.refresh_after(old).map(Box::new);
         }
         goal
+    }
+
+    /// An approval lasts while its version is live or staged.
+    fn prune_approval(&self, old: Option<&Goal>) -> Option<Box<PruneApproval>> {
+        let old = old?;
+        let version = old.course.prune_approval.as_ref()?.version;
+        let is_in_use = version == self.version || Some(version) == old.live;
+        is_in_use.then(|| PruneApproval { version, is_paused: self.is_paused }.into())
     }
 
     /// One that was undone stays so for as long as it comes out the same.
@@ -111,14 +130,14 @@ pub(crate) fn next(situation: Situation<'_>, Moment { now, revision }: Moment) -
     let Some(current) = current else {
         let Some(wanted) = wanted else { return Step::Stay };
         let (uid, changes) = (uuid::Uuid::new_v4(), Revisions::placed_at(revision).into());
-        let (goal, source) = (wanted.goal(None).into(), wanted.source);
+        let (goal, source) = (wanted.goal(None, None).into(), wanted.source);
         return Step::Place(Placement { uid, created_at: now, goal, changes, removed_at: 0, source });
     };
     let (old, mut source) = (&*current.goal, current.source.clone());
     let (goal, removed_at) = match wanted {
         // Placing a bundle again cancels its removal.
         Some(wanted) => {
-            let mut goal = wanted.goal(Some(old));
+            let mut goal = wanted.goal(Some(old), report);
             goal.generation = old.generation + i64::from(goal.live != old.live || current.is_removal());
             source = wanted.source;
             (goal, 0)
@@ -182,7 +201,8 @@ mod tests {
             source: None,
             unread: None,
             rolled_back: false,
-            may_prune: false,
+            is_good: false,
+            is_paused,
             gate,
             running: None,
             refresh: None,

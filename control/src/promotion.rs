@@ -38,6 +38,7 @@ pub(crate) fn give_turn(
     goal.course.refresh = None;
     goal.course.refreshed = None;
     goal.course.rolled_back = false;
+    goal.course.was_good = false;
     goal
 }
 

@@ -141,7 +141,7 @@ impl Deployment {
     pub(crate) fn waiting_prunes(&self) -> i64 {
         let goal = &self.placement.goal;
         let report = self.report.as_ref().filter(|report| report.observed_generation == goal.generation);
-        let is_due = goal.live == Some(goal.staged) && !goal.may_prune() && self.state().is_some();
+        let is_due = goal.live_approval().is_none() && self.state().is_some();
         report.filter(|_| is_due).map_or(0, |report| report.waiting_prunes)
     }
 

@@ -32,7 +32,7 @@ impl Capability {
     pub fn needed_for(self) -> &'static str {
         match self {
             Self::StrictRender => {
-                "a kustomization.yml, an ending in upper case, a patch of several documents or a pod-security label"
+                "a kustomization.yml or one that nothing builds, an ending in upper case, a patch of several documents, ciphertext or a pod-security label"
             }
         }
     }

@@ -34,9 +34,11 @@ pub struct Course {
     /// The bundle is rolled back, so the staged version is not its newest.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub rolled_back: bool,
-    /// The staged version may prune, however many objects it drops.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub prune_approval: Option<Box<PruneApproval>>,
+    /// The bundle's version was known to be good when it went live here.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub may_prune: bool,
+    pub was_good: bool,
     /// The number of the bundle's version that the live one was made from. It is left out while that is the staged
     /// one, so that a new version costs no write where it changes nothing.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -47,6 +49,15 @@ pub struct Course {
     /// The last refresh that it got, unless it has had a turn since.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub refreshed: Option<Box<Refreshed>>,
+}
+
+/// Lets one version prune on one cluster, however many objects it drops.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
+pub struct PruneApproval {
+    pub version: Version,
+    /// A pause holds it back.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_paused: bool,
 }
 
 /// Besides a pause and a [`Hold`].
@@ -142,7 +153,16 @@ impl Goal {
 
     /// Whether the live version may prune, however many objects it drops.
     pub fn may_prune(&self) -> bool {
-        self.course.may_prune && self.live == Some(self.staged)
+        self.live_approval().is_some_and(|approval| !approval.is_paused)
+    }
+
+    pub fn live_approval(&self) -> Option<&PruneApproval> {
+        self.course.prune_approval.as_deref().filter(|approval| Some(approval.version) == self.live)
+    }
+
+    /// Whether the live version is a good one, or the one that the cluster ran with other values.
+    pub fn is_proven(&self) -> bool {
+        self.course.was_good || self.course.refreshed.is_some()
     }
 
     pub fn is_undone(&self) -> bool {

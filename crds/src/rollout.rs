@@ -111,8 +111,6 @@ record! {
         content: Option<Digest>,
         /// The digest of its options and customizations.
         definition: Option<Digest>,
-        /// An operator has approved that it prunes most of the objects that were deployed before it.
-        prune_approved: bool,
     }
 }
 

@@ -130,6 +130,9 @@ pub struct Order {
     /// This version may prune, however many objects it drops.
     #[serde(default, rename = "mayPrune", skip_serializing_if = "std::ops::Not::not")]
     pub may_prune: bool,
+    /// This version is a good one, or has only new values. So it need not wait for newer versions of its dependencies.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub proven: bool,
 }
 
 impl Order {
@@ -146,6 +149,7 @@ impl Order {
             leaving: false,
             unread: String::new(),
             may_prune: false,
+            proven: false,
             rolled_back: false,
         }
     }

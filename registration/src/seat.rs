@@ -65,6 +65,7 @@ impl Entry {
                 .unwrap_or_default()
                 .into(),
             may_prune: self.goal.may_prune(),
+            proven: self.goal.is_proven(),
         })
     }
 }
@@ -187,7 +188,7 @@ impl Seat {
                 let Entry { name, uid, goal, changes, is_removal } = entry;
                 (name, uid, goal.generation, entry.version(), &**changes, is_removal, entry.is_held())
                     .hash(&mut all);
-                (goal.is_leaving(), &goal.course.unread, goal.may_prune()).hash(&mut all);
+                (goal.is_leaving(), &goal.course.unread, goal.may_prune(), goal.is_proven()).hash(&mut all);
             }
             self.due_evictions().for_each(|eviction| eviction.hash(&mut all));
         }

@@ -169,7 +169,20 @@ fn a_version_that_drops_most_of_its_objects_prunes_only_when_approved() {
     site.prove_repair("o-0");
     assert_eq!(count(&site), 20);
 
+    // An approval waits for a pause to end.
+    let cluster = site.admin.run("get clusters -o name").unwrap();
+    let pause = |is_on: bool| {
+        site.admin
+            .run(&format!("patch {cluster} --type merge -p {}", json!({"spec": {"paused": is_on}})))
+            .unwrap()
+    };
+    pause(true);
     assert_has(&site.ask("approve bundle/app"), &["removes most objects of app from 1 cluster"]);
+    await_field(&site.admin, "bundle app", "/status/waitingRemovals", Value::Null);
+    site.prove_repair("o-0");
+    assert_eq!(count(&site), 20);
+
+    pause(false);
     await_objects(&site, &["o-0"]);
     site.await_ready("app");
 
@@ -178,6 +191,32 @@ fn a_version_that_drops_most_of_its_objects_prunes_only_when_approved() {
     site.publish("app", "", &manifests(0..2));
     site.await_message("app", &["most of its objects (8)"]);
     assert_eq!(count(&site), 10);
+}
+
+#[test]
+fn a_rollback_prunes_what_its_version_had_added_unasked() {
+    let site = Site::new();
+    site.deploy("app", "", &config_map("a", "1"));
+    site.await_ready("app");
+    site.deploy("app", "", &String::from_iter(["a", "b", "c", "d", "e"].map(|name| config_map(name, "2"))));
+    site.ask("rollback app");
+    await_objects(&site, &["a"]);
+}
+
+#[test]
+fn bundles_with_the_same_files_do_not_all_pass_for_one_that_is_renamed() {
+    let hub = Hub::new("");
+    let shop = hub.caller("shop", json!({}));
+    let root = hub.directory(&[]);
+    for name in ["a", "b", "c"] {
+        let options = format!("defaultNamespace: {name}");
+        write_files(&root.join(name), &[("fleet.yaml", &options), ("a.yaml", &config_map("same", "1"))]);
+    }
+    hub.upstream.apply("shop", &root, "--all-clusters").unwrap().ok().unwrap();
+    shop.await_bundles(&["shop-a", "shop-b", "shop-c"]);
+
+    let wrong = hub.upstream.apply("shop", &root.join("a"), "--all-clusters").unwrap();
+    assert_has(&wrong.stderr, &["bundle shop-b is not deleted yet", "RemovalWaiting(1)"]);
 }
 
 #[test]

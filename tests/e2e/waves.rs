@@ -259,3 +259,22 @@ fn status_finds_a_bundle_whose_removal_waits() {
     );
     assert_has(&hub.ask("status app-dropped --health updating"), &["shop"]);
 }
+
+#[test]
+fn a_new_shop_gets_a_bundle_whose_dependency_has_a_newer_version_waiting() {
+    let mut site = Site::without_agent();
+    let pilot = site.caller("pilot", json!({}));
+    site.publish("base", "", &config_map("base", "1"));
+    site.publish("app", "dependsOn: [{name: base}]", &config_map("app", "1"));
+    for order in pilot.await_bundles(&["app", "base"])["deployments"].as_array().unwrap() {
+        pilot.report(order, json!({}));
+    }
+    for name in ["app", "base"] {
+        await_field(&site.admin, &format!("bundle {name}"), "/status/versions/0/outcome", "Good");
+    }
+    site.publish("base", "paused: true", &config_map("base", "2"));
+
+    site.restart_agent("");
+    await_field(&site.edge, "configmap app", "/data/key", "1");
+    await_field(&site.edge, "configmap base", "/data/key", "1");
+}

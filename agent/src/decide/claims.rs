@@ -170,15 +170,23 @@ impl Claims {
     /// As the upstream will see it. None if the cluster is not to have that deployment.
     pub fn state_of(&self, deployment: &str) -> Option<State> {
         let is_held = self.desired.held.iter().any(|held| held.name == deployment);
-        let Some(order) = self.desired.deployments.iter().find(|order| order.name == deployment) else {
-            return is_held.then_some(State::Pending);
-        };
+        match self.live_state_of(deployment) {
+            None => is_held.then_some(State::Pending),
+            Some(State::Ready | State::Modified) if is_held => Some(State::OutOfSync),
+            state => state,
+        }
+    }
+
+    /// How it stands with the version that it is told to have, whatever newer one is held back.
+    pub fn live_state_of(&self, deployment: &str) -> Option<State> {
+        let order = self.desired.deployments.iter().find(|order| order.name == deployment)?;
         let known = self.deployments.get(deployment).and_then(|claimant| claimant.state);
-        Some(match known.filter(|(version, _)| *version == order.version()) {
-            Some((_, State::Ready | State::Modified)) if is_held => State::OutOfSync,
-            Some((_, state)) => state,
-            None => State::WaitApplied,
-        })
+        let known = known.filter(|(version, _)| *version == order.version());
+        Some(known.map_or(State::WaitApplied, |(_, state)| state))
+    }
+
+    pub fn is_proven(&self, deployment: &str) -> bool {
+        self.desired.deployments.iter().any(|order| order.name == deployment && order.proven)
     }
 
     pub fn forget(&mut self, deployment: &str) {
@@ -304,6 +312,7 @@ mod tests {
             rolled_back: false,
             unread: String::new(),
             may_prune: false,
+            proven: false,
         }
     }
 

@@ -7,7 +7,7 @@ use pinnace_crds::{Dependency, State};
 use super::claims::Claims;
 
 /// What stands in the way: the deployments, and a sentence for each cause.
-pub fn unmet(claims: &Claims, dependencies: &[Dependency]) -> (Vec<String>, Vec<String>) {
+pub fn unmet(claims: &Claims, deployment: &str, dependencies: &[Dependency]) -> (Vec<String>, Vec<String>) {
     let (mut awaited, mut causes) = (Vec::new(), Vec::new());
     for Dependency { reference, bundles } in dependencies {
         let present: Vec<_> =
@@ -26,6 +26,11 @@ pub fn unmet(claims: &Claims, dependencies: &[Dependency]) -> (Vec<String>, Vec<
             &reference.accepted_states
         };
         for (name, state) in present.into_iter().filter(|(_, state)| !accepted.contains(state)) {
+            // A version that has worked beside the dependency's live one needs no newer.
+            let live_state = claims.live_state_of(name).filter(|_| claims.is_proven(deployment));
+            if live_state.is_some_and(|state| accepted.contains(&state)) {
+                continue;
+            }
             awaited.push(name.clone());
             causes.push(format!("bundle {name}, which is {state}"));
         }
@@ -66,6 +71,7 @@ mod tests {
         let causes = |claims: &Claims, states| {
             unmet(
                 claims,
+                "app",
                 &[from_value(json!({"name": "db", "bundles": ["db"], "acceptedStates": states})).unwrap()],
             )
             .1

@@ -207,7 +207,7 @@ impl Deployment {
         let (mut awaited, mut causes) = {
             let claims = self.context.claims.lock();
             depends_on.extend(wiring.dependencies(|producer| claims.state_of(producer).is_some()));
-            dependencies::unmet(&claims, if is_new { &depends_on } else { &[] })
+            dependencies::unmet(&claims, &self.name, if is_new { &depends_on } else { &[] })
         };
         let imported = if causes.is_empty() { self.resolve(&wiring) } else { Ok(Imported::default()) };
         if let Err(Unmet::Waiting(producer)) = &imported {

@@ -130,7 +130,7 @@ impl Fleet {
         for id in work.bundle_statuses.clone() {
             self.alarms.remove(&id);
             let Some(bundle) = self.bundles.get_mut(&id) else { continue };
-            if bundle.is_retired && bundle.tally.leaving() == 0 {
+            if bundle.is_retired && bundle.tally.leaving() == 0 && bundle.tally.roll.total().size() == 0 {
                 work.effects.ended.push((
                     id.clone(),
                     bundle.published.uid.clone(),

@@ -1,14 +1,15 @@
 //! Puts the removals that a step has brought up before the rules of [`crate::removals`], and carries out approvals.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use pinnace_bundle::Owner;
-use pinnace_crds::Wait;
-use pinnace_store::Home;
+use pinnace_crds::{Goal, PruneApproval, Version, Wait};
+use pinnace_store::{Home, Placement};
 
-use super::{BundleEntry, Fleet, Id, Work};
+use super::{BundleEntry, ClusterEntry, Fleet, Id, Work};
 use crate::removals::{BundleLoss, ClusterLoss};
+use crate::rollup::Deployment;
 
 impl Fleet {
     /// Moves the removals that need no approval to `work.approved`. Those of one namespace go or wait together.
@@ -88,35 +89,65 @@ impl Fleet {
         let (added, kept): (Vec<_>, Vec<_>) =
             present.into_iter().partition(|(id, _)| work.created.contains(*id));
 
-        let new_files: HashSet<_> = added.iter().map(|(_, bundle)| bundle.newest.versions.content).collect();
-        let dropped =
-            retired.iter().filter(|(_, bundle)| !new_files.contains(&bundle.newest.versions.content));
+        // Each new bundle is the new name of at most one.
+        let mut new_files = HashMap::<_, usize>::new();
+        for (_, bundle) in &added {
+            *new_files.entry(bundle.newest.versions.content).or_default() += 1;
+        }
+        let mut dropped = 0;
+        for (_, bundle) in &retired {
+            match new_files.get_mut(&bundle.newest.versions.content) {
+                Some(heirs) if *heirs > 0 => *heirs -= 1,
+                _ => dropped += 1,
+            }
+        }
 
-        BundleLoss { dropped: dropped.count(), kept: kept.len(), added: added.len() }
+        BundleLoss { dropped, kept: kept.len(), added: added.len() }
     }
 
-    /// Lets a bundle leave the clusters where that waits, and lets its newest version prune if an agent has asked.
+    /// Lets a bundle leave the clusters where that waits, and lets it prune where that does.
+    ///
+    /// If the staged version has asked, the approval also covers the clusters that have yet to try it. It covers no
+    /// later change, not even one of values.
     pub(super) fn approve_removals(&mut self, id: &Id, work: &mut Work) {
-        let mut has_asked_to_prune = false;
-
         // In a snapshot, the tally is not filled yet.
-        for (home, cluster) in &self.clusters {
-            let Some(deployment) = cluster.deployments.get(&id.name) else { continue };
-            if cluster.bundle_of(&id.name, deployment) != *id {
-                continue;
-            }
+        let has_staged_asked = self
+            .clusters
+            .values()
+            .filter_map(|cluster| cluster.deployment_of(id))
+            .any(|deployment| deployment.waiting_prunes() > 0 && deployment.placement.goal.is_current());
+
+        for (home, cluster) in &mut self.clusters {
+            let Some(deployment) = cluster.deployment_of(id) else { continue };
             if deployment.placement.goal.course.wait == Some(Wait::ForApproval) {
                 work.approved.push((home.clone(), id.name.clone()));
+            } else if let Some(version) = version_to_approve(deployment, has_staged_asked) {
+                let mut goal = Goal::clone(&deployment.placement.goal);
+                goal.course.prune_approval =
+                    Some(PruneApproval { version, is_paused: cluster.is_paused }.into());
+
+                let placement = Placement { goal: goal.into(), ..deployment.placement.clone() };
+                cluster.place(&id.name, placement, work);
+                work.pairs.insert((home.clone(), id.name.clone()));
             }
-            has_asked_to_prune |= deployment.waiting_prunes() > 0;
         }
 
-        if let Some(bundle) = self.bundles.get_mut(id).filter(|_| has_asked_to_prune) {
-            bundle.history.approve_prunes();
-            work.pairs.extend(bundle.tally.homes().map(|home| (home.clone(), id.name.clone())));
-            work.bundle_statuses.insert(id.clone());
-        }
         self.recent_removals.forgive(id);
         work.effects.recent_removals = serde_json::to_string(&self.recent_removals).ok();
     }
+}
+
+impl ClusterEntry {
+    fn deployment_of(&self, id: &Id) -> Option<&Deployment> {
+        self.deployments.get(&id.name).filter(|deployment| self.bundle_of(&id.name, deployment) == *id)
+    }
+}
+
+fn version_to_approve(deployment: &Deployment, has_staged_asked: bool) -> Option<Version> {
+    let goal = &deployment.placement.goal;
+    if deployment.waiting_prunes() > 0 {
+        return goal.live;
+    }
+    let has_tried = goal.is_current() && goal.is_working(deployment.report.as_deref());
+    (has_staged_asked && !has_tried && deployment.state().is_some()).then_some(goal.staged)
 }

@@ -1,6 +1,6 @@
 //! A bundle in memory, and what its changes concern.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use pinnace_bundle::{Imposed, Owner};
@@ -102,12 +102,12 @@ impl BundleEntry {
         self.earlier.as_mut().unwrap_or(&mut self.newest)
     }
 
-    pub(super) fn forget_stored_options(&mut self) {
+    pub(super) fn forget_stored(&mut self, collected: &HashSet<Digest>) {
         self.earlier
             .iter_mut()
             .chain([&mut self.newest])
             .chain(self.former.values_mut())
-            .for_each(|edition| edition.versions.forget_stored());
+            .for_each(|edition| edition.versions.forget_stored(collected));
     }
 
     fn edition(
@@ -208,7 +208,6 @@ impl Fleet {
                 outcome: None,
                 content: Some(content),
                 definition: Some(Digest::of(&definition)),
-                prune_approved: false,
             };
             if entry.history.record(version, entry.tally.roll.total()) {
                 work.effects.blobs.push(definition);

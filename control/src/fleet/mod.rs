@@ -181,9 +181,9 @@ impl Fleet {
         self.unreadable.is_empty()
     }
 
-    /// After blobs were collected, options that no cluster has must be stored again when one gets them.
-    pub(crate) fn forget_stored_options(&mut self) {
-        self.bundles.values_mut().for_each(BundleEntry::forget_stored_options);
+    /// After blobs were collected, options and slices that no cluster has must be stored again when one gets them.
+    pub(crate) fn forget_stored(&mut self, collected: &HashSet<Digest>) {
+        self.bundles.values_mut().for_each(|bundle| bundle.forget_stored(collected));
     }
 
     pub(crate) fn is_loading(&self) -> bool {

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use pinnace_bundle::{Candidate, Choice, ClusterFacts};
-use pinnace_crds::{Hold, Version, Wait};
+use pinnace_crds::{Digest, Hold, Version, Wait};
 use pinnace_store::{Home, Placement, Placing};
 
 use super::bundles::Edition;
@@ -78,6 +78,15 @@ impl Case<'_> {
         self.cluster.deployments.get(self.name)
     }
 
+    /// Whether the cluster runs these files. A bundle that is new there may be another under a new name.
+    fn has_content(&self, content: Digest) -> bool {
+        let live = |deployment: &Deployment| deployment.placement.goal.live;
+        match self.current().and_then(live) {
+            Some(own) => own.content == content,
+            None => self.cluster.deployments.values().filter_map(live).any(|other| other.content == content),
+        }
+    }
+
     /// Its staged version, unless it is on its way out.
     fn staged(&self) -> Option<(Version, Option<Hold>)> {
         let goal = &self.current().filter(|current| current.state().is_some())?.placement.goal;
@@ -110,6 +119,7 @@ impl Case<'_> {
             wishes: self.cluster.wishes.as_deref(),
             staged,
             live: self.current().and_then(|current| current.placement.goal.live),
+            has_whole: self.has_content(edition.versions.content),
             agent: self.cluster.agent.as_ref(),
             contents: self.contents,
         };
@@ -155,7 +165,8 @@ impl Case<'_> {
             source: (id.namespace != self.cluster.id.namespace).then(|| id.namespace.to_string().into()),
             unread: bundle.unread.clone(),
             rolled_back: bundle.earlier.is_some(),
-            may_prune: bundle.history.may_prune(),
+            is_good: bundle.history.progress.is_complete,
+            is_paused: self.cluster.is_paused || bundle.newest.spec.paused && bundle.earlier.is_none(),
             gate,
             running,
             refresh,

@@ -3,7 +3,7 @@
 //! Clusters that use the same files get the same digest, so they share content and deltas.
 
 use std::cell::RefCell;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use pinnace_bundle::Choice;
@@ -77,6 +77,12 @@ pub(super) struct Cut {
 }
 
 impl Slices {
+    /// Those whose content was collected must be stored again when a cluster gets them.
+    pub(super) fn forget(&mut self, collected: &HashSet<Digest>) {
+        self.by_choice.retain(|_, slice| !collected.contains(&slice.content));
+        self.by_files.retain(|_, slice| !collected.contains(&slice.content));
+    }
+
     pub(super) fn known(&self, choice: &Choice) -> Option<Slice> {
         self.by_choice.get(choice).copied()
     }

@@ -86,7 +86,8 @@ impl Fleet {
         if self.unreadable.contains(Kind::Bundle, &id) {
             return Certainty::Unknown;
         }
-        let bundle = self.bundles.get(&id);
+        // One that its source has dropped targets nothing, whatever else is stored.
+        let bundle = self.bundles.get(&id).filter(|bundle| !bundle.is_retired);
         let doubt = bundle.and_then(|bundle| self.unreadable.doubt(&cluster.id, &id, &bundle.newest.spec));
         doubt.map_or(Certainty::Known, Certainty::Doubtful)
     }

@@ -1,6 +1,6 @@
 //! Works out the version of a bundle that one cluster should have.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use pinnace_bundle::agent::Wishes;
 use pinnace_bundle::{Choice, ClusterFacts, Recipe};
@@ -50,6 +50,8 @@ pub(super) struct Request<'a> {
     /// Its options and files are stored already.
     pub staged: Option<Version>,
     pub live: Option<Version>,
+    /// The cluster has all of the bundle's files.
+    pub has_whole: bool,
     pub agent: Option<&'a Holder>,
     pub contents: &'a Contents,
 }
@@ -84,9 +86,9 @@ impl Versions {
     }
 
     /// For when options and slices that it takes to be stored may have been collected.
-    pub(super) fn forget_stored(&mut self) {
+    pub(super) fn forget_stored(&mut self, collected: &HashSet<Digest>) {
         self.by_choice.retain(|_, variant| !matches!(variant, Variant::Shared(_)));
-        self.slices = Slices::default();
+        self.slices.forget(collected);
     }
 
     /// A cluster from the queue, while this step has room for one.
@@ -119,8 +121,7 @@ impl Versions {
         };
 
         // Other content would be rendered anew, hooks and all, and would hide nothing from a cluster that has the whole.
-        let has_whole = request.live.is_some_and(|live| live.content == whole.content);
-        let version = if has_whole { whole } else { Version { content: slice.content, ..whole } };
+        let version = if request.has_whole { whole } else { Version { content: slice.content, ..whole } };
 
         let is_lacking = |capability: &_| !request.agent.is_some_and(|agent| agent.can(*capability));
         let lacking = slice.needs.filter(is_lacking).filter(|_| request.live != Some(version));
