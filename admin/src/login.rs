@@ -22,7 +22,7 @@ use crate::route::header_text;
 use crate::{Keys, Service};
 
 const TICKET_SECONDS: i64 = 12 * 3600;
-const UNKNOWN: &str = "this credential is unknown, or was revoked; use admin.kubeconfig from the upstream's data folder, or a kubeconfig from `pinnace access create`. If no admin is left, run `pinnace access recover` where the database is";
+const UNKNOWN: &str = "this credential is unknown, or was revoked; ask an admin for one from `pinnace access create`, or use admin.kubeconfig from the upstream's data folder unless that is the revoked one. If no admin is left, run `pinnace access recover` where the database is";
 
 /// The digest alone would not do, since the database has that in clear text.
 fn key(keys: &Keys, token: Digest) -> hmac::Key {

@@ -159,12 +159,16 @@ pub async fn run(arguments: Arguments) -> Result<()> {
     reply["warnings"].as_array().into_iter().flatten().filter_map(Value::as_str).for_each(warn);
 
     let mut goals = Vec::new();
+    let mut dropped = Vec::new();
     for entry in reply["bundles"].as_array().into_iter().flatten() {
         let [name, outcome] = ["name", "outcome"].map(|key| entry[key].as_str().unwrap_or_default());
         let Some(generation) = entry["generation"].as_i64() else {
             match wait::until_gone(&client, name).await? {
                 None => crate::print(&format!("bundle {name} {outcome}"))?,
-                Some(why) => warn(format!("bundle {name} is not deleted yet: {why}")),
+                Some(why) => {
+                    warn(format!("bundle {name} is not deleted yet: {why}"));
+                    dropped.push(name);
+                }
             }
             continue;
         };
@@ -197,6 +201,9 @@ pub async fn run(arguments: Arguments) -> Result<()> {
     let start = Instant::now();
     for (_, goal) in goals.iter().filter(|_| wait) {
         wait::until_ready(&client, goal, start, timeout).await?;
+    }
+    for name in dropped.into_iter().filter(|_| wait) {
+        wait::refuse_waiting_removal(&client, name).await?;
     }
     Ok(())
 }

@@ -38,6 +38,8 @@ pub struct Arguments {
 
 fn parse_subject(text: &str) -> Result<(&'static str, String), String> {
     let (word, name) = text.split_once('/').unwrap_or((text, ""));
+    // `kubectl get -o name` adds the group.
+    let word = word.split_once('.').map_or(word, |(kind, _)| kind);
     let kinds = Kind::ALL.iter().map(|kind| kind.name()).chain(OTHERS);
     let is_it =
         |kind: &&str| [word, word.trim_end_matches('s')].iter().any(|word| kind.eq_ignore_ascii_case(word));

@@ -54,6 +54,21 @@ pub async fn until_gone(client: &Client, name: &str) -> Result<Option<String>> {
     bail!("bundle {name} was dropped, but the upstream has not acted on that; its log says why")
 }
 
+/// Fails if a dropped bundle still needs approval. A renamed one does not, once its objects have all been taken over.
+pub async fn refuse_waiting_removal(client: &Client, name: &str) -> Result<()> {
+    let start = Instant::now();
+    loop {
+        let bundle = client.bundle_without_files(name).await?;
+        let Some(status) = bundle.map(|it| it.status).filter(|status| status.waiting_removals > 0) else {
+            return Ok(());
+        };
+        if start.elapsed() > ERROR_GRACE {
+            bail!("bundle {name} needs approval: {}", remark(&status).unwrap_or_default());
+        }
+        tokio::time::sleep(INTERVAL).await;
+    }
+}
+
 pub async fn until_placed(client: &Client, goal: &Goal) -> Result<BundleStatus> {
     let start = Instant::now();
     while start.elapsed() < PLACEMENT_DEADLINE {
@@ -77,8 +92,9 @@ pub async fn until_ready(client: &Client, goal: &Goal, start: Instant, timeout: 
     let (mut warnings, mut rollout) = (Vec::new(), RolloutStatus::default());
     let failure = loop {
         match status(client, goal).await {
-            Ok(Some(status)) if status.waiting_prunes > 0 => {
-                break format!("it needs approval: {}", remark(&status).unwrap_or_default());
+            Ok(Some(status)) if status.waiting_removals > 0 => {
+                bar.finish_and_clear();
+                bail!("bundle {} needs approval: {}", goal.name, remark(&status).unwrap_or_default());
             }
             Ok(Some(status)) => {
                 (last, warnings, rollout) =

@@ -71,30 +71,18 @@ impl RecentRemovals {
         });
     }
 
-    /// Counts these clusters against the namespace's limit, and returns whether it still holds.
-    pub(crate) fn admit(
-        &mut self,
-        namespace: &Arc<str>,
-        homes: BTreeSet<&Home>,
-        limit: RemovalLimit,
-        now: i64,
-    ) -> bool {
-        let recent = self.0.entry(namespace.clone()).or_default();
-        recent.extend(homes.into_iter().map(|home| (home.clone(), now)));
-
-        let is_within = recent.len() <= limit.clusters;
-        if !is_within {
-            // One more than the limit is enough to remember.
-            let mut newest = Vec::from_iter(std::mem::take(recent));
-            newest.sort_by_key(|(_, at)| -at);
-            recent.extend(newest.into_iter().take(limit.clusters + 1));
-        }
-        is_within
+    /// Whether these clusters too may lose a bundle of the namespace.
+    pub(crate) fn has_room(&self, namespace: &str, mut homes: BTreeSet<&Home>, limit: RemovalLimit) -> bool {
+        let recent = self.0.get(namespace);
+        homes.retain(|home| recent.is_none_or(|recent| !recent.contains_key(*home)));
+        recent.map_or(0, BTreeMap::len) + homes.len() <= limit.clusters
     }
 
-    /// Notes that a bundle's removal from a cluster went ahead unapproved.
+    /// Notes that a bundle's removal from a cluster went ahead unapproved. One that waits or is undone does not count.
     pub(crate) fn note(&mut self, bundle: &Id, home: &Home, now: i64) {
-        self.0.entry(bundle_key(bundle)).or_default().insert(home.clone(), now);
+        for key in [bundle.namespace.clone(), bundle_key(bundle)] {
+            self.0.entry(key).or_default().insert(home.clone(), now);
+        }
     }
 
     pub(crate) fn of_bundle(&self, bundle: &Id) -> impl Iterator<Item = &Home> {
@@ -119,10 +107,16 @@ mod tests {
         let mut admit = |namespace: &str, homes: &str, now| {
             let homes: Vec<Home> = homes.split(' ').map(Into::into).collect();
             recent.expire(limit, now);
-            recent.admit(&namespace.into(), homes.iter().collect(), limit, now)
+            let has_room = recent.has_room(namespace, homes.iter().collect(), limit);
+            homes
+                .iter()
+                .filter(|_| has_room)
+                .for_each(|home| recent.note(&Id::new(namespace, "app"), home, now));
+            has_room
         };
         assert!(admit("one", "a b", 0) && admit("one", "a", 10) && admit("two", "c", 10));
-        assert!(!admit("one", "c", 20) && !admit("one", "d", 65));
+        assert!(!admit("one", "c", 20) && !admit("one", "d e", 65));
+        assert!(admit("one", "f", 65), "those that were held back do not count");
         assert!(admit("one", "e f", 130) && !admit("two", "a b c", 130));
     }
 

@@ -71,6 +71,8 @@ record! {
         observing: bool,
         /// The agent has carried out the order to remove the deployment.
         removed: bool,
+        /// Its removal waits, but other bundles have taken over all of its objects, so it needs no approval.
+        handed_over: bool,
         /// How many objects the live version has dropped, if they are pruned only after `pinnace approve`.
         waiting_prunes: i64,
         /// Up to ten objects that are not ready.

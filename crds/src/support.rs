@@ -82,17 +82,18 @@ pub fn is_set(value: &Value, path: &str) -> bool {
     }
 }
 
-/// Fleet's defaults make it easy to write a strategy that stops nothing, or everything.
+/// It is easy to write a strategy that stops nothing, or everything.
 fn idle_strategy(strategy: &Value) -> Option<String> {
     let strategy = RolloutStrategy::deserialize(strategy).ok()?;
     let read = |limit: &Option<IntOrString>| limit.as_ref().and_then(Amount::read);
     let own = strategy.partitions.iter().map(|partition| &partition.max_unavailable);
     let limits: Vec<_> = own.chain([&strategy.max_unavailable]).filter_map(read).collect();
     let has_partitions = !strategy.partitions.is_empty() || strategy.auto_partition_size.is_some();
+    let is_all_at_once = strategy.max_unavailable.is_some() && limits.iter().all(|limit| limit.is_all());
     let effect = if limits.iter().any(|limit| matches!(limit, Amount::Count(..=0))) {
         "has a maxUnavailable below 1, so a healthy cluster is never updated; to stop at the first failure, use 1 and a soakTime"
-    } else if has_partitions && strategy.soak_time.is_empty() && limits.iter().all(|limit| limit.is_all()) {
-        "holds no partition back, since maxUnavailable is 100% by default; set that, or a soakTime"
+    } else if has_partitions && strategy.soak_time.is_empty() && is_all_at_once {
+        "holds no partition back, since maxUnavailable is 100%; remove that, or set a soakTime"
     } else {
         return None;
     };
@@ -143,4 +144,20 @@ pub fn warnings(kind: Kind, object: &Value) -> Vec<String> {
         _ => {}
     }
     found
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn partitions_are_called_idle_only_if_all_go_at_once() {
+        let mut strategy = json!({"partitions": [{"clusterSelector": {}}]});
+        assert_eq!(idle_strategy(&strategy), None);
+
+        strategy["maxUnavailable"] = "100%".into();
+        assert!(idle_strategy(&strategy).unwrap().contains("holds no partition back"));
+    }
 }

@@ -199,7 +199,7 @@ fn fields_without_effect_get_a_warning() {
     for (kind, spec, expected) in [
         (
             "Bundle",
-            json!({"rolloutStrategy": {"autoPartitionSize": 1}, "targets": [{"clusterSelector": {}, "helm": {"valuesFiles": ["c"]}}]}),
+            json!({"rolloutStrategy": {"autoPartitionSize": 1, "maxUnavailable": "100%"}, "targets": [{"clusterSelector": {}, "helm": {"valuesFiles": ["c"]}}]}),
             &["spec.rolloutStrategy holds no partition back", "spec.targets[0].helm.valuesFiles"][..],
         ),
         ("Cluster", json!({"kubeConfigSecret": "s"}), &["spec.kubeConfigSecret is ignored"]),

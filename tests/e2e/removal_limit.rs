@@ -125,7 +125,10 @@ fn an_apply_from_the_wrong_folder_deletes_nothing() {
     apply(&root).ok().unwrap();
 
     let inner = root.join("a");
-    assert_has(&apply(&inner).stderr, &["bundle shop-b is not deleted yet", "RemovalWaiting(1)"]);
+    assert_has(
+        &refused(Ok(apply(&inner))),
+        &["bundle shop-b is not deleted yet", "needs approval: RemovalWaiting(1)"],
+    );
     site.prove_repair("b");
     await_objects(&site, &["a", "b", "c"]);
 

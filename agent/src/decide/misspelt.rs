@@ -47,8 +47,10 @@ pub fn find(object: &Value, deployed: Option<&Value>, schema: &Schema, origin: O
 
             let mut meaning = near_field(place, key, value, schema, origin);
             meaning = meaning.or_else(|| replaced_field(place, key, value, &lost));
+            meaning = meaning.or_else(|| label_in_selector(place, key));
             if origin == Origin::Manifest {
                 meaning = meaning.or_else(|| field_at_other_depth(place, key, value, schema, &places));
+                meaning = meaning.or_else(|| fields_of_emptied_item(place));
             }
             if let Some(meaning) = meaning {
                 return Some(Misspelt { path: place.path.clone(), key: key.clone(), meaning });
@@ -69,6 +71,17 @@ fn near_field(place: &Place, key: &str, value: &Value, schema: &Schema, origin: 
         }
     };
     nearest(key, place.fields().filter(is_likely)).map(|field| format!("{field:?}"))
+}
+
+/// A selector without the key would select more, and an empty one everything.
+fn label_in_selector(place: &Place, key: &str) -> Option<String> {
+    place.fields().any(|field| field == "matchLabels").then(|| format!("{}matchLabels.{key}", place.path))
+}
+
+/// An item of a list that has only unknown fields would be left empty, which as a rule may allow everything.
+fn fields_of_emptied_item(place: &Place) -> Option<String> {
+    let is_emptied = place.path.ends_with("].") && !place.map.keys().any(|key| place.keeps(key));
+    is_emptied.then(|| format!("one of {}", Vec::from_iter(place.fields().take(8)).join(", ")))
 }
 
 /// Whether the object's author has set the real field too, so that `value` is not missed there.
@@ -200,6 +213,7 @@ mod tests {
               data: {type: object, additionalProperties: {type: string}}
               free: {type: object, x-kubernetes-preserve-unknown-fields: true, properties: {size: {}}}
               resources: {type: object, properties: {limits: {type: object}}}
+              selector: {type: object, properties: {matchLabels: {type: object}}}
               rules:
                 type: array
                 items: {type: object, properties: {from: {type: array}, ports: {type: array}}}";
@@ -232,7 +246,9 @@ mod tests {
             ("{limits: {cpu: 1}}", "spec.resources.limits", "stray"),
             ("{rules: [{ports: [1]}], from: [a]}", "spec.rules[0].from", "stray"),
             ("{rules: [{replicas: 2}]}", "spec.replicas", "stray"),
-            ("{replicas: 2, rules: [{replicas: 2}]}", "stray", "stray"),
+            ("{replicas: 2, rules: [{replicas: 2, ports: [1]}]}", "stray", "stray"),
+            ("{rules: [{allow: all}]}", "one of from, ports", "stray"),
+            ("{selector: {app: web}}", "spec.selector.matchLabels.app", "spec.selector.matchLabels.app"),
             ("{data: {replicas: a}, free: {sise: 1}}", "stray", "stray"),
         ] {
             assert_eq!(verdict(widget(spec), None, Manifest), in_manifest, "{spec}");

@@ -360,6 +360,7 @@ impl Deployment {
         let is_wired = self.producers().chain(self.record.current.policy.wiring.producers()).next().is_some()
             || self.lingering.is_some();
         let waits_for_others = is_wired
+            || matches!(&self.instruction, Instruction::Deploy(order) if order.leaving)
             || !self.record.dropped.is_empty()
             || self.record.operation.as_ref().is_some_and(|operation| operation.verb == Verb::Delete)
             || self.intake.as_ref().is_some_and(|intake| intake.is_pending)

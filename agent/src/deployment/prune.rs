@@ -82,6 +82,14 @@ impl Deployment {
         if continuity.needs_approval(&unclaimed) { unclaimed.len() } else { 0 }
     }
 
+    /// Whether its removal waits, and would delete nothing since other bundles declare all of its objects.
+    pub(super) fn has_handed_over(&self) -> bool {
+        let is_leaving = matches!(&self.instruction, Instruction::Deploy(order) if order.leaving);
+        let claims = self.context.claims.lock();
+        let is_taken = |id| claims.wanted_by_other(&self.name, &ObjectKey::of(id)).is_some();
+        is_leaving && self.record.inventory().next().is_some() && self.record.inventory().all(is_taken)
+    }
+
     /// Whether the record follows the removal that is ordered now, options and all.
     pub(super) fn is_removal_ordered(&self) -> bool {
         matches!(&self.instruction, Instruction::Remove(order) if self.record.uid == order.uid && self.record.removal == Some(order.options))

@@ -157,12 +157,13 @@ impl Deployment {
                 self.name
             ));
         }
+        let usual_reason = if report.waiting_prunes > 0 {
+            "its pruning waits for approval"
+        } else {
+            "it is pruned once the new version is applied"
+        };
         for id in &self.record.dropped {
-            let why = self
-                .pruning
-                .reasons
-                .get(id)
-                .map_or("it is pruned once the new version is applied", String::as_str);
+            let why = self.pruning.reasons.get(id).map_or(usual_reason, String::as_str);
             report.resource_counts.orphaned += 1;
             report.modified_status.push(ModifiedResource {
                 object: id.clone(),
@@ -179,6 +180,7 @@ impl Deployment {
             .map(|version| version.to_string())
             .unwrap_or_default();
         (report.error, report.waiting) = (summarise(&errors), summarise(&waits));
+        report.handed_over = self.has_handed_over();
         // An order for another UID is about a deployment that we do not have.
         report.removed =
             matches!(&self.instruction, Instruction::Remove(order) if self.record.uid != order.uid);

@@ -22,7 +22,7 @@ impl Fleet {
         for (namespace, leaving) in by_namespace {
             self.recent_removals.expire(self.removal_limit, now);
             let homes = leaving.iter().flat_map(|(_, homes)| homes).collect();
-            let is_within_limit = self.recent_removals.admit(&namespace, homes, self.removal_limit, now);
+            let is_within_limit = self.recent_removals.has_room(&namespace, homes, self.removal_limit);
 
             if is_within_limit && !self.takes_most(&namespace, &leaving, work) {
                 for (id, homes) in leaving {

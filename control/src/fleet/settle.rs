@@ -217,7 +217,14 @@ impl Fleet {
         let bundle = self.bundles.get(&id).filter(|_| !work.departed.contains_key(&id));
         let was_approved = deployment.placement.goal.course.wait == Some(Wait::ForResume);
 
-        if bundle.is_some() && cause != Cause::Approval && !was_approved {
+        // A limit of zero asks to see every removal.
+        let is_handed_over = self.removal_limit.clusters > 0
+            && deployment.placement.goal.is_leaving()
+            && deployment.report.as_ref().is_some_and(|report| {
+                report.handed_over && report.observed_generation == deployment.placement.goal.generation
+            });
+
+        if bundle.is_some() && cause != Cause::Approval && !was_approved && !is_handed_over {
             Some(Wait::ForApproval)
         } else if cluster.is_paused || bundle.is_some_and(|bundle| bundle.newest.spec.paused) {
             Some(Wait::ForResume)
