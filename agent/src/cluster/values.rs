@@ -65,7 +65,7 @@ pub async fn read(api: &Api, sources: &[ValuesSource]) -> Result<Values, ValuesE
                 redact::collect_leaves(&document.value, &mut values.secrets);
             }
             if let Some(path) = ciphertext::find(&document.value) {
-                return Err(refuse(format!("has SOPS ciphertext under {key}, at {path}; {REMEDY}")));
+                return Err(refuse(format!("has ciphertext under {key}, at {path}; {REMEDY}")));
             }
             let Value::Object(layer) = document.value else {
                 return Err(refuse(format!("has no YAML map under {key}")));
