@@ -162,7 +162,7 @@ impl<'a> Layers<'a> {
                     let template = raw.as_str().map_or_else(|| raw.to_string(), String::from);
                     Some((
                         file.map_or(title.clone(), |file| format!("{title}, {file}")),
-                        if raw == value { String::new() } else { template },
+                        if raw == value { String::new() } else { crate::values::without_marks(&template) },
                     ))
                 })
             };

@@ -11,7 +11,7 @@ use serde_json::{Map, Value, json};
 
 use self::output::Output;
 use self::quoted::Quoted;
-pub(crate) use self::quoted::{keep_quotes, keep_quotes_in_fleet_file};
+pub(crate) use self::quoted::{keep_quotes, keep_quotes_in_fleet_file, without_marks};
 use crate::wiring::LocalImports;
 
 const LABEL_PREFIX: &str = "global.fleet.clusterLabels.";

@@ -88,7 +88,7 @@ fn every_document_of_values_from_counts_and_ciphertext_is_refused() {
     site.await_seen("one ad78");
 
     give("a: one\nb: ENC[AES256_GCM,data:c2VjcmV0,iv:aXY=,tag:dGFn,type:str]");
-    site.await_message("app", &["valuesFrom", "SOPS ciphertext"]);
+    site.await_message("app", &["valuesFrom", "has ciphertext"]);
     site.await_seen("one ad78");
 }
 

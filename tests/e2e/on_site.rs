@@ -73,7 +73,9 @@ fn it_says_what_is_deployed_when_contact_ended_and_which_step_fails() {
 
     site.admin.run("delete clusters --all").unwrap();
     await_status(&site, &["FAILS credential", "waiting for `pinnace approve clusterregistration/"]);
-    site.ask("approve --all");
+    let request =
+        site.admin.run("get clusterregistrations -l pinnace/reason=DeletedCluster -o name").unwrap();
+    site.ask(&format!("approve {request}"));
     await_status(&site, &["no poll has failed since"]);
     site.agent.signal(Signal::TERM).unwrap();
     site.agent.await_exit().unwrap();

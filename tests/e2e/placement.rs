@@ -42,9 +42,16 @@ fn every_kind_of_target_follows_labels_and_groups() {
         &["display", "group", "group-selector"],
     );
 
+    // Each of these takes a bundle off all of its clusters.
+    let approve = |bundle: &str| {
+        hub.await_message(bundle, &["RemovalWaiting(2)"]);
+        hub.ask(&format!("approve bundle/{bundle}"));
+    };
     hub.admin.run("label clustergroup shops tier-").unwrap();
+    approve("group-selector");
     b.await_bundles(&["group", "name"]);
     hub.admin.run("delete clustergroup shops").unwrap();
+    approve("group");
     b.await_bundles(&["name"]);
 }
 

@@ -17,7 +17,7 @@ fn bundle_for(cluster: &str, content: &str) -> String {
         "Bundle",
         cluster,
         json!({}),
-        json!({"namespace": cluster, "targets": [{"clusterName": cluster}], "resources": [{"name": "f", "content": content}]}),
+        json!({"namespace": cluster, "targets": [{"clusterName": cluster}], "resources": [{"name": "f.yaml", "content": config_map("f", content)}]}),
     )
 }
 

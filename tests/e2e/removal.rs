@@ -149,11 +149,8 @@ fn a_renamed_bundle_deletes_nothing_while_its_successor_is_broken_or_paused() {
     };
     pause(true);
     site.publish("app", "", &config_map("moves", "3"));
-    site.await_status(
-        "new",
-        "/modifiedStatus/0/message",
-        "no longer declared, and still there: bundle app changed together with this one, and is paused or held back",
-    );
+    site.await_message("new", &["RemovalPaused(1)"]);
+    site.prove_repair("moves");
     pause(false);
     await_names(&site.admin, "bundledeployments -A", &["app"]);
     assert_eq!(await_field(&site.edge, "configmap moves", "/data/key", "3")["metadata"]["uid"], uid);
@@ -206,7 +203,7 @@ fn a_slip_that_hides_a_manifest_prunes_nothing() {
     apply(&config_map("b", "1")).unwrap().ok().unwrap();
     assert_has(
         &refused(apply(&config_map("b", "1").replace("apiVersion", "apiversion"))),
-        &["it has no apiVersion", "would prune ConfigMap"],
+        &["b.yaml", r#"has no apiVersion; is "apiversion" meant"#],
     );
     await_names(&site.edge, "configmaps -l pinnace/agent", &["a", "b"]);
 }

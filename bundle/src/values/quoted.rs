@@ -88,6 +88,11 @@ fn mark_text(text: &mut String) {
     }
 }
 
+/// A template, or JSON with templates in it, as its author wrote it.
+pub(crate) fn without_marks(text: &str) -> String {
+    text.replace(MARK, "")
+}
+
 pub(super) fn is_marked(text: &str) -> bool {
     text.ends_with(MARK)
 }

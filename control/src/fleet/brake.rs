@@ -89,6 +89,13 @@ impl Fleet {
         let (added, kept): (Vec<_>, Vec<_>) =
             present.into_iter().partition(|(id, _)| work.created.contains(*id));
 
+        // A source's only bundle may be edited as it is renamed.
+        if let ([(_, old)], [(_, new)], []) = (&retired[..], &added[..], &kept[..])
+            && self.contents.have_same_names(old.newest.versions.content, new.newest.versions.content)
+        {
+            return BundleLoss { dropped: 0, kept: 0, added: 1 };
+        }
+
         // Each new bundle is the new name of at most one.
         let mut new_files = HashMap::<_, usize>::new();
         for (_, bundle) in &added {

@@ -35,6 +35,12 @@ impl Contents {
         Self { read: Some(read), cache: RefCell::default() }
     }
 
+    /// Whether two bundles' files have the same names.
+    pub(super) fn have_same_names(&self, one: Digest, other: Digest) -> bool {
+        let contents = self.get(one).zip(self.get(other));
+        contents.is_some_and(|(one, other)| one.tree.keys().eq(other.tree.keys()))
+    }
+
     fn get(&self, digest: Digest) -> Option<Arc<Content>> {
         let mut cache = self.cache.borrow_mut();
         if let Some(content) = cache.get(&digest) {
