@@ -304,7 +304,7 @@ spec:
                         nullable: true
                         type: boolean
                       takeOwnership:
-                        description: Lets a first deployment adopt objects that already exist. It applies to raw manifests too.
+                        description: Lets a version adopt objects that already exist. It applies to raw manifests too.
                         nullable: true
                         type: boolean
                       templateValues:
@@ -313,7 +313,7 @@ spec:
                         description: "`${ }` templates whose output, read as YAML, replaces the top-level value of that key."
                         type: object
                       timeoutSeconds:
-                        description: How long to wait for hooks and readiness.
+                        description: How long to wait for hooks and readiness. With `atomic` the default is 300.
                         format: int64
                         type: integer
                       values:
@@ -656,7 +656,7 @@ spec:
                         nullable: true
                         type: boolean
                       takeOwnership:
-                        description: Lets a first deployment adopt objects that already exist. It applies to raw manifests too.
+                        description: Lets a version adopt objects that already exist. It applies to raw manifests too.
                         nullable: true
                         type: boolean
                       templateValues:
@@ -665,7 +665,7 @@ spec:
                         description: "`${ }` templates whose output, read as YAML, replaces the top-level value of that key."
                         type: object
                       timeoutSeconds:
-                        description: How long to wait for hooks and readiness.
+                        description: How long to wait for hooks and readiness. With `atomic` the default is 300.
                         format: int64
                         type: integer
                       values:
@@ -908,6 +908,9 @@ spec:
                       x-kubernetes-preserve-unknown-fields: true
                   type: object
                 type: array
+              handedOver:
+                description: Its removal waits, but other bundles have taken over all of its objects, so it needs no approval.
+                type: boolean
               heldResources:
                 description: Up to ten objects whose repair the annotation `pinnace/hold` suspends.
                 items:

@@ -280,7 +280,7 @@ spec:
                     nullable: true
                     type: boolean
                   takeOwnership:
-                    description: Lets a first deployment adopt objects that already exist. It applies to raw manifests too.
+                    description: Lets a version adopt objects that already exist. It applies to raw manifests too.
                     nullable: true
                     type: boolean
                   templateValues:
@@ -289,7 +289,7 @@ spec:
                     description: "`${ }` templates whose output, read as YAML, replaces the top-level value of that key."
                     type: object
                   timeoutSeconds:
-                    description: How long to wait for hooks and readiness.
+                    description: How long to wait for hooks and readiness. With `atomic` the default is 300.
                     format: int64
                     type: integer
                   values:
@@ -936,7 +936,7 @@ spec:
                           nullable: true
                           type: boolean
                         takeOwnership:
-                          description: Lets a first deployment adopt objects that already exist. It applies to raw manifests too.
+                          description: Lets a version adopt objects that already exist. It applies to raw manifests too.
                           nullable: true
                           type: boolean
                         templateValues:
@@ -945,7 +945,7 @@ spec:
                           description: "`${ }` templates whose output, read as YAML, replaces the top-level value of that key."
                           type: object
                         timeoutSeconds:
-                          description: How long to wait for hooks and readiness.
+                          description: How long to wait for hooks and readiness. With `atomic` the default is 300.
                           format: int64
                           type: integer
                         values:
@@ -1597,9 +1597,6 @@ spec:
                       - null
                       nullable: true
                       type: string
-                    pruneApproved:
-                      description: An operator has approved that it prunes most of the objects that were deployed before it.
-                      type: boolean
                   type: object
                 type: array
               waitingPrunes:
