@@ -107,12 +107,9 @@ impl Wanted {
         goal
     }
 
-    /// An approval lasts while its version is live or staged.
     fn prune_approval(&self, old: Option<&Goal>) -> Option<Box<PruneApproval>> {
-        let old = old?;
-        let version = old.course.prune_approval.as_ref()?.version;
-        let is_in_use = version == self.version || Some(version) == old.live;
-        is_in_use.then(|| PruneApproval { version, is_paused: self.is_paused }.into())
+        let version = old?.course.prune_approval.as_ref()?.version;
+        Some(PruneApproval { version, is_paused: self.is_paused }.into())
     }
 
     /// One that was undone stays so for as long as it comes out the same.
@@ -138,6 +135,7 @@ pub(crate) fn next(situation: Situation<'_>, Moment { now, revision }: Moment) -
         // Placing a bundle again cancels its removal.
         Some(wanted) => {
             let mut goal = wanted.goal(Some(old), report);
+            goal.end_stale_approval();
             goal.generation = old.generation + i64::from(goal.live != old.live || current.is_removal());
             source = wanted.source;
             (goal, 0)

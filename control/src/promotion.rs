@@ -12,6 +12,7 @@ fn is_answered(goal: &Goal, report: Option<&DeploymentReport>) -> bool {
 fn with_live(old: &Goal, live: Option<Version>, number: Option<i64>) -> Goal {
     let mut goal = old.clone();
     goal.live = live;
+    goal.end_stale_approval();
     goal.course.number = number.filter(|_| !goal.is_current());
     // Without a live version there was no order, so no report can be about this generation.
     goal.generation += i64::from(old.live.is_some());

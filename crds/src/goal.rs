@@ -156,6 +156,12 @@ impl Goal {
         self.live_approval().is_some_and(|approval| !approval.is_paused)
     }
 
+    /// An approval lasts while its version is live or staged.
+    pub fn end_stale_approval(&mut self) {
+        let in_use = [self.live, Some(self.staged)];
+        self.course.prune_approval.take_if(|approval| !in_use.contains(&Some(approval.version)));
+    }
+
     pub fn live_approval(&self) -> Option<&PruneApproval> {
         self.course.prune_approval.as_deref().filter(|approval| Some(approval.version) == self.live)
     }

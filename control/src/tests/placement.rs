@@ -140,7 +140,7 @@ fn costly_templates_take_turns_while_other_bundles_go_at_once() {
         )
     };
     let (mut world, mut fleet) = (World::default(), fleet_from_scratch());
-    let costly = r#"${ range until 3 }${ repeat 2000000 "x" | len }${ end }"#;
+    let costly = r#"x${ range until 3 }${ repeat 2000000 "x" | len }${ end }"#;
     let mut changes = vec![
         cluster("a"),
         cluster("b"),
