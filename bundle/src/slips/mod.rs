@@ -21,6 +21,7 @@ mod renames;
 mod spelling;
 #[cfg(test)]
 mod tests;
+mod unquoted;
 #[cfg(test)]
 mod values_tests;
 mod version;
@@ -32,11 +33,12 @@ use serde_json::Value;
 pub(crate) use self::ciphertext::find as find_ciphertext;
 pub use self::criteria::Retyped;
 pub(crate) use self::file_names::{check as check_file_names, is_misnamed_fleet_file, is_near_fleet_file};
-pub(crate) use self::keys::{Dialect, Survey, respell};
+pub(crate) use self::keys::{Dialect, Survey};
 pub(crate) use self::lines::note_lines;
 pub(crate) use self::note::Note;
 pub(crate) use self::references::absent_references;
 pub(crate) use self::spelling::{is_mistyped, is_near};
+pub(crate) use self::unquoted::respell;
 pub use self::version::Version;
 
 /// The slips in an object as it was sent to the admin API, before its unknown fields are dropped.
