@@ -14,13 +14,17 @@ use crate::rollup::Deployment;
 impl Fleet {
     /// Moves the removals that need no approval to `work.approved`. Those of one namespace go or wait together.
     pub(super) fn brake(&mut self, work: &mut Work, now: i64) {
+        if work.leaving.is_empty() {
+            return;
+        }
+        self.recent_removals.expire(self.removal_limit, now);
+
         let mut by_namespace = BTreeMap::<Arc<str>, Vec<_>>::new();
         for (id, homes) in std::mem::take(&mut work.leaving) {
             by_namespace.entry(id.namespace.clone()).or_default().push((id, homes));
         }
 
         for (namespace, leaving) in by_namespace {
-            self.recent_removals.expire(self.removal_limit, now);
             let homes = leaving.iter().flat_map(|(_, homes)| homes).collect();
             let is_within_limit = self.recent_removals.has_room(&namespace, homes, self.removal_limit);
 
@@ -35,8 +39,8 @@ impl Fleet {
                 let count: usize = leaving.iter().map(|(_, homes)| homes.len()).sum();
                 tracing::warn!(namespace = &*namespace, "{count} removals wait for `pinnace approve`");
             }
-            work.effects.recent_removals = serde_json::to_string(&self.recent_removals).ok();
         }
+        work.effects.recent_removals = serde_json::to_string(&self.recent_removals).ok();
     }
 
     /// Whether a bundle loses most of its clusters, or a source most of its bundles.

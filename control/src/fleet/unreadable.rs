@@ -44,7 +44,7 @@ impl Unreadable {
     }
 
     fn contains(&self, kind: Kind, id: &Id) -> bool {
-        !self.0.is_empty() && self.0.contains(&(kind, id.clone()))
+        self.0.contains(&(kind, id.clone()))
     }
 
     /// Why it is not known whether a cluster gets this bundle, or with which options.
@@ -94,6 +94,10 @@ impl Fleet {
 
     /// Whether these changes mend or delete an unreadable object. What was left out for it then needs a new snapshot.
     pub(crate) fn must_start_over(&self, changes: &Changes) -> bool {
+        if self.is_loading {
+            return false;
+        }
+
         let is_mended = changes.objects.iter().chain(&changes.deleted_objects).any(|record| {
             let id = || Id::new(&record.namespace, &record.name);
             !self.unreadable.is_empty()
@@ -102,6 +106,6 @@ impl Fleet {
         let is_deleted_unread = changes.deleted_objects.iter().any(|record| {
             record.kind() == Some(Kind::Bundle) && record.decode::<pinnace_crds::Bundle>().is_err()
         });
-        !self.is_loading && (is_mended || is_deleted_unread)
+        is_mended || is_deleted_unread
     }
 }
